@@ -14,10 +14,12 @@ def _points(change: float) -> str:
     return f"{100 * change:+.1f} points"
 
 
-def _data(figures: Figures, technique: str) -> str:
-    usual, hidden = (figures.across("gain", technique, each) for each in (runs.USUAL, runs.NO_DATA_STALLS))
+def _data(figures: Figures, technique: str, without: Sequence[str] = ()) -> str:
+    programs = [program for program in figures.varied if program not in without]
+    usual, hidden = (figures.mean("gain", technique, each, programs) for each in (runs.USUAL, runs.NO_DATA_STALLS))
+    which = "all programs" if len(programs) == len(published.PROGRAMS) else ", ".join(programs)
     return (
-        f"A thread that moves leaves its data behind. On the varied programs {technique} gains "
+        f"A thread that moves leaves its data behind. In the shorter runs of {which}, {technique} gains "
         f"{format_percent(usual)}, and with data stalls hidden {format_percent(hidden)}."
     )
 
@@ -44,6 +46,7 @@ def _reasons(figures: Figures) -> dict[str, str]:
             f"At its fitted cost, Linux's scheduler takes {wasted} of the single-threaded programs' time, and a loss "
             "of 98% would need nearly all."
         ),
+        "gain of flexsc, multi": _data(figures, "flexsc", without=published.SINGLE_THREADED),
         "gain of flexsc": _data(figures, "flexsc"),
         "gain of disaggregate-os": _data(figures, "disaggregate-os"),
         "gain of selective-offload": "Likely: the assumed data. Its two cores a thread have twice the private caches.",
