@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import jitterlab as jl
-from jitterlab.studies.schedtask import published, runs, scenarios
-from jitterlab.studies.schedtask.figures import mean_gain
+from jitterlab.studies.schedtask import published, reasons, runs, scenarios
+from jitterlab.studies.schedtask.figures import Figures, mean_gain
 from jitterlab.sweep.simulated import Runner
 
 
@@ -44,6 +44,32 @@ def test_a_run_lasts_longer_in_proportion_to_its_threads(stand_in, load, stretch
     made = base.update({"workload": scenarios.workload(stand_in, base, scenarios.FULL)}).workload
     assert (made.stand_in, made.load, made.epoch) == (stand_in, load, base.workload.epoch)
     assert (made.warm_up, made.duration) == pytest.approx((stretch * 1_500_000, stretch * 2_700_000))
+
+
+@pytest.mark.usefixtures("one_worker")
+def test_each_row_of_a_comparison_is_named_after_what_ran(monkeypatch, tmp_path):
+    kinds, programs = (scenarios.BASELINE, *published.TECHNIQUES), published.PROGRAMS[:2]
+
+    def what_ran(runner, _):
+        ran = runner._scenario
+        kind, program = kinds.index(ran.scheduler.kind), programs.index(ran.workload.stand_in)
+        return {"kind": kind, "stand_in": program, "cores": ran.cores}
+
+    monkeypatch.setattr(Runner, "_summary", what_ran)
+    rows = runs._Runner(scenarios.QUICK, 1, tmp_path).compare("8 cores", scenarios.with_cores(8), programs)
+    assert {(row.technique, row.program): (row.kind, row.stand_in, row.cores) for row in rows.itertuples()} == {
+        (kind, program): (i, j, 16 if kind == "selective-offload" else 8)
+        for i, kind in enumerate(kinds)
+        for j, program in enumerate(programs)
+    }
+
+
+def test_a_reason_for_multi_threaded_programs_quotes_only_those():
+    programs = ["find-like", "apache-like"]
+    table = pd.DataFrame({"program": programs * 2, "gain": [-0.5, 0.01, -0.4, 0.2], "technique": "flexsc"})
+    figures = Figures(table.assign(setting=[runs.USUAL] * 2 + [runs.NO_DATA_STALLS] * 2), programs)
+    reason = reasons._data(figures, "flexsc", without=published.SINGLE_THREADED)
+    assert "of apache-like, flexsc gains 1%, and with data stalls hidden 20%." in reason
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Run each technique in each setting, and pair it with the baseline. Figures share their runs."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,14 +68,16 @@ class _Runner(NamedTuple):
     seed: int
     store: Path
 
-    def sweep(self, base: jl.Scenario, programs: Sequence[str], schedulers: Mapping[str, object]) -> pd.DataFrame:
-        """Return a row for each program under each scheduler."""
+    def sweep(
+        self, base: jl.Scenario, programs: Sequence[str], schedulers: Mapping[str, object], **more: Any
+    ) -> pd.DataFrame:
+        """Return a row for each program under each scheduler. `more` may add `factors`, and `exclude` their rows."""
         workloads = [scenarios.workload(program, base, self.scale) for program in programs]
         lists: dict[str, list[Any]] = {"workload": workloads, "scheduler": [*schedulers.values()]}
         base = base.update({key: levels[0] for key, levels in lists.items()})
-        factors = {key: levels for key, levels in lists.items() if len(levels) > 1}
+        factors = {key: levels for key, levels in lists.items() if len(levels) > 1} | more.pop("factors", {})
         done = jl.sweep(
-            base, factors=factors, replications=1, seed=self.seed, out=self.store, jobs=-1, retry_failed=True
+            base, factors=factors, replications=1, seed=self.seed, out=self.store, jobs=-1, retry_failed=True, **more
         )
         rows = done.tables["results"].sort_values("treatment")
         for reason in rows["reason"][rows["status"] != "ok"]:
@@ -83,28 +85,37 @@ class _Runner(NamedTuple):
         names = pd.DataFrame(
             itertools.product(schedulers, programs), columns=["technique", "program"], index=rows.index
         )
-        return pd.concat([names, rows.select_dtypes("number")], axis=1)
+        return pd.concat([names, rows.drop(columns=[*factors]).select_dtypes("number")], axis=1)
 
-    def compare(self, setting: str, changes: Mapping[str, Any], programs: Sequence[str]) -> Iterator[pd.DataFrame]:
+    def compare(self, setting: str, changes: Mapping[str, Any], programs: Sequence[str]) -> pd.DataFrame:
         """Run Linux and the five techniques on the changed machine, which for SelectiveOffload has twice the cores."""
         base = scenarios.machine(self.scale).update(changes)
-        schedulers = {kind: scenarios.scheduler(kind, self.scale) for kind in (BASELINE, *published.TECHNIQUES)}
-        offload = {_OFFLOAD: schedulers.pop(_OFFLOAD)}
-        for machine, chosen in ((base, schedulers), (base.update({"machine.cores": 2 * base.cores}), offload)):
-            yield self.sweep(machine, programs, chosen).assign(setting=setting)
+        kinds = sorted((BASELINE, *published.TECHNIQUES), key=_OFFLOAD.__eq__)  # last, as its rows will be
+        schedulers = {kind: scenarios.scheduler(kind, self.scale) for kind in kinds}
+        *others, offload = schedulers.values()
+        usual, twice = base.cores, 2 * base.cores
+        exclude = [{"machine.cores": usual, "scheduler": offload}, {"machine.cores": twice, "scheduler": others}]
+        rows = self.sweep(base, programs, schedulers, factors={"machine.cores": [usual, twice]}, exclude=exclude)
+        return rows.assign(setting=setting)
+
+
+def _load_kernels() -> None:
+    """Simulate a moment, so that every sweep's workers fork with the kernels, and none compiles or loads its own."""
+    moment = Scale(1, 1, sample=8)
+    jl.simulate(scenarios.machine(moment).update(scenarios.with_cores(min(CORES))))
 
 
 def run_all(design: Design, seed: int, store: Path) -> pd.DataFrame:
     """Return a row a run, with its `setting`, `technique`, `program`, measures and gains."""
+    _load_kernels()
     scale, runner = design.scale, _Runner(design.scale, seed, store)
-    parts = [*runner.compare(USUAL, {}, published.PROGRAMS)]
+    parts = [runner.compare(USUAL, {}, published.PROGRAMS)]
     if design.unscaled:
-        parts += runner._replace(scale=design.unscaled).compare(UNSCALED, {}, published.PROGRAMS)
+        parts.append(runner._replace(scale=design.unscaled).compare(UNSCALED, {}, published.PROGRAMS))
     variants = {name: scenarios.scheduler(kind, scale) | keys for name, (kind, keys) in VARIANTS.items()}
     parts.append(runner.sweep(scenarios.machine(scale), design.varied, variants).assign(setting=USUAL))
-    parts += runner.compare(BAGS, {"workload.load": 1}, design.bags)
-    for setting, changes in SETTINGS.items():
-        parts += runner.compare(setting, changes, design.varied)
+    parts.append(runner.compare(BAGS, {"workload.load": 1}, design.bags))
+    parts += [runner.compare(setting, changes, design.varied) for setting, changes in SETTINGS.items()]
     return with_gains(pd.concat(parts, ignore_index=True))
 
 
