@@ -11,7 +11,7 @@ from jitterlab.studies.schedtask.scenarios import BASELINE
 
 
 def _points(change: float) -> str:
-    return f"{100 * change:+.1f} points"
+    return f"{100 * change:+z.1f} points"
 
 
 def _data(figures: Figures, technique: str, without: Sequence[str] = ()) -> str:
