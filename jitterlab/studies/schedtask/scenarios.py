@@ -29,7 +29,7 @@ class Scale(NamedTuple):
 
 UNSCALED = Scale(6000, 6000)
 FULL = Scale(1500, 1200, speed_up=10, threads=400)
-QUICK = Scale(450, 450, speed_up=20, sample=4)
+QUICK = Scale(300, 300, speed_up=20, sample=4)
 
 
 def linux(scale: Scale, switch_ns: int) -> dict[str, Any]:
