@@ -12,11 +12,12 @@ from jitterlab.noise.inspection import describe_noise
 from jitterlab.noise.recording import digests
 from jitterlab.noise.replay import Replay
 from jitterlab.simulation import figures
-from jitterlab.simulation.caveats import of_unmet_delays, warnings
+from jitterlab.simulation.caveats import warnings
 from jitterlab.simulation.charts import charts_of
 from jitterlab.simulation.memory_checks import named_references
 from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
+from jitterlab.simulation.unused_keys import of_unmet_delays
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.tasks import Tasks
 from jitterlab.workloads.traces.trace import Trace

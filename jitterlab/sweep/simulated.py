@@ -11,12 +11,12 @@ from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.noise.recording import Recording, digests
 from jitterlab.noise.replay import Bursts, Replay
 from jitterlab.noise.sources import NoiseSource
-from jitterlab.simulation.caveats import of_scenario
 from jitterlab.simulation.figures import summarise
 from jitterlab.simulation.memory_checks import Rehearsals
 from jitterlab.simulation.outcome import Outcome, Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.scenario import Scenario
+from jitterlab.simulation.unused_keys import of_scenario
 from jitterlab.sweep.identity import Describer, identity
 from jitterlab.sweep.store import Trial
 from jitterlab.sweep.treatments import Treatments, level_text
