@@ -5,10 +5,8 @@ digest of its source and of all the jitterlab source that it imports, directly o
 its files and expects room for them. Here whatever cannot be read back intact, or saved, is just compiled.
 """
 
-import hashlib
 import os
 import pickle
-import re
 import sys
 import zlib
 from collections.abc import Callable
@@ -21,36 +19,14 @@ import numba
 import numpy as np
 from numba.core import caching, event, serialize
 
+from jitterlab.base.source import PACKAGE, source_digest
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_PACKAGE = Path(__file__).resolve().parent.parent
-_IMPORT = re.compile(rb"^from (jitterlab[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-
-
-def _imported_files(source: bytes, package: Path) -> list[Path]:
-    names = [
-        [*module.decode().split(".")[1:], *member]
-        for module, members in _IMPORT.findall(source)
-        for member in ([], *([word] for word in re.findall(r"\w+", members.decode())))
-    ]
-    return [package.joinpath(*name).with_suffix(".py") for name in names if name]
-
-
-@cache
-def source_digest(file: Path, package: Path = _PACKAGE) -> str:
-    """Return a digest that changes when `file` or any jitterlab module behind it does."""
-    sources: dict[Path, bytes] = {}
-    waiting = [file]
-    while waiting:
-        path = waiting.pop()
-        if path not in sources and path.is_file():
-            sources[path] = path.read_bytes()
-            waiting += _imported_files(sources[path], package)
-    return hashlib.sha256(b"".join(sources[path] for path in sorted(sources))).hexdigest()[:16]
 
 
 def _cache_roots() -> list[Path]:
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    roots = [_PACKAGE / "__pycache__" / "kernels", user_cache / "jitterlab"]
+    roots = [PACKAGE / "__pycache__" / "kernels", user_cache / "jitterlab"]
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     return [Path(chosen) / "jitterlab", *roots] if chosen else roots
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from jitterlab import InputError, JitterlabError
-from jitterlab.base import compiled, files
+from jitterlab.base import files
 from jitterlab.base.toml import parse_assignments, read_toml
 
 
@@ -61,15 +61,3 @@ def test_assignments_take_toml_or_plain_text():
     words = ["a.b=4", "c=1ms", 'noise."x=y".cores=[0, 1]', "d={ kind = 'fifo' }", "e=false"]
     expected = {"a.b": 4, "c": "1ms", 'noise."x=y".cores': [0, 1], "d": {"kind": "fifo"}, "e": False}
     assert parse_assignments(words) == expected
-
-
-def test_a_change_in_a_callees_file_changes_the_callers_cache(tmp_path):
-    (tmp_path / "base").mkdir()
-    (tmp_path / "top.py").write_text("from jitterlab.base import (\n    middle,\n)\n")
-    (tmp_path / "base/middle.py").write_text("from jitterlab.base.leaf import value\n")
-    digests = []
-    for leaf, unrelated in [("value = 1", ""), ("value = 1", "other = 1"), ("value = 2", "other = 1")]:
-        (tmp_path / "base/leaf.py").write_text(leaf)
-        (tmp_path / "base/unrelated.py").write_text(unrelated)
-        digests.append(compiled.source_digest.__wrapped__(tmp_path / "top.py", tmp_path))
-    assert digests[0] == digests[1] != digests[2]
