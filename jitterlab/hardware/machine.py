@@ -16,12 +16,15 @@ from jitterlab.hardware.memory.config import Memory
 class Machine(Config):
     """Identical cores at a nominal `frequency`.
 
+    The workload's work is time at `work_frequency`, or else at `frequency`. Changing `frequency` with `--set`, a sweep
+    or `update` leaves the work at the old one, so the same program runs on another clock.
     `groups` are the sizes of nested sets of neighbouring cores, smallest first, within which a scheduler
     balances: [2, 8] means pairs within packages of eight. Cores that share a cache are such a set too.
     """
 
     cores: Count = 16
     frequency: Frequency = parse_frequency("3GHz")
+    work_frequency: Frequency | None = None
     groups: tuple[Count, ...] = ()
     memory: Memory | None = None
     bus: Bus | None = None
@@ -55,6 +58,11 @@ class Machine(Config):
         """The sizes of the nested sets of cores: the `groups`, and those that share a cache."""
         caches = self.memory.caches.values() if self.memory else ()
         return tuple(sorted({*self.groups, *({cache.sharers(self.cores) for cache in caches} - {1})}))
+
+    @property
+    def _work_factor(self) -> float:
+        """How long a nanosecond of the workload's work takes."""
+        return (self.work_frequency or self.frequency) / self.frequency
 
     @property
     def _cores_a_cache(self) -> int:

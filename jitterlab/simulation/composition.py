@@ -36,7 +36,7 @@ def compose(scenario: "Scenario", noise: NoiseModel, streams: Streams, events: E
     memory, references, quantum, bandwidth = None, None, 0, None
     if config := machine._memory:
         memory = memory_system(config, machine, streams.key("memory"))
-        references = TaskReferences(memory, config.kernel, streams.key("references"))
+        references = TaskReferences(memory, config.kernel, streams.key("references"), machine._work_factor)
         quantum, bandwidth = config.quantum_ns, config.bandwidth
     bus = Interconnect(env, machine.bus or Bus(), bandwidth, machine.cores, quantum)
     threads = Threads(env, machine, scenario.scheduler, emitters, events, ideal, references)

@@ -74,6 +74,8 @@ def run_events(
     for task in threads.tasks:
         cpu[task.name] += task.cpu_ns
     work = sum(task.work_ns for task in threads.tasks if not task.background)
+    if (factor := run.machine._work_factor) != 1:
+        work = round(work / factor)  # as the workload states it, so that a faster clock gets more done
     stolen = books[:, ledger.FIRST_SOURCE :].sum(axis=0, dtype=float)
     findings = {name: gather() for name, gather in gatherers.items()}
     return Outcome(int(env.now), stolen, work, books, cpu, findings, any(task.background for task in threads.tasks))

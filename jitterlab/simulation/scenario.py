@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -14,7 +15,7 @@ from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_REPLICATIONS
 from jitterlab.base.streams import Streams
 from jitterlab.base.toml import read_toml
-from jitterlab.base.units import parse_option_time
+from jitterlab.base.units import parse_frequency, parse_option_time
 from jitterlab.cluster.cluster import Cluster
 from jitterlab.hardware.machine import Machine
 from jitterlab.noise import delays, throttle  # noqa: F401  (registers their kinds)
@@ -35,6 +36,7 @@ from jitterlab.workloads.standins.workload import StandIn  # noqa: F401  (regist
 from jitterlab.workloads.workload import Workload
 
 Noise = Recording | files.PathLike | Sequence[Recording] | Sequence[files.PathLike]
+_PLATFORMS = ("machine", "cluster")
 
 
 class Scenario(Config):
@@ -110,16 +112,24 @@ class Scenario(Config):
     @property
     def _machine(self) -> Machine:
         """The machine that the event engine builds, which for a cluster has a plain core for each rank."""
-        return self.machine or Machine(cores=self.cores)
+        clock = {key: value for key, value in self.cluster or () if key in ("frequency", "work_frequency")}
+        return self.machine or Machine.of({"cores": self.cores} | clock)
 
     def update(self, changes: Mapping[str, Any]) -> Self:
-        """Return a copy with new values at dotted paths, as in {"machine.cores": 64}. None removes a key."""
+        """Return a copy with new values at dotted paths, as in {"machine.cores": 64}. None removes a key.
+
+        A new `machine.frequency` runs the same program on another clock: `machine.work_frequency` keeps the old one.
+        """
         tables = self.to_dict()
+        restated = any(split_path(path)[1:] == ["work_frequency"] for path in changes)
         for path, value in changes.items():
             keys = split_path(path)
             if len(keys) > 1 and keys[0] in ("workload", "scheduler"):
                 tables.setdefault(keys[0], getattr(self, keys[0]).to_dict())
+            before = _as_table(tables.get(keys[0]))
             _assign(tables, keys, value)
+            if keys[0] in _PLATFORMS and keys[1:] in ([], ["frequency"]) and not restated:
+                _keep_work(tables, keys, before)
         return self.of(tables)
 
     def with_noise(
@@ -153,14 +163,32 @@ class Scenario(Config):
             ) from None
 
 
+def _as_table(value: object) -> Any:
+    return value.to_dict() if isinstance(value, Config) else copy.copy(value)
+
+
+def _keep_work(tables: dict[str, Any], keys: list[str], before: object) -> None:
+    """Leave the work at the frequency that it was stated at, now that `keys` have been set."""
+    old, new = before if isinstance(before, dict) else {}, _as_table(tables.get(keys[0]))
+    if not isinstance(new, dict) or "work_frequency" in new:
+        return
+    # A whole table changes the clock only if it and the one before both name theirs. Otherwise it is just a machine.
+    if len(keys) == 1 and not ("frequency" in new and old.keys() & {"frequency", "work_frequency"}):
+        return
+    usual = Machine().frequency
+    stated = old.get("work_frequency", old.get("frequency", usual))
+    with suppress(InputError):  # the scenario finds the same error, and names its key
+        if parse_frequency(stated) != parse_frequency(new.get("frequency", usual)):
+            tables[keys[0]] = new | {"work_frequency": stated}
+
+
 def _assign(tables: dict[str, Any], keys: list[str], value: object) -> None:
     table = tables
     for depth, key in enumerate(keys[:-1]):
         if keys[0] == "noise" and depth == 1 and key not in table and keys[-1] != "kind":
             hint = suggest(key, table, "sources")
             raise ConfigError(dotted(*keys[:2]), f"there is no such source. {hint} To add one, set its kind first.")
-        inner = table.get(key, {})
-        inner = inner.to_dict() if isinstance(inner, Config) else copy.copy(inner)
+        inner = _as_table(table.get(key, {}))
         if not isinstance(inner, dict):
             problem = f"{shown(inner)} is not a table, so it has no key {shown(keys[depth + 1])}. Set it as a whole."
             raise ConfigError(dotted(*keys[: depth + 1]), problem)

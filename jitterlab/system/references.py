@@ -11,8 +11,8 @@ from jitterlab.workloads.profile import Profile
 class TaskReferences:
     """Keeps each task's place in every profile and trace that it has used."""
 
-    def __init__(self, memory: MemorySystem, kernel: Profile, key: int) -> None:
-        self._memory, self._kernel, self._key = memory, kernel, key
+    def __init__(self, memory: MemorySystem, kernel: Profile, key: int, work_factor: float = 1.0) -> None:
+        self._memory, self._kernel, self._key, self._work_factor = memory, kernel, key, work_factor
 
     def point(self, task: Task, references: References, privileged: bool) -> None:
         """Make a task's next work draw on these references."""
@@ -31,6 +31,8 @@ class TaskReferences:
             cursor = next(same, None)
         if cursor is None:
             key = int(fold(self._key, task.context._owner))
-            cursor = Cursor(self._memory, task.number + 1, key, references, privileged)
+            timed = references._stretched(self._work_factor) if isinstance(references, Profile) else references
+            cursor = Cursor(self._memory, task.number + 1, key, timed, privileged)
+            cursor.references = references
             cursors[id(references), privileged] = cursor
         task.cursor = cursor

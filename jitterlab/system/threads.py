@@ -52,7 +52,7 @@ class Threads:
     ) -> None:
         """In the `ideal` run, background threads never start. `references` come with a memory system."""
         self.references = references
-        self._ideal, self._warm_up = ideal, machine._warm_up_ns
+        self._ideal, self._warm_up, self._work_factor = ideal, machine._warm_up_ns, machine._work_factor
         self.tasks: list[Task] = []
         self.finished = env.event()
         self.dispatcher = Dispatcher(env, machine, scheduler, self._proceed)
@@ -162,6 +162,8 @@ class Threads:
 
     def _compute(self, task: Task, operation: ops.Compute | ops.Phase | ops.Syscall) -> None:
         task.left, task.account = operation.work_ns, ledger.WORK
+        if self._work_factor != 1 and task.left < limits.MAX_TIME_NS:  # endless work stays so
+            task.left = min(int(task.left * self._work_factor + 0.5), limits.MAX_TIME_NS)
         if self.references:
             self.references.point(task, operation.references, type(operation) is ops.Syscall)
 

@@ -217,7 +217,7 @@ class Frame(Operation):
 
 
 def compute(work: object, references: object = None) -> Operation:
-    """Do this much work, measured at nominal frequency, without noise and without stalls.
+    """Do this much work, measured at `machine.work_frequency`, without noise and without stalls.
 
     On a machine with caches it makes `references`: a `Profile`, a built-in one's name, or a `Trace`. Each goes on where
     this thread last left it.

@@ -116,6 +116,13 @@ class Profile(Config):
             )
         ]
 
+    def _stretched(self, factor: float) -> Self:
+        """Return the profile with each phase's work this many times as long."""
+        if factor == 1 or not self.phases:
+            return self
+        phases = [stage.model_copy(update={"work": max(round(stage.work * factor), 1)}) for stage in self.phases]
+        return self.model_copy(update={"phases": tuple(phases)})
+
     def _stages(self) -> list[tuple[int, "Profile"]]:
         """Return each phase's work, and its profile without phases."""
         stages = []
