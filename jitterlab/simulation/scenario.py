@@ -150,7 +150,7 @@ class Scenario(Config):
         own = self.workload._noise()
         for name in own.keys() & self.noise.keys():
             raise ConfigError(dotted("noise", name), "the workload brings a source of this name. Rename yours.")
-        return NoiseModel(self.noise | own, self.cores, self.cluster.cores_per_node if self.cluster else None)
+        return NoiseModel(self.noise | own, self.cores, self.cluster.cores_per_node if self.cluster else self.cores)
 
     def to_toml(self) -> str:
         """Return the scenario as the text of a file."""
