@@ -4,17 +4,23 @@ from typing import Self
 
 from pydantic import model_validator
 
-from jitterlab.base.config import Config, ConfigError, Count
+from jitterlab.base.config import Config, ConfigError, Count, Frequency
 from jitterlab.base.limits import MAX_RANKS
+from jitterlab.base.units import parse_frequency
 from jitterlab.cluster.network import Network
 
 
 class Cluster(Config):
-    """One rank on each core. With `cores_per_node`, a noise source's `cores` are those of every node."""
+    """One rank on each core. With `cores_per_node`, a noise source's `cores` are those of every node.
+
+    `frequency` and `work_frequency` are as a machine's.
+    """
 
     ranks: Count
     cores_per_node: Count | None = None
     network: Network | None = None
+    frequency: Frequency = parse_frequency("3GHz")
+    work_frequency: Frequency | None = None
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:

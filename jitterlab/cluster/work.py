@@ -27,7 +27,7 @@ class Work(NamedTuple):
     def of(cls, work: Distribution, streams: Streams, factor: float = 1.0) -> "Work":
         components = work.reduced.components
         fixed = len(components) == 1 and components["family"][0] == CONSTANT
-        length = round(work.reduced.mean * factor) if fixed else -1
+        length = int(work.reduced.mean * factor + 0.5) if fixed else -1
         return cls(components, workload_key(streams, "work"), length, factor)
 
 

@@ -46,7 +46,8 @@ def cluster_scenario(scenario: Scenario | None = None, *, quiet: bool = False) -
         if getattr(scenario._machine, part) is not None:
             problem = "a cluster's ranks are plain cores, so scaling would ignore it."
             raise ConfigError(f"machine.{part}", f"{problem} Remove it, or use sweep to vary machine.cores.")
-    changes = {"machine": None, "cluster": {"ranks": _USUAL_RANKS, "cores_per_node": scenario.cores}}
+    clock = {key: value for key, value in scenario._machine.to_dict().items() if key.endswith("frequency")}
+    changes = {"machine": None, "cluster": {"ranks": _USUAL_RANKS, "cores_per_node": scenario.cores} | clock}
     if not scenario.model_fields_set & {"machine", "workload"}:
         return scenario.update(changes | {"workload.phases": _USUAL_PHASES, "cluster.network.preset": DEFAULT_PRESET})
     return scenario.update(changes)

@@ -43,7 +43,8 @@ def export_schedule(plan: Plan, path: files.PathLike) -> None:
     if 100 * workload.phases * (plan.messaging.messages + ranks) > 16 * MAX_TEXT_BYTES:
         raise InputError("That schedule would take over 16 GiB as text. Export fewer ranks or phases.")
     pattern = collective(workload.collective or "barrier", ranks)
-    write_goal(path, pattern, ranks, workload.phases, int(workload.work.value), message_size(workload))
+    work_ns = int(workload.work.value * plan.scenario._machine._work_factor + 0.5)
+    write_goal(path, pattern, ranks, workload.phases, work_ns, message_size(workload))
 
 
 def _only_replay(scenario: Scenario, needed_by: str) -> tuple[str, Replay]:

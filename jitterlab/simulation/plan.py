@@ -114,14 +114,15 @@ class Plan:
         time, steps = float(workload.duration or 0), 0.0
         if isinstance(workload, Phases):
             threads = workload.threads or scenario.cores
-            phase = (workload.work.reduced.mean + self.noise.mean_delay_ns) * max(threads / scenario.cores, 1)
+            work = workload.work.reduced.mean * scenario._machine._work_factor
+            phase = (work + self.noise.mean_delay_ns) * max(threads / scenario.cores, 1)
             time = time or workload.phases * phase / (1 - self.noise.worst_share)
             steps = threads * min(workload.phases, time / phase if phase else workload.phases)
             if self.messaging:
                 time += workload.phases * self.messaging.phase_ns
                 steps += workload.phases * self.messaging.messages
         elif size := workload._size():
-            time, steps = time or size[0], size[1]
+            time, steps = time or size[0] * scenario._machine._work_factor, size[1]
         if time > limits.MAX_TIME_NS:
             raise ConfigError(
                 "workload", f"it would run for {format_time(time)}, past the limit of 36 years. Shorten it."
@@ -159,7 +160,8 @@ class Plan:
         if self.engine == "events":
             return self._run_events(replication, noise, events, report)
         assert isinstance(workload, Phases)
-        work, emitters = Work.of(workload.work, streams, work_factor), noise.emitters(streams)
+        work = Work.of(workload.work, streams, work_factor * scenario._machine._work_factor)
+        emitters = noise.emitters(streams)
         detours = int(workload.work.reduced.mean / 1e9 * noise.rate_hz)
         with thread_map(self.threads) as mapper:
             crew = Crew(emitters, scenario.cores, len(noise.names), self.threads, mapper)
