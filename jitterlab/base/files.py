@@ -7,20 +7,24 @@ import hashlib
 import io
 import lzma
 import os
+import platform
 import secrets
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
+from jitterlab.base import guard, signals
 from jitterlab.base.errors import InputError, JitterlabError, suggest
 from jitterlab.base.limits import EXPANSION_CHECKED_BYTES, MAX_EXPANSION, MAX_LINE_LENGTH, MAX_TEXT_BYTES
+from jitterlab.base.manifest import Manifest
 
 PathLike = str | os.PathLike[str]
 PARQUET_MAGIC = b"PAR1"
+_RECORDS = {PARQUET_MAGIC: "a recording or a table in Parquet", b"SQLite format 3\0": "a store of trials"}
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -56,6 +60,7 @@ def require_file(path: Path) -> None:
         raise InputError(f"{path}: no such file. {hint if hint.startswith('Did') else 'Check the path.'}")
     if not os.path.isfile(path):
         raise InputError(f"{path} is a pipe or a device. Save its content to a file first.")
+    guard.note_input(path)
 
 
 @contextmanager
@@ -161,8 +166,44 @@ def digest(path: PathLike) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def require_writable(path: PathLike) -> None:
-    """Refuse an output file that cannot be written, before the work that would fill it is done."""
+def require_writable(path: PathLike, inputs: Iterable[PathLike | None] = (), *, option: str = "") -> None:
+    """Refuse an output file, before the work that would fill it is done.
+
+    It must be writable and have room, and be none of `inputs`, no part of a folder of results, and no file that this
+    `guarding` block reads, or writes for another `option`.
+    """
+    _require_place(path)
+    if _is_stream(path):
+        return
+    guard.require_not_input(path, inputs)
+    guard.note_output(path, option)
+    target = Path(os.path.realpath(path))
+    if target.exists() and Manifest.of(target.parent).holds(target.name):
+        raise InputError(f"{path} belongs to the results that are saved in its folder. Give the output another name.")
+    require_room(target.parent, path)
+
+
+def require_room(folder: Path, output: PathLike) -> None:
+    """Refuse a folder that takes no more bytes. Only a write shows a quota."""
+    with _reporting_failure(output), tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+        probe.write(b"\0")
+
+
+def require_no_record(path: PathLike) -> None:
+    """Refuse to put a file of another kind in the place of a recording, a sweep's table or a store."""
+    for magic, what in _RECORDS.items():
+        if _begins_with(path, magic):
+            raise InputError(f"{path} is {what}, and this output is not. Give it another name, or remove that file.")
+
+
+def _begins_with(path: PathLike, magic: bytes) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as stream:
+        return stream.read(len(magic)) == magic
+
+
+def _require_place(path: PathLike) -> None:
     target = Path(os.path.realpath(path))
     if os.path.isdir(target):
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
@@ -170,7 +211,13 @@ def require_writable(path: PathLike) -> None:
         return
     if not os.path.isdir(target.parent):
         raise InputError(f"{path} cannot be written: its folder does not exist. Create it first.")
-    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+    try:
+        is_protected = bool(target.stat()) and not os.access(target, os.W_OK)
+    except FileNotFoundError:
+        is_protected = False
+    except OSError as error:  # such as a name that is too long
+        raise InputError(f"{path} cannot be written: {error.strerror}. Choose another name.") from None
+    if is_protected or not os.access(target.parent, os.W_OK):
         raise InputError(f"{path} cannot be written: permission denied. Choose another place.")
 
 
@@ -178,32 +225,95 @@ def _is_stream(path: PathLike) -> bool:
     return os.path.exists(path) and not os.path.isfile(path)
 
 
+class WriteError(JitterlabError):
+    """A file could not be written, as on a full disk."""
+
+
 @contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path, and move it over `path` once the block has ended without an error."""
-    require_writable(path)
-    target = Path(os.path.realpath(path))
-    folder = Path(tempfile.gettempdir()) if _is_stream(path) else target.parent
-    partial = folder / f".{secrets.token_hex(6)}.partial"
+def _reporting_failure(path: PathLike) -> Iterator[None]:
     try:
-        yield partial
-        with open(partial, "rb+") as written:
-            if _is_stream(path):  # a pipe or a device is written to, never replaced
-                with open(path, "wb") as stream:
-                    shutil.copyfileobj(written, stream)
-                return
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, partial)
-        os.replace(partial, target)
+        yield
     except OSError as error:
         reason = error.strerror or error
-        raise JitterlabError(f"{path} could not be written: {reason}. Nothing there was changed.") from None
-    finally:
-        partial.unlink(missing_ok=True)
+        raise WriteError(f"{path} could not be written: {reason}. Nothing there was changed.") from None
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+@contextmanager
+def _partial_file(path: PathLike) -> Iterator[Path]:
+    """Yield a name beside `path`. It tells the host and the process, so that what SIGKILL has left can be removed."""
+    _require_place(path)
+    target = Path(os.path.realpath(path))
+    folder = Path(tempfile.gettempdir()) if _is_stream(path) else target.parent
+    stem = f".{zlib.crc32(os.fsencode(platform.node() + target.name)):08x}"
+    partial = folder / f"{stem}-{os.getpid()}-{secrets.token_hex(4)}.partial"
+    with signals.unwinding(), _reporting_failure(path):
+        for left in folder.glob(f"{stem}-*-*.partial") if os.name == "posix" else ():
+            with suppress(OSError, ValueError):
+                if _has_ended(int(left.name.split("-")[1])):
+                    left.unlink()
+        try:
+            yield partial
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _finish(partial: Path, path: PathLike) -> None:
+    """Do all that can fail, short of the renaming."""
+    if not _begins_with(partial, PARQUET_MAGIC) and os.path.abspath(path) in guard.current().outputs:
+        require_no_record(path)
+    guard.note_writing(path)
+    with open(partial, "rb+") as written:
+        os.fsync(written.fileno())
+    if os.path.isfile(path):
+        shutil.copymode(path, partial)
+
+
+def _put_in_place(partial: Path, path: PathLike) -> None:
+    if _is_stream(path):  # a pipe or a device is written to, never replaced
+        with open(partial, "rb") as written, open(path, "wb") as stream:
+            shutil.copyfileobj(written, stream)
+    else:
+        os.replace(partial, os.path.realpath(path))
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, and move it over `path` once the block has ended without an error or a signal."""
+    with _partial_file(path) as partial:
+        yield partial
+        _finish(partial, path)
+        _put_in_place(partial, path)
+
+
+def write_together(contents: Mapping[Path, bytes], remove: Iterable[Path] = ()) -> None:
+    """Write some files and remove others, all or none."""
+    with ExitStack() as stack:
+        partials = {}
+        for path, content in contents.items():
+            partials[path] = stack.enter_context(_partial_file(path))
+            partials[path].write_bytes(content)
+            _finish(partials[path], path)
+        with signals.deferred():
+            for path in remove:
+                path.unlink(missing_ok=True)
+            for path, partial in partials.items():
+                _put_in_place(partial, path)
+
+
+def encode(text: str) -> bytes:
+    """Return text as UTF-8, with escapes for the bytes of a name that are no characters."""
+    return text.encode(errors="backslashreplace")
 
 
 def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text, whole or not at all."""
     with atomic_path(path) as partial:
-        partial.write_bytes(text.encode(errors="backslashreplace"))
+        partial.write_bytes(encode(text))

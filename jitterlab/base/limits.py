@@ -1,7 +1,11 @@
 """Sizes past which jitterlab refuses at once, rather than run out of memory or never end."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
+from jitterlab.base import cgroups
 from jitterlab.base.errors import InputError
 
 MAX_TIME_NS = 2**60  # 36 years; sums of a few such times still fit in 64 bits
@@ -18,16 +22,41 @@ MAX_COLUMNS = 2**16  # four times a spreadsheet's
 MAX_NESTING = 100  # of tables and lists; Python's stack ends a few times further down
 MAX_EXPANSION = 1000  # of the start of a compressed file, whose content is kept in memory
 EXPANSION_CHECKED_BYTES = 2**18  # how much of the stored file that start is
+_NEGLIGIBLE_BYTES = 2**20  # asking the system would take longer than a small trial does
+
+
+class Room(NamedTuple):
+    """The memory that this process may have in all, and what is left of it."""
+
+    total: int
+    left: int
+    owner: str
+
+
+def memory_room() -> Room | None:
+    """Return the tightest of the machine's memory and the limits of this process's control groups."""
+    try:
+        page = os.sysconf("SC_PAGE_SIZE")
+        installed = os.sysconf("SC_PHYS_PAGES") * page
+    except (AttributeError, ValueError, OSError):
+        return None
+    held = 0
+    with suppress(OSError):
+        resident, of_files = map(int, Path("/proc/self/statm").read_text().split()[1:3])
+        held = (resident - of_files) * page
+    rooms = [Room(installed, installed - held, "this machine")]
+    rooms += [Room(limit, limit - used, "this container") for limit, used in cgroups.memory_limits()]
+    return min(rooms, key=lambda room: room.left)
 
 
 def require_memory(needed_bytes: float, what: str, fix: str) -> None:
-    """Refuse `what` if it needs more than this machine's physical memory."""
-    try:
-        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):
-        return
-    if needed_bytes > installed:
+    """Refuse `what` if it needs more memory than is left, beside all that has been read and made so far."""
+    if needed_bytes > _NEGLIGIBLE_BYTES and (room := memory_room()) and needed_bytes > room.left:
         raise InputError(
-            f"{what} needs about {needed_bytes / 2**30:,.1f} GiB of memory, "
-            f"and this machine has {installed / 2**30:,.1f} GiB. {fix}"
+            f"{what} needs about {_size(needed_bytes)} of memory, and {room.owner} has {_size(room.total)}, "
+            f"of which {_size(max(room.left, 0))} is left. {fix}"
         )
+
+
+def _size(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 _inside: ContextVar[bool] = ContextVar("inside", default=False)
@@ -28,9 +28,17 @@ def progress(label: str, total: float, *, live: bool = True) -> Iterator[Callabl
         *columns, TimeRemainingColumn(), console=console, transient=True, auto_refresh=live, redirect_stdout=False
     )
     task = bar.add_task("".join(filter(str.isprintable, label)), total=total)
+
+    def advance(done: float) -> None:
+        with suppress(OSError):  # the terminal may be gone, which must not end the work
+            bar.update(task, completed=done, refresh=not live)
+
     token = _inside.set(True)
     try:
-        with bar:
-            yield lambda done: bar.update(task, completed=done, refresh=not live)
+        with suppress(OSError):
+            bar.start()
+        yield advance
     finally:
         _inside.reset(token)
+        with suppress(OSError):
+            bar.stop()

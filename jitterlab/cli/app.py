@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from jitterlab.base import signals
 from jitterlab.base.errors import JitterlabError
 from jitterlab.base.version import __version__
 from jitterlab.cli import (
@@ -66,6 +67,7 @@ def _root(
     """
 
 
+@signals.unwinding()
 def main() -> None:
     """Run the command, and turn every error into a message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import jitterlab as jl
-from jitterlab.cli.reporting import complain
+from jitterlab.cli.reporting import KeepPrivate, complain, running
 
 
 def sync(
@@ -15,13 +15,15 @@ def sync(
         str | None, Option(metavar="SIZE", help="The most memory that the calls may take (default: up to 1GiB).")
     ] = None,
     anonymize: Annotated[
-        bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command's arguments.")
+        bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command.")
     ] = False,
+    keep_private: KeepPrivate = False,
 ) -> None:
     """Record a program's pthread calls. Its output and exit status are its own."""
     from jitterlab.noise.sync.calls import describe_program
 
-    recording = jl.record_sync(command, output, buffer=buffer, anonymize=anonymize)
+    with running("record sync", keep_private):
+        recording = jl.record_sync(command, output, buffer=buffer, anonymize=anonymize)
     complain(f"jitterlab: {describe_program(recording)} The recording is in {output}.")
     for warning in recording.warnings:
         complain(f"warning: {warning}")

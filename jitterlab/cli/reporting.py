@@ -1,8 +1,11 @@
 """The options and the output that every reporting command shares."""
 
 import inspect
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,6 +17,14 @@ if TYPE_CHECKING:
     from jitterlab.display.result import Result
 
 REQUIREMENT_NOT_MET, INTERRUPTED = 3, 130
+KeepPrivate = Annotated[
+    bool, Option("--keep-private", help="Keep full paths, arguments and environment values in what is saved.")
+]
+
+# The parameters by which commands name files of their own to write
+_OUTPUTS = {"output": "the output", "timeline": "--timeline", "export_goal": "--export-goal", "profile": "--profile"}
+_WRITE_PARQUET = ("measure", "convert")
+_requirements: ContextVar[tuple[str, ...]] = ContextVar("requirements", default=())
 
 
 class EndedEarly(Exception):
@@ -25,11 +36,14 @@ class EndedEarly(Exception):
 
 def complain(message: str) -> None:
     """Print a message on standard error, with any control character in it made harmless."""
-    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr)
+    with suppress(OSError):  # the terminal may be gone
+        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr)
 
 
 def _report(
     run: Callable[[], "Result"],
+    name: str,
+    outputs: dict[str, str | None],
     *,
     json: Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")] = False,
     html: Annotated[str | None, Option(metavar="FILE", help="Write a report that stands alone.")] = None,
@@ -39,53 +53,104 @@ def _report(
         list[str] | None,
         Option(metavar="CHECK", help="Exit with 3 unless, say, 'max_ns<=200us'. Repeatable."),
     ] = None,
+    keep_private: KeepPrivate = False,
 ) -> None:
-    from jitterlab.base import files
-    from jitterlab.display import result as results
+    from jitterlab.base import files, guard, rescue
+    from jitterlab.display.folder import require_folder
     from jitterlab.display.requirements import Requirement
+    from jitterlab.display.result import require_plot_format
 
     # Whatever can be refused is refused before the work is done.
     for text in require or ():
         Requirement.parse(text)
-    results.require_plot_format(plot_format)
-    if out is not None:
-        files.require_writable(results.make_folder(out) / "result.json")
-    if html is not None:
-        files.require_writable(html)
+    require_plot_format(plot_format)
+    with _folder_if_used(out), running(name, keep_private):
+        if out is not None:
+            guard.current().folder = require_folder(out, name)
+        for option, path in (outputs | {"--html": html}).items():
+            if path is not None:
+                files.require_writable(path, option=option)
+                if option == "--html" or name not in _WRITE_PARQUET:
+                    files.require_no_record(path)
+        if out is not None:
+            guard.require_not_output(os.path.join(out, "result.json"), "--out")
+        if sys.stderr.isatty():
+            from jitterlab.base.compiled import announce_compiling
 
-    if sys.stderr.isatty():
-        from jitterlab.base.compiled import announce_compiling
+            announce_compiling()
+        token = _requirements.set(tuple(require or ()))
+        try:
+            result, status = run(), 0
+        except EndedEarly as early:
+            rescue.rescue_unsaved()  # at once, since SIGKILL follows SIGTERM
+            result, status = early.result, early.status
+        finally:
+            _requirements.reset(token)
+        _show(result, json, html, out, plot_format)
+        for failure in (failures := result.unmet(*require or ())):
+            complain(f"requirement: {failure}")
+    raise typer.Exit(status or (REQUIREMENT_NOT_MET if failures else 0))
 
-        announce_compiling()
-    try:
-        result, status = run(), 0
-    except EndedEarly as early:
-        result, status = early.result, early.status
-    try:  # files come first, since a closed pipe ends the printing
+
+def _show(result: "Result", json: bool, html: str | None, out: str | None, plot_format: str) -> None:
+    """Files come first, since a closed pipe ends the printing. Each output is tried, whatever became of the others."""
+    from jitterlab.base import files
+    from jitterlab.display import terminal
+
+    with ExitStack() as steps:  # which are taken from the last to the first
+        steps.callback(lambda: print(result.to_json(), flush=True) if json else terminal.show(result, sys.stdout))
+        if out is not None:
+            steps.callback(result.save, out, plot_format)
         if html is not None:
             files.write_text(html, result.to_html())
-        if out is not None:
-            result.save(out, plot_format)
-    finally:
-        if json:
-            print(result.to_json(), flush=True)
-        else:
-            from jitterlab.display import terminal
 
-            terminal.show(result, sys.stdout)
-    for failure in (failures := result.unmet(*require or ())):
-        complain(f"requirement: {failure}")
-    raise typer.Exit(status or (REQUIREMENT_NOT_MET if failures else 0))
+
+@contextmanager
+def _folder_if_used(folder: str | None) -> Iterator[None]:
+    """Remove a folder that a failed command has made and left empty."""
+    is_new = folder is not None and not os.path.lexists(folder)
+    try:
+        yield
+    finally:
+        if folder is not None and is_new:
+            with suppress(OSError):
+                os.rmdir(folder)
+
+
+@contextmanager
+def running(name: str, keep_private: bool) -> Iterator[None]:
+    """Guard a command's files. If it does not come to its end, what it has measured is saved all the same."""
+    from jitterlab.base import guard, rescue
+    from jitterlab.display import privacy
+
+    with guard.guarding(name), privacy.keep_private() if keep_private else nullcontext():
+        try:
+            yield
+        except BaseException:
+            rescue.rescue_unsaved()
+            raise
+
+
+def check_requirements(summary: Callable[[], Mapping[str, Any]]) -> None:
+    """Refuse a --require that a summary with these keys could not answer. A command calls this before it measures."""
+    from jitterlab.display.requirements import Requirement
+
+    if texts := _requirements.get():
+        example = summary()
+        for text in texts:
+            Requirement.parse(text).failure(example)
 
 
 def reporting(command: Callable[..., "Result"]) -> Callable[..., None]:
     """Give a command that returns a `Result` the shared options. One that it has itself is left to it."""
     own = inspect.signature(command).parameters
-    shared = dict(list(inspect.signature(_report).parameters.items())[1:])
+    shared = dict(list(inspect.signature(_report).parameters.items())[3:])
 
     def with_output(**arguments: Any) -> None:
         _report(
             lambda: command(**{name: arguments[name] for name in own}),
+            command.__name__,
+            {option: arguments[name] for name, option in _OUTPUTS.items() if name in own},
             **{name: arguments[name] for name in shared if name not in own},
         )
 

@@ -41,4 +41,7 @@ def csv_text(table: pd.DataFrame) -> str:
     for name in table.columns:
         if not pd.api.types.is_numeric_dtype(table[name]):
             safe[name] = table[name].astype(object).map(inert)
-    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+    # The writer quotes only the line ends that it uses itself. Every other piece is outside the quotes.
+    pieces = safe.rename(columns=inert).to_csv(index=False, lineterminator="\r\n").split('"')
+    pieces[::2] = [piece.replace("\r\n", "\n") for piece in pieces[::2]]
+    return '"'.join(pieces)

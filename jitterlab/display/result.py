@@ -4,17 +4,19 @@ import io
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown, suggest
+from jitterlab.base.manifest import RESULT
 from jitterlab.base.version import __version__
-from jitterlab.display import export
+from jitterlab.display import export, privacy
 from jitterlab.display.charts import Chart
 from jitterlab.display.colours import looks_of
+from jitterlab.display.folder import make_folder as make_folder
+from jitterlab.display.folder import replace_result
 from jitterlab.display.requirements import Requirement
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ class Layout:
     details: Collection[str] = ()  # tables that the terminal only names
     hidden: Collection[str] = ()  # columns that the terminal leaves out
     times: Mapping[str, float] = field(default_factory=dict)  # keys shown as times, with their unit in nanoseconds
-    plain: Collection[str] = ()  # columns that users named, whose names imply no unit
+    plain: Collection[str] = ()  # columns that users named: their names imply no unit, and their cells stay as typed
 
 
 @dataclass(repr=False, eq=False)
@@ -41,7 +43,8 @@ class Result:
     """An answer: a flat `summary`, tidy `tables`, `warnings`, and the `provenance` to make it again.
 
     Times end in `_ns`, shares and slowdowns are fractions, and what is unknown is None (NaN in tables).
-    `headline` gives the answer in its first sentence, and may go on.
+    `headline` gives the answer in its first sentence, and may go on. JSON, reports and saved files name each file
+    without its folder, unless they are made under `keep_private`.
     """
 
     summary: dict[str, Any]
@@ -77,52 +80,59 @@ class Result:
 
     def to_json(self) -> str:
         """Return the summary, tables, warnings and provenance as one strict JSON object."""
-        parts = {name: getattr(self, name) for name in ("summary", "tables", "warnings", "provenance")}
-        return json.dumps(export.jsonable(parts), allow_nan=False)
+        return _as_json(self._shared())
 
     def to_html(self) -> str:
         """Return a report that needs no other file and no network."""
         from jitterlab.display import html
 
-        return html.render(self, standalone=True)
+        return html.render(self._shared(), standalone=True)
 
     def save(self, folder: files.PathLike, plot_format: str = "png") -> None:
-        """Write result.json, each table as CSV and each plot into `folder`, which is made if need be."""
+        """Write result.json, each table as CSV and each plot into `folder`, which is made if need be.
+
+        They take the place of the earlier result there, if that is of the same kind. No other file is replaced.
+        """
         from jitterlab.display import plots
 
         require_plot_format(plot_format)
-        target = make_folder(folder)
-        files.write_text(target / "result.json", self.to_json() + "\n")
-        for name, table in self.tables.items():
-            files.write_text(target / f"{name}.csv", export.csv_text(table))
-        looks = looks_of(self._layout.charts)
-        for name, chart in self._layout.charts.items():
-            with files.atomic_path(target / f"{name}.{plot_format}") as partial:
-                partial.write_bytes(plots.image(chart, plot_format, looks))
+        shared = self._shared()
+        contents = {RESULT: files.encode(_as_json(shared) + "\n")}
+        contents |= {f"{name}.csv": files.encode(export.csv_text(table)) for name, table in shared.tables.items()}
+        looks = looks_of(shared._layout.charts)
+        for name, chart in shared._layout.charts.items():
+            contents[f"{name}.{plot_format}"] = plots.image(chart, plot_format, looks)
+        replace_result(folder, self._layout.title.partition(" ")[0], contents, self._inputs)
+
+    @property
+    def _inputs(self) -> list[str]:
+        return list(self.provenance.get("inputs") or ())
+
+    def _shared(self) -> "Result":
+        """Return the result as others may see it. What stands in the user's own columns is data, and stays."""
+        own = (table[name] for table in self.tables.values() for name in self._layout.plain if name in table)
+        typed = {cell for column in own for cell in privacy.texts_in(column)}
+        return privacy.without_folders(self, inputs=self._inputs, typed=typed)
 
     def __repr__(self) -> str:
         from jitterlab.display import terminal
 
         stream = io.StringIO()
-        terminal.show(self, stream, plain=True)
+        terminal.show(self._shared(), stream, plain=True)  # a notebook stores it
         return stream.getvalue().rstrip()
 
     def _repr_html_(self) -> str:
         from jitterlab.display import html
 
-        return html.render(self, standalone=False)
+        return html.render(self._shared(), standalone=False)
+
+
+def _as_json(result: Result) -> str:
+    parts = {name: getattr(result, name) for name in ("summary", "tables", "warnings", "provenance")}
+    return json.dumps(export.jsonable(parts), allow_nan=False)
 
 
 def require_plot_format(plot_format: str) -> None:
     """Refuse a format that plots cannot be saved in."""
     if plot_format not in PLOT_FORMATS:
         raise InputError(f"{shown(plot_format)} is not a plot format. Use {', '.join(PLOT_FORMATS)}.")
-
-
-def make_folder(folder: files.PathLike) -> Path:
-    """Make an output folder, or say why it cannot be made."""
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"The folder {folder} cannot be made: {error.strerror}. Choose another.") from None
-    return Path(folder)

@@ -11,6 +11,7 @@ import pandas as pd
 from jitterlab.base import files
 from jitterlab.base.errors import InputError
 from jitterlab.base.limits import require_memory
+from jitterlab.display import privacy
 from jitterlab.display.export import jsonable
 
 FORMAT_VERSION = 1
@@ -21,6 +22,7 @@ def write(path: files.PathLike, metadata: Mapping[str, Any], tables: Mapping[str
     """Store the first table as rows, so that any Parquet reader sees it, and the others as JSON columns."""
     import pyarrow.parquet
 
+    metadata, tables = privacy.without_folders((_without_arguments(metadata), tables))
     main, *others = tables or [None]
     side_tables = {
         name: {
@@ -34,6 +36,13 @@ def write(path: files.PathLike, metadata: Mapping[str, Any], tables: Mapping[str
     stored = stored.replace_schema_metadata(stored.schema.metadata | {_KEY: json.dumps(jsonable(header))})
     with files.atomic_path(path) as partial:
         pyarrow.parquet.write_table(stored, partial, compression="zstd", write_page_checksum=True)
+
+
+def _without_arguments(metadata: Mapping[str, Any]) -> Mapping[str, Any]:
+    details = metadata.get("details", {})
+    if not isinstance(command := details.get("command"), str):
+        return metadata
+    return {**metadata, "details": {**details, "command": privacy.command_text(command)}}
 
 
 def read(path: files.PathLike) -> dict[str, Any] | None:

@@ -1,10 +1,9 @@
-"""The CPUs that this process may use, and the quota that a container puts on it."""
+"""The CPUs that this process may use."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from jitterlab.base.cgroups import find_quota as find_quota
 from jitterlab.base.errors import InputError
 from jitterlab.base.units import parse_cpu_list
 
@@ -38,9 +37,7 @@ def choose_cpus(wanted: object, quota: float | None) -> tuple[int, ...]:
         return allowed[: None if quota is None else max(int(quota), 1)]
     cpus = parse_cpu_list(wanted)
     for cpu in sorted(set(cpus) - set(allowed)):
-        reachable = pin({cpu})
-        pin(set(allowed))
-        if not reachable:
+        if not _is_reachable(cpu):
             raise InputError(
                 f"CPU {cpu} does not exist or is closed to this process. Choose from {write_list(allowed)}."
             )
@@ -54,44 +51,32 @@ def write_list(cpus: tuple[int, ...]) -> str:
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
 
 
-class Quota(NamedTuple):
-    """The tightest CPU limit among this process's control groups."""
-
-    cpus: float
-    folder: Path
-
-    def throttled_ns(self) -> int | None:
-        """Return how long the group has been held back so far."""
-        stat = dict(line.split() for line in _read(self.folder / "cpu.stat").splitlines())
-        if "throttled_usec" in stat:
-            return 1000 * int(stat["throttled_usec"])
-        return int(stat["throttled_time"]) if "throttled_time" in stat else None
-
-
-def _read(path: Path) -> str:
+def _listed(name: str, root: Path) -> tuple[int, ...]:
     try:
-        return path.read_text()
+        text = (root / "sys/devices/system/cpu" / name).read_text().strip()
     except OSError:
-        return ""
+        return ()
+    return parse_cpu_list(text) if text else ()
 
 
-def _group_folders(root: Path) -> Iterator[Path]:
-    """Yield this process's groups and their ancestors. In a container, only the top may be visible."""
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, group = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
-            for mount in {controllers, "cpu"} if controllers else {""}:
-                own = Path(group.lstrip("/"))
-                yield from (root / "sys/fs/cgroup" / mount / folder for folder in (own, *own.parents))
+def online_count(root: Path = Path("/")) -> int | None:
+    """Return how many CPUs the host has online, whatever this process may use."""
+    return len(_listed("online", root)) or os.cpu_count()
 
 
-def find_quota(root: Path = Path("/")) -> Quota | None:
-    """Return the quota under cgroups version 1 or 2, or None if there is none."""
-    quotas = []
-    for folder in _group_folders(root):
-        words = (
-            _read(folder / "cpu.max") or _read(folder / "cpu.cfs_quota_us") + " " + _read(folder / "cpu.cfs_period_us")
-        ).split()
-        if len(words) == 2 and words[0].isdigit():
-            quotas.append(Quota(int(words[0]) / int(words[1]), folder))
-    return min(quotas, default=None)
+def isolated_cpus(root: Path = Path("/")) -> tuple[int, ...]:
+    """Return the CPUs of `isolcpus=` that a thread can move to, unless this process was confined on purpose.
+
+    They are in no inherited affinity, so one that holds all the other CPUs was chosen by nobody.
+    """
+    isolated = _listed("isolated", root)
+    if not isolated or set(allowed_cpus()) != set(_listed("online", root)) - set(isolated):
+        return ()
+    return tuple(filter(_is_reachable, isolated))
+
+
+def _is_reachable(cpu: int) -> bool:
+    allowed = allowed_cpus()
+    reachable = pin({cpu})
+    pin(set(allowed))
+    return reachable

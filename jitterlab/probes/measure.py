@@ -89,6 +89,7 @@ def measure(
         "resolution_ns": round(resolution, 2),
         "throttled_ns": throttled_ns,
         "clock": "cycle counter" if use_counter else "monotonic clock",
+        "node_cpus": host_cpus.online_count(),
         "interrupted": loops.interrupted,
         "interrupts": interrupts_taken,
     }

@@ -61,7 +61,7 @@ def test_names_stay_text_in_html(awkward, view):
 def test_a_saved_folder_has_inert_tables_and_every_plot(awkward, tmp_path, plot_format):
     awkward.save(tmp_path / "new", plot_format)
     plots = {f"{name}.{plot_format}" for name in awkward.plots}
-    assert {path.name for path in (tmp_path / "new").iterdir()} == {"result.json", "sources.csv"} | plots
+    assert {path.name for path in (tmp_path / "new").glob("[!.]*")} == {"result.json", "sources.csv"} | plots
     with open(tmp_path / "new/sources.csv", newline="") as stream:
         assert [row["source"] for row in csv.DictReader(stream)][4] == "'=1+1"
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jitterlab as jl
+from jitterlab.base import cgroups
 from jitterlab.probes import clocks, cpus
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these watch a Linux machine")
@@ -90,8 +91,8 @@ def test_it_runs_with_warnings_without_pinning_or_a_cycle_counter(monkeypatch):
 
 def test_a_quota_limits_the_cpus_and_throttling_is_reported(monkeypatch):
     readings = iter([5_000_000, 12_000_000])
-    monkeypatch.setattr(cpus.Quota, "throttled_ns", lambda self: next(readings))
-    monkeypatch.setattr(cpus, "find_quota", lambda: cpus.Quota(1.5, None))
+    monkeypatch.setattr(cgroups.Quota, "throttled_ns", lambda self: next(readings))
+    monkeypatch.setattr(cpus, "find_quota", lambda: cgroups.Quota(1.5, None))
     recording = jl.measure("200ms")
     assert (len(recording.cpus), jl.inspect(recording).summary["throttled_ns"]) == (1, 7_000_000)
     assert any("throttled the measurement for 7 ms" in warning for warning in recording.warnings)
