@@ -12,9 +12,11 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pandas as pd
 import pytest
 
 import jitterlab as jl
+from jitterlab.display.result import Layout
 from jitterlab.workloads.traces.reader import Reader
 from tests.hardening.fuzzing import STORED, saved
 from tests.hardening.test_fuzz_experiments import SWEEP
@@ -80,14 +82,13 @@ def test_convert_leaves_the_earlier_file_and_nothing_else(cli, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(("action", "status"), [(no_space, 1), (ctrl_c, 130)])
-def test_out_keeps_whole_files_and_the_answer_is_printed(cli, tmp_path, monkeypatch, action, status):
+def test_out_keeps_the_earlier_result_whole_and_the_answer_is_printed(cli, tmp_path, monkeypatch, action, status):
+    jl.Result({"events": 1}, {"old": pd.DataFrame({"a": [1]})}, _layout=Layout("recording")).save(tmp_path / "out")
+    earlier = contents(tmp_path / "out")
     with at_the_last_step(monkeypatch, action, after=2):
         ran = cli("inspect", RECORDING, "--out", "out", "--json")
-    assert ran.status == status
-    first_table = next(iter(ran.json["tables"]))
-    kept = contents(tmp_path / "out")
-    assert kept.keys() == {"result.json", f"{first_table}.csv"}
-    assert kept["result.json"].decode() == ran.out
+    assert (ran.status, contents(tmp_path / "out")) == (status, earlier)
+    assert ran.json["summary"]["events"] > 1
 
 
 def test_a_measurement_that_cannot_be_saved_is_still_shown(cli, tmp_path, monkeypatch):
