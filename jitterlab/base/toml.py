@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jitterlab.base import files
@@ -13,11 +13,11 @@ from jitterlab.base.limits import MAX_NESTING
 _DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:[^.,=#\n]++\.){{{10 * MAX_NESTING}}}", re.MULTILINE)
 
 
-def _loads(text: str) -> dict[str, Any]:
+def _loads(text: str, parse_float: Callable[[str], Any] = float) -> dict[str, Any]:
     """Parse TOML, and raise `RecursionError` if it is nested past the limit."""
     if _DEEP_KEY.search(text):
         raise RecursionError
-    tables = tomllib.loads(text)
+    tables = tomllib.loads(text, parse_float=parse_float)
     level: list[Any] = [tables]
     for _ in range(MAX_NESTING + 1):
         inside = (value for holder in level for value in (holder.values() if isinstance(holder, dict) else holder))
@@ -26,11 +26,11 @@ def _loads(text: str) -> dict[str, Any]:
     raise RecursionError
 
 
-def read_toml(path: files.PathLike) -> dict[str, Any]:
+def read_toml(path: files.PathLike, parse_float: Callable[[str], Any] = float) -> dict[str, Any]:
     """Return the tables of a TOML file, in any encoding that `files.decode` knows."""
     text = files.decode(files.read_bytes(path))
     try:
-        return _loads(text)
+        return _loads(text, parse_float)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply: the limit is {MAX_NESTING} levels. Flatten it.") from None
     except ValueError as error:

@@ -25,6 +25,7 @@ if group := int(os.pread(int(sys.argv[1]), 20, 0) or 0):
     os.killpg(group, signal.SIGKILL)
 """
 _LAST_WORDS = 200
+CUT_OFF = "cut_off_ns"  # the one figure of a run that met its time limit
 
 
 class TimedRun(NamedTuple):
@@ -92,7 +93,9 @@ class Stopwatch:
                     process.wait()
                 self._watch(0)
             if code and late.is_set():
-                return TimedRun(f"it timed out: the time limit is {format_time(timeout_ns)}", {})
+                return TimedRun(
+                    f"it timed out: the time limit is {format_time(timeout_ns)}", {CUT_OFF: int(timeout_ns)}
+                )
             if code:
                 ending = f"exit status {code}" if code > 0 else f"signal {-code} ({signal.strsignal(-code)})"
                 return TimedRun(f"it ended with {ending}{_last_words(errors)}", {})

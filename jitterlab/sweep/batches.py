@@ -1,6 +1,7 @@
 """Share trials out among workers, in batches so short that a lost one costs next to nothing."""
 
 import itertools
+import socket
 import threading
 import time
 from collections import deque
@@ -9,8 +10,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
+from jitterlab.base.errors import InputError
 from jitterlab.sweep.parcels import Parcel, unpack
-from jitterlab.sweep.simulated import Runner
+from jitterlab.sweep.simulated import Runner, loaded_code
 from jitterlab.sweep.store import Trial
 
 Key = tuple[int, int]  # a treatment's position and a replication
@@ -61,6 +63,15 @@ class Pool(Protocol):
 
     def close(self) -> None:
         """Stop whatever is still under way."""
+
+
+def require_code(wanted: str) -> None:
+    """In a worker, refuse a sweep that has other code, under whose name the trials would be stored."""
+    if loaded_code() != wanted:
+        raise InputError(
+            f"A worker on {socket.gethostname()} has jitterlab {loaded_code()}, and this sweep {wanted}. "
+            "Install the same version everywhere, and restart what has been running since before an update."
+        )
 
 
 def run_batch(batch: Batch, cargo: Callable[[str], bytes]) -> Done:

@@ -1,6 +1,7 @@
 """The description of an experiment, from a file or from Python."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -29,6 +30,11 @@ def _split_generators(value: object) -> object:
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, Mapping) else value
+
+
+def _as_typed(number: str) -> float | str:
+    """Keep 5.10 as text. To a program, which is given words, it need not be 5.1."""
+    return number if re.fullmatch(r"\d+\.\d+0", number) else float(number)
 
 
 class Experiment(Config):
@@ -97,4 +103,7 @@ def read_keys(source: object) -> tuple[dict[str, Any], Path | None]:
     keys = read_toml(source)
     if keys and keys.keys() <= Scenario.model_fields.keys():
         return {"scenario": Scenario.load(source)}, None
+    if "command" in keys:
+        words = read_toml(source, _as_typed)
+        keys |= {key: words[key] for key in ("command", "env", "factors", "exclude") if key in words}
     return keys, Path(source)

@@ -1,4 +1,4 @@
-"""A digest of everything that decides a trial's result: values, the content of files, and users' code."""
+"""A digest of everything that decides a trial's result: values, the content of files, our code and users'."""
 
 import dis
 import enum
@@ -21,11 +21,10 @@ import cloudpickle
 import numpy as np
 from pydantic import BaseModel
 
-from jitterlab.base import files, version
+from jitterlab.base import files, source, version
 from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import Part, is_built_in
 from jitterlab.noise.recording import Recording
-from jitterlab.sweep.later_keys import corrections, is_later_default
 
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
 _BOOKKEEPING = ("_abc_impl", "model_config", "model_post_init")
@@ -59,6 +58,8 @@ class Describer:
     def __init__(self) -> None:
         self.files: dict[Path, str | None] = {}  # the digest of each file or folder that a value named
         self.modules: dict[str, ModuleType] = {}  # users' modules, which a worker may be unable to import
+        self.packages: dict[str, str] = {}  # the digest of each installed plug-in, which a worker must have too
+        self._on_disk = source.Snapshot()
         self._known: dict[int, tuple[object, Any]] = {}  # holding the object keeps its id from being used again
         self._open: list[int] = []
         self._reached: dict[int, tuple[object, int]] | None = None  # while code is described, all that it has led to
@@ -68,6 +69,17 @@ class Describer:
         if path not in self.files:
             self.files[path] = content_digest(path)
         return self.files[path]
+
+    def own_code(self, part: str) -> str:
+        """Return the digest of a part of jitterlab and all behind it.
+
+        If that was edited after it was loaded, either may run, so the digest is that of neither.
+        """
+        loaded, now = source.LOADED.digest(part), self._on_disk.digest(part)
+        return loaded if loaded == now else f"{loaded}+{now}"
+
+    def _code_behind(self, module: str) -> str:
+        return self.own_code(f"{module}.".split(".")[1])
 
     def describe(self, value: object) -> Any:
         """Return the description. The order of a table's keys is kept, since it breaks ties in a simulation."""
@@ -124,10 +136,10 @@ class Describer:
 
     def _config(self, config: BaseModel) -> dict[str, Any]:
         kind = type(config)
-        values = {name: getattr(config, name) for name in kind.model_fields if not is_later_default(config, name)}
+        values = {name: getattr(config, name) for name in kind.model_fields}
         described = {name: self.describe(value) for name, value in values.items()}
         if is_built_in(kind):
-            return {"kind": getattr(kind, "kind", None) or kind.__name__} | described | corrections(config)
+            return {"kind": [kind.__module__, kind.__qualname__, self._code_behind(kind.__module__)]} | described
         # A plug-in may name its input in a plain string.
         named = [Path(value) for value in values.values() if isinstance(value, str) and os.path.isfile(value)]
         return {"kind": [kind.__qualname__, self._once(kind), self.describe(named)]} | described
@@ -157,8 +169,12 @@ class Describer:
         is_plug_in = isinstance(value, type) and issubclass(value, Part) and not is_built_in(value)
         if module is not None and not is_users(module) and (hasattr(module, "__file__") or not is_plug_in):
             package = module.__name__.partition(".")[0]
-            source = _package_source(package) if is_plug_in else None
-            return [module.__name__, name, str(getattr(sys.modules.get(package), "__version__", "")), source]
+            code = None
+            if package == "jitterlab":
+                code = self._code_behind(module.__name__)
+            elif is_plug_in:
+                code = self.packages[package] = package_digest(package)
+            return [module.__name__, name, str(getattr(sys.modules.get(package), "__version__", "")), code]
         if module is not None and module.__name__ != "__main__" and is_users(module):
             self.modules[module.__name__] = module
         if isinstance(value, FunctionType):
@@ -205,17 +221,19 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _package_source(package: str) -> list[str]:
+def package_digest(package: str) -> str:
+    """Return the digest of a package's source."""
     spec = _spec(package)
     folders = (spec and spec.submodule_search_locations) or ()
     sources = sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
-    return [files.digest(file) for file in sources or [Path((spec and spec.origin) or "")] if file.is_file()]
+    digests = [files.digest(file) for file in sources or [Path((spec and spec.origin) or "")] if file.is_file()]
+    return _sha("".join(digests).encode())
 
 
-def _imported_source(package: str) -> list[str]:
-    """Return the digests of a user's package that a function imports only when it runs."""
+def _imported_source(package: str) -> str | None:
+    """Return the digest of a user's package that a function imports only when it runs."""
     spec = _spec(package)
-    return _package_source(package) if spec and spec.has_location and _is_users_file(package, spec.origin) else []
+    return package_digest(package) if spec and spec.has_location and _is_users_file(package, spec.origin) else None
 
 
 def _spec(package: str) -> ModuleSpec | None:

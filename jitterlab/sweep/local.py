@@ -16,7 +16,8 @@ from pathlib import Path
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from jitterlab.base.errors import JitterlabError
-from jitterlab.sweep.batches import Batch, Done, WorkerLost, run_batch
+from jitterlab.sweep.batches import Batch, Done, WorkerLost, require_code, run_batch
+from jitterlab.sweep.simulated import loaded_code
 
 _ONE_THREAD = dict.fromkeys(("JITTERLAB_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -42,7 +43,8 @@ def _context() -> BaseContext | None:
     return multiprocessing.get_context("fork") if sys.platform == "linux" and threading.active_count() == 1 else None
 
 
-def _run(batch: Batch, shelf: Path) -> Done:
+def _run(batch: Batch, shelf: Path, code: str) -> Done:
+    require_code(code)
     return run_batch(batch, lambda key: (shelf / key).read_bytes())
 
 
@@ -78,11 +80,11 @@ class LocalPool:
                 (self._shelf / key).write_bytes(self._cargo[key])
         future: Future[Done]
         try:
-            future = self._executor.submit(_run, batch, self._shelf)
+            future = self._executor.submit(_run, batch, self._shelf, loaded_code())
         except BrokenExecutor:
             self._executor.shutdown(kill_workers=True)
             self._start()
-            future = self._executor.submit(_run, batch, self._shelf)
+            future = self._executor.submit(_run, batch, self._shelf, loaded_code())
         return future
 
     def result(self, future: "Future[Done]") -> Done:

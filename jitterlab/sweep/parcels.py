@@ -6,11 +6,13 @@ import io
 import os
 import pickle
 import shutil
+import socket
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -20,18 +22,20 @@ from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import Part, is_built_in
 from jitterlab.noise.recording import Recording
 from jitterlab.simulation.scenario import Scenario
-from jitterlab.sweep.identity import Describer, visible_files
+from jitterlab.sweep.identity import Describer, package_digest, visible_files
 
 _KEPT_CARGO = 32
 _unpacked: dict[str, object] = {}
 _unpacking = threading.Lock()
+_loaded_digest = cache(package_digest)  # a worker keeps the code that it first imported
 
 
 class Parcel(NamedTuple):
-    """A pickled scenario, and the keys of the cargo that it refers to."""
+    """A pickled scenario, the keys of the cargo that it refers to, and the digests of installed plug-ins."""
 
     content: bytes
     cargo: tuple[str, ...]
+    packages: dict[str, str]
 
 
 class Packer:
@@ -67,7 +71,7 @@ class Packer:
                 f"A plug-in cannot be sent to a worker: {error}. Make such objects inside its methods, "
                 "or run the sweep with one job."
             ) from None
-        return Parcel(content.getvalue(), tuple(dict.fromkeys(keys)))
+        return Parcel(content.getvalue(), tuple(dict.fromkeys(keys)), self._describer.packages)
 
     @contextmanager
     def _modules_by_value(self) -> Iterator[None]:
@@ -101,6 +105,12 @@ class Packer:
 
 def unpack(parcel: Parcel, cargo: Callable[[str], bytes]) -> Scenario:
     """Return the scenario. Its files are written to a temporary folder, and its paths point there."""
+    for package, digest in parcel.packages.items():
+        if _loaded_digest(package) != digest:
+            raise InputError(
+                f"A worker on {socket.gethostname()} lacks the plug-in {package}, or has other code for it. "
+                "Install the same version everywhere, and restart the workers."
+            )
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, key: Any) -> object:

@@ -3,6 +3,7 @@
 import difflib
 import os
 import socket
+import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import Any
 
 from jitterlab.base.config import ConfigError, dotted
 from jitterlab.base.errors import InputError, JitterlabError, suggest
-from jitterlab.probes import timed_run
-from jitterlab.probes.inject import injecting
+from jitterlab.base.source import source_digest
+from jitterlab.probes import inject, timed_run
 from jitterlab.sweep.identity import Describer, content_digest, identity
 from jitterlab.sweep.named_files import NamedFiles, stamp
 from jitterlab.sweep.program import Injection, Program, placeholders, sets_key
@@ -20,13 +21,26 @@ from jitterlab.sweep.treatments import Treatments
 
 _COLUMNS = (
     *("treatment", "replication", "status", "reason", "run", "host", "runtime_ns", "cpu_ns", "user_ns", "system_ns"),
-    *("context_switches", "voluntary_switches", "involuntary_switches", "trials"),
+    *(
+        "context_switches",
+        "voluntary_switches",
+        "involuntary_switches",
+        "trials",
+        "failed",
+        timed_run.CUT_OFF,
+        "runtime_at_least_ns",
+    ),
 )
+# A batch system ends a job's processes one by one. If the program went first, that is no failure to store.
+_GRACE_S = 0.1
 _KEYS = ("affinity", "inject", *(f"inject.{name}" for name in Injection.model_fields))
 
 
 class Real:
     """Making one validates every treatment."""
+
+    # Only what starts and times a program, so that measurements outlast a change to the model.
+    code = "".join(source_digest(Path(module.__file__ or "").resolve())[:8] for module in (timed_run, inject))
 
     def __init__(self, keys: Mapping[str, Any], treatments: Treatments, discard: int, folder: Path) -> None:
         timed_run.require_posix()
@@ -85,7 +99,8 @@ class Real:
             named = [self._files.digest(name) for name in self._named(program)]
             levels = dict(sorted(self._treatments.levels(position).items()))
             levels = {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in levels.items()}
-            found.append(identity(self._describer.describe([program, levels, self._discard, fixed, named])))
+            described = self._describer.describe([program.to_dict(defaults=True), levels, self._discard, fixed, named])
+            found.append(identity([self.code, described]))
         return found
 
     def run(self, keys: Sequence[tuple[int, int]]) -> Generator[list[Trial], None, None]:
@@ -107,7 +122,7 @@ class Real:
     def _run_once(self, watch: timed_run.Stopwatch, position: int) -> timed_run.TimedRun:
         program = self._programs[position]
         daemon = program.daemon()
-        with injecting(**daemon) if daemon else nullcontext() as running:
+        with inject.injecting(**daemon) if daemon else nullcontext() as running:
             run = watch.run(
                 program.command,
                 folder=self._folder,
@@ -117,6 +132,8 @@ class Real:
             )
             if running is not None and running.process.poll() is not None:
                 run = timed_run.TimedRun("the injected daemon was ended before the program was", {})
+        if run.reason is not None and not run.figures:
+            time.sleep(_GRACE_S)
         self._require_unchanged(position)
         self._files.note_run(self._named(program), failed=run.reason is not None)
         return run

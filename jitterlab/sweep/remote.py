@@ -13,7 +13,8 @@ from typing import Any, cast
 
 from jitterlab.base import version
 from jitterlab.base.errors import InputError, JitterlabError, shown
-from jitterlab.sweep.batches import Batch, Done, WorkerLost, run_batch
+from jitterlab.sweep.batches import Batch, Done, WorkerLost, require_code, run_batch
+from jitterlab.sweep.simulated import loaded_code
 
 _CONNECT_S = 10
 _LEAST_BACKLOG = 32  # an adaptive cluster grows only while work is waiting
@@ -24,11 +25,7 @@ def _process() -> tuple[str, int]:
 
 
 def _run(batch: Batch, cargo: Mapping[str, bytes], wanted: str, sender: tuple[str, int]) -> Done:
-    if version.__version__ != wanted:
-        raise InputError(
-            f"A worker on {socket.gethostname()} has jitterlab {version.__version__}, and this sweep {wanted}. "
-            "Install the same version everywhere."
-        )
+    require_code(wanted)
     if _process() != sender:  # a cluster of threads must leave its user's own process as it was
         os.environ["JITTERLAB_THREADS"] = "1"
     return run_batch(batch, cargo.__getitem__)
@@ -76,6 +73,7 @@ class DaskPool:
         except (OSError, ValueError, KeyError) as error:
             raise InputError(
                 f"dask: no scheduler answers at {shown(where)} ({error}). Start one, or check the address."
+                + (" A scheduler that was killed leaves its file behind." if "scheduler_file" in place else "")
             ) from None
 
     def _lost(self, error: BaseException) -> JitterlabError:
@@ -148,7 +146,7 @@ class _Call:
     __name__ = "trials"
 
     def __init__(self, batch: Batch) -> None:
-        self._arguments = batch, version.__version__, _process()
+        self._arguments = batch, loaded_code(), _process()
 
     def __call__(self, cargo: Mapping[str, bytes]) -> Done:
         batch, wanted, sender = self._arguments

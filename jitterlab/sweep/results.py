@@ -83,8 +83,9 @@ def write_results(table: pd.DataFrame, folder: Path, about: Mapping[str, Any]) -
     starts = range(0, max(len(table), 1), _ROWS_AT_ONCE)
     arrow = pa.Table.from_pandas(table, preserve_index=False)
     note = json.dumps({"format_version": FORMAT_VERSION} | dict(about)).encode()
+    arrow = arrow.replace_schema_metadata(arrow.schema.metadata | {FACTS_KEY: note})
     with files.atomic_path(folder / PARQUET) as parquet, files.atomic_path(folder / CSV) as csv:
-        pq.write_table(arrow.replace_schema_metadata(arrow.schema.metadata | {FACTS_KEY: note}), parquet)
+        pq.write_table(arrow, parquet, write_page_checksum=True)
         header = len(csv_text(table.head(0)))
         with csv.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
             for start in starts:

@@ -6,8 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jitterlab.base import version
 from jitterlab.base.config import ConfigError, dotted, paths_relative_to, split_path
 from jitterlab.base.errors import InputError, JitterlabError
+from jitterlab.base.source import LOADED
 from jitterlab.noise.recording import Recording, digests
 from jitterlab.noise.replay import Bursts, Replay
 from jitterlab.noise.sources import NoiseSource
@@ -26,6 +28,12 @@ from jitterlab.workloads.replay.workload import ProgramReplay
 _STEPS_A_TRIAL = 10_000
 _EVENT_STEP = 300
 _MOST_IDEALS_KEPT = 100
+_THIS_FILE = "sweep/simulated.py"
+
+
+def loaded_code() -> str:
+    """Return the version, with a digest of the code and data that this process runs trials with."""
+    return f"{version.__version__}+{LOADED.digest(_THIS_FILE)}"
 
 
 class _Reduced(NoiseSource):
@@ -50,6 +58,7 @@ class Simulated:
         self._recordings: dict[object, tuple[Recording, ...]] = {}
         self._rehearsals = Rehearsals()
         self.describer = Describer()
+        self.code = self.describer.own_code(_THIS_FILE)
         self.identities: list[str] = []
         self.costs: list[float] = []
         self.warnings: dict[str, None] = {}
@@ -62,6 +71,9 @@ class Simulated:
         self.inputs |= digests(each for loaded in self._recordings.values() for each in loaded)
         self.inputs |= {str(path): digest for path, digest in self.describer.files.items() if digest}
         self._require_distinct()
+        if self.code != LOADED.digest(_THIS_FILE):
+            restart = "Restart Python: until then, no other process reuses its trials."
+            self.warnings[f"The files of jitterlab have changed since this process loaded them. {restart}"] = None
         if base.example_noise:
             self.warnings["The scenario's noise is an example, not a real machine's."] = None
 
@@ -71,7 +83,7 @@ class Simulated:
         resolved = self.describer.describe(plan.scenario.model_copy(update={"description": None}))
         plug_ins = [source for source in given.noise.values() if not _is_primitive(source)]
         inputs = self.describer.describe([plug_ins, plan.noise.recordings if plug_ins else None])
-        self.identities.append(identity([resolved, inputs]))
+        self.identities.append(identity([self.code, resolved, inputs]))
         self.costs.append(
             (plan.steps + _STEPS_A_TRIAL) * (_EVENT_STEP if plan.engine == "events" else 1) + plan.instructions
         )

@@ -1,6 +1,5 @@
 """Run a designed experiment."""
 
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from numbers import Integral
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jitterlab.base import files
+from jitterlab.base import files, version
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.limits import require_memory
 from jitterlab.base.units import counted
@@ -26,7 +25,7 @@ from jitterlab.sweep.real import Real
 from jitterlab.sweep.shards import Shard, other_stores
 from jitterlab.sweep.simulated import Simulated
 from jitterlab.sweep.store import STORE_NAME, Store, lock, open_store
-from jitterlab.sweep.treatments import Treatments, level_text
+from jitterlab.sweep.treatments import Treatments
 
 _BYTES_A_ROW = 600
 _REAL_REPLICATIONS = 10
@@ -122,6 +121,7 @@ class _Sweep:
         else:
             self.subject = Simulated(base, self.treatments, self.seed, folder)
             self.config["scenario"] = base.to_dict(defaults=True)
+        self.code = f"{version.__version__}+{self.subject.code}"
 
     def run(
         self, out: Path | None, shard: Shard | None, jobs: int, dask: object, fresh: bool, retry_failed: bool
@@ -140,13 +140,20 @@ class _Sweep:
                 stack.enter_context(lock(folder))
                 others = other_stores(out, shard, rerun=(folder / STORE_NAME).exists())
             store = stack.enter_context(open_store(folder))
-            identities = self._gather(store, [] if fresh else others)
+            levels = self.treatments.texts()
+            identities = self._gather(store, levels, [] if fresh else others)
             if fresh:
                 store.forget()
             missing = wanted.copy()
             for position, row in enumerate(missing):
-                row[np.array(store.finished(position, len(row), failed=not retry_failed), int) - 1] = False
+                row[np.array(store.finished(position, len(row), retry_failed=retry_failed), int) - 1] = False
             if missing.any():
+                rerun = {levels[position] for position in np.flatnonzero(missing.all(axis=1, where=wanted))}
+                if not fresh and (count := store.count_of_other_code(rerun, self.code)):
+                    self.warnings.append(
+                        f"Not reused: {counted(count, 'stored trial')} that other code of jitterlab ran. "
+                        "The store keeps them."
+                    )
                 if folder is not None:
                     results.mark_outdated(folder)
                 self._run_missing(store, missing, jobs, dask)
@@ -163,22 +170,21 @@ class _Sweep:
             provenance=about | {"seed": self.seed, "config": self.config, "inputs": self.subject.inputs},
         )
 
-    def _gather(self, store: Store, others: list[Path]) -> list[str]:
+    def _gather(self, store: Store, levels: list[str], others: list[Path]) -> list[str]:
         """Enrol the treatments, bring in their trials from other stores, and return their identities."""
-        subject = self.subject
+        subject, damaged = self.subject, 0
         while True:
             outputs = store.outputs()
             identities = subject.identities(store) if isinstance(subject, Real) else subject.identities
-            levels = (self.treatments.levels(position) for position in range(len(identities)))
-            texts = (json.dumps({name: level_text(level) for name, level in each.items()}) for each in levels)
-            store.enrol(zip(identities, texts, strict=True))
+            store.enrol(identities, levels, self.code)
+            damaged += store.drop_damaged()
             unreadable = [path for path in others if not store.borrow(path)]
             if store.outputs() == outputs:  # what the others knew of a program's outputs changes identities
                 break
         self.warnings += [f"{path} could not be read, so its trials were not reused." for path in unreadable]
-        if damaged := store.drop_damaged():
+        if damaged:
             self.warnings.append(
-                f"The store held {counted(damaged, 'damaged trial')}. Any that is needed was run again."
+                f"The store held {counted(damaged, 'damaged trial')}. Any that is needed was replaced."
             )
         return identities
 
@@ -199,6 +205,7 @@ class _Sweep:
             "factors": names,
             "paired": isinstance(self.subject, Simulated) and "seed" not in names,
             "experiment": identity([identities, self.treatments.numbers.tolist(), names, self.replications]),
+            "code": self.code,
             "shard": shard and list(shard),
             "trials": self.trials,
             "generators": self.design.generators,

@@ -1,5 +1,6 @@
 """Factors, their levels, and the combinations that an experiment runs."""
 
+import json
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -147,6 +148,11 @@ class Treatments:
         """Return a treatment's level of each factor."""
         chosen = self.rows[position].tolist()
         return {name: levels[index] for (name, levels), index in zip(self.factors.items(), chosen, strict=True)}
+
+    def texts(self) -> list[str]:
+        """Return each treatment's levels as one line of JSON."""
+        each = (self.levels(position) for position in range(len(self)))
+        return [json.dumps({name: level_text(level) for name, level in levels.items()}) for levels in each]
 
     def refusal(self, position: int, error: InputError) -> InputError:
         """Return an error of one treatment, with the levels that make it."""

@@ -5,12 +5,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import pandas as pd
 import pyarrow.parquet
 import pytest
 
 import jitterlab as jl
-from jitterlab.base import version
 from tests.compatibility.reports import STORED, inside_a_copy, report
 
 DESCRIPTIONS = sorted(path for path in STORED.glob("*/*.toml") if path.name != "experiment.toml")
@@ -38,23 +36,15 @@ def test_a_stored_scenario_or_profile_loads_and_can_be_written_again(path, tmp_p
 
 def stored_trials():
     with closing(sqlite3.connect("sweep/trials.sqlite")) as database:
-        return database.execute("SELECT count(*) FROM trials").fetchone()[0]
+        return set(database.execute("SELECT * FROM treatments JOIN trials ON treatment = id"))
 
 
-def test_a_stored_sweep_resumes(monkeypatch):
-    monkeypatch.setattr(version, "__version__", "0.1.0")  # trials of another version are kept, but not reused
+def test_a_stored_sweep_keeps_its_trials_and_gains_those_of_this_code():
     with inside_a_copy("first-release"):
-        before = pd.read_csv("sweep/results.csv")
+        before = stored_trials()
+        assert jl.sweep("experiment.toml", out="sweep").summary["ran"] == len(before) == 12
+        assert before < stored_trials()
         assert jl.sweep("experiment.toml", out="sweep").summary["reused"] == 12
-        pd.testing.assert_frame_equal(pd.read_csv("sweep/results.csv")[before.columns], before)
-
-
-@pytest.mark.slow
-def test_a_later_version_adds_its_trials_to_a_stored_sweep(monkeypatch):
-    monkeypatch.setattr(version, "__version__", "99.0")
-    with inside_a_copy("first-release"):
-        assert jl.sweep("experiment.toml", out="sweep").summary["ran"] == 12
-        assert stored_trials() == 24
 
 
 def raise_format_version(path):

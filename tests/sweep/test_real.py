@@ -1,7 +1,9 @@
+import math
 import os
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import tomli_w
 
@@ -182,3 +184,36 @@ def test_bad_input_is_refused_before_any_run(keys, message):
     with pytest.raises(jl.InputError, match=message):
         jl.sweep(**{"command": ["touch", "log", "{size}"], "factors": {"size": [1, 2]}} | keys)
     assert not Path("log").exists()
+
+
+def test_a_treatment_with_trials_that_timed_out_has_a_lower_bound_and_no_mean():
+    command = script("test $1 = steady && exit; test -e turn && rm turn && exec sleep 30; : > turn", "{how}")
+    keys = {"command": command, "factors": {"how": ["steady", "hangs"]}, "timeout": "1s", "replications": 2}
+    result = jl.sweep(**keys, out="out")
+    trials, (steady, hangs) = result.tables["results"], result.tables["treatments"].to_dict("records")
+    assert trials["cut_off_ns"].fillna(0).tolist() == [0, 0, 0, 10**9]
+    assert steady["runtime_ns"] == trials["runtime_ns"][:2].mean()
+    assert all(math.isnan(hangs[key]) for key in ("runtime_ns", "runtime_low_ns", "runtime_high_ns"))
+    assert (hangs["trials"], hangs["failed"], result.summary["timed_out"]) == (1, 1, 1)
+    assert hangs["runtime_at_least_ns"] == (trials["runtime_ns"][2] + 10**9) / 2
+    assert result.headline.startswith("The mean wall time of treatment 2 is at least")
+    assert jl.sweep(**keys, out="out", retry_failed=True).summary["ran"] == 0  # the next run would be a fast one
+
+
+def test_a_treatment_with_a_failed_trial_is_left_out_of_the_ranking():
+    command = script("test $1 != 1 || mkdir once", "{n}")
+    result = jl.sweep(command=command, factors={"n": [1, 2, 3]}, replications=2)
+    assert result.tables["treatments"]["runtime_ns"].isna().tolist() == [True, False, False]
+    assert result.headline.startswith("The mean wall time of treatment 1 is unknown: 1 of its 2 trials failed. Among")
+
+
+def test_levels_reach_the_program_and_the_tables_as_they_were_typed():
+    script("echo $1 $2 >> log")
+    factors = '[factors]\nkernel = [5.1, 5.10]\ncpus = ["0,1", "01"]'
+    Path("real.toml").write_text(f'command = ["sh", "program.sh", "{{kernel}}", "{{cpus}}"]\n{factors}')
+    result = jl.sweep("real.toml", replications=1, order="standard", out="out")
+    typed = [["5.1", "0,1"], ["5.10", "0,1"], ["5.1", "01"], ["5.10", "01"]]
+    assert [line.split() for line in lines()] == typed
+    files = pd.read_csv("out/results.csv", dtype=str), pd.read_parquet("out/results.parquet")
+    for table in (*files, result.tables["treatments"]):
+        assert table[["kernel", "cpus"]].to_numpy().tolist() == typed

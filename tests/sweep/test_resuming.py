@@ -10,7 +10,7 @@ import pytest
 
 import jitterlab as jl
 from jitterlab.base import version
-from jitterlab.sweep import identity, results, running
+from jitterlab.sweep import results, running
 from jitterlab.sweep.store import lock
 
 
@@ -23,36 +23,21 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def test_a_store_of_the_first_release_resumes_and_its_trials_still_give_the_same(tmp_path, monkeypatch):
-    monkeypatch.setattr("jitterlab.base.version.__version__", "0.1.0")  # another version reuses no trial
+def rows_of(store):
+    with closing(sqlite3.connect(store)) as database:
+        return set(database.execute("SELECT * FROM treatments JOIN trials ON treatment = id"))
+
+
+def test_a_store_of_the_first_release_keeps_its_trials_beside_those_of_this_code(tmp_path):
     stored = Path(__file__).parent / "stored"
-    shutil.copy(stored / "trials.sqlite", tmp_path)
-    resumed = jl.sweep(stored / "experiment.toml", out=tmp_path, jobs=1)
-    assert counts(resumed) == (0, 6)
-    before = pd.read_csv(tmp_path / "results.csv")["runtime_ns"]
-    jl.sweep(stored / "experiment.toml", out=tmp_path, jobs=1, fresh=True)
-    assert list(pd.read_csv(tmp_path / "results.csv")["runtime_ns"]) == list(before)
-
-
-@pytest.mark.parametrize(
-    ("groups", "keys", "reused"),
-    [
-        ("[]", "pinned = false", 2),
-        ("[2]", "pinned = false", 0),
-        ("[2]", "pinned = true", 2),
-        ("[2]", "tasks.daemon = { background = true, cores = '0-1' }", 2),
-        ("[2]", "tasks.daemon = { background = true, cores = '1-2' }", 0),
-    ],
-)
-def test_trials_from_before_a_correction_run_again_if_it_bears_on_them(tmp_path, monkeypatch, groups, keys, reused):
-    workload = f"[workload]\nkind = 'phases'\nphases = 2\n{keys}"
-    (tmp_path / "base.toml").write_text(f"machine = {{ cores = 4, groups = {groups} }}\n{workload}")
-    experiment = tmp_path / "experiment.toml"
-    experiment.write_text('scenario = "base.toml"\nreplications = 1\nfactors."workload.work" = ["1ms", "2ms"]')
-    with monkeypatch.context() as before:
-        before.setattr(identity, "corrections", lambda config: {})
-        jl.sweep(experiment, out=tmp_path / "out", jobs=1)
-    assert counts(jl.sweep(experiment, out=tmp_path / "out", jobs=1)) == (2 - reused, reused)
+    before = rows_of(shutil.copy(stored / "trials.sqlite", tmp_path))
+    resumed = jl.sweep(stored / "experiment.toml", out=tmp_path)
+    assert counts(resumed) == (6, 0)
+    assert any("Not reused: 6 stored trials that other code" in warning for warning in resumed.warnings)
+    assert counts(jl.sweep(stored / "experiment.toml", out=tmp_path)) == (0, 6)
+    jl.sweep(stored / "experiment.toml", out=tmp_path, fresh=True)
+    assert len(before) == 6
+    assert before < rows_of(tmp_path / "trials.sqlite")
 
 
 def test_a_rerun_does_only_what_is_missing(experiment, tmp_path, same_table):

@@ -37,7 +37,7 @@ def test_only_treatments_that_differ_in_noise_alone_share_an_ideal_run(scenario)
 
 
 def test_treatments_share_their_random_streams_within_a_replication(scenario):
-    result = jl.sweep(scenario, factors={"machine.frequency": ["2GHz", "3GHz"]})
+    result = jl.sweep(scenario, factors={"description": ["one", "another"]})
     first, second = result.tables["results"]["runtime_ns"].to_numpy().reshape(2, 3)
     assert first.tolist() == second.tolist()
     assert len(set(first)) == 3
@@ -191,3 +191,10 @@ def test_levels_that_mean_the_same_are_pointed_out(scenario):
     result = jl.sweep(scenario, factors={"workload.work": ["1ms", "1000us"]})
     assert any("1ms and 1000us of workload.work make the same scenario" in warning for warning in result.warnings)
     assert "same mean slowdown" in result.headline
+
+
+def test_a_factor_that_changes_no_figure_is_pointed_out(scenario):
+    never = {"noise.daemons.enabled": False, "noise.timer.enabled": False}
+    factors = {"noise.daemons.rate": ["1Hz", "2Hz"], "workload.phases": [2, 3], "noise.node.enabled": [False, True]}
+    warnings = jl.sweep(scenario.update(never), factors=factors).warnings
+    assert [text.split()[0] for text in warnings if "every level gave the same" in text] == ["noise.daemons.rate"]

@@ -32,7 +32,7 @@ class Runner:
         return self._tables(jl.rank_mappings, scenario, ("mappings", "tasks"))
 
     def _tables(self, run: Callable[[jl.Scenario], jl.Result], scenario: jl.Scenario, names: tuple[str, ...]) -> Tables:
-        path = self._folder and self._folder / f"{identity([names, Describer().describe(scenario)])}.json"
+        path = self._folder and self._folder / f"{identity(Describer().describe([run, names, scenario]))}.json"
         columns: dict[str, Any] | None = None
         if path:
             with suppress(OSError, ValueError):  # a file that is missing or damaged is made again
