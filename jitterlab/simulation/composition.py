@@ -39,7 +39,7 @@ def compose(scenario: "Scenario", noise: NoiseModel, streams: Streams, events: E
         references = TaskReferences(memory, config.kernel, streams.key("references"), machine._work_factor)
         quantum, bandwidth = config.quantum_ns, config.bandwidth
     bus = Interconnect(env, machine.bus or Bus(), bandwidth, machine.cores, quantum)
-    threads = Threads(env, machine, scenario.scheduler, emitters, events, ideal, references)
+    threads = Threads(env, machine, scenario.scheduler, emitters, events, ideal, references, scenario._cores_per_node)
     threads.delays.add_to_calls(noise, streams)
 
     build: Callable[..., Core] = Core

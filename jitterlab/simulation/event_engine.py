@@ -4,6 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ import simpy
 
 from jitterlab.base.config import ConfigError
 from jitterlab.base.errors import InputError, shown
-from jitterlab.base.limits import MAX_TIME_NS
+from jitterlab.base.limits import MAX_THREADS, MAX_TIME_NS
 from jitterlab.base.streams import Streams
 from jitterlab.base.units import exact_time, format_time
 from jitterlab.hardware import ledger
@@ -94,10 +95,12 @@ def _rare_garbage_collection() -> Iterator[None]:
 
 def _start_workload(scenario: "Scenario", threads: Threads, streams: Streams, clock: Callable[[], int]) -> None:
     workload = scenario.workload
-    for index, thread in enumerate(workload.start(scenario.cores)):
+    first = list(islice(workload.start(scenario.cores), MAX_THREADS + 1))  # the one too many is refused by name
+    for thread in first:
         if not isinstance(thread, Thread):
             raise ConfigError("workload", f"start() gave {shown(thread)}. Give ops.Thread objects.")
-        threads.start(thread, Context(thread.name, index, workload._owner(thread, index), streams, clock))
+    for index, (thread, node) in enumerate(zip(first, threads.nodes.deal(first), strict=True)):
+        threads.start(thread, Context(thread.name, index, workload._owner(thread, index), streams, clock), node=node)
     if all(task.background for task in threads.tasks):
         raise ConfigError("workload", "there is no thread to measure. Start one that is not background.")
 

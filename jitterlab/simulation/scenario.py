@@ -66,6 +66,9 @@ class Scenario(Config):
             problem = "a warm-up needs a workload that ends by itself. Remove it, or workload.duration."
             raise ConfigError("machine.dvfs.warm_up_subframes", problem)
         self.scheduler._check(self.cores, workload)
+        if self._cores_per_node < self.cores and not self.scheduler._follows_affinity:
+            problem = f"{self.scheduler.kind} shares out the cores of one machine, and this cluster has several nodes."
+            raise ConfigError("scheduler.kind", f"{problem} Give a [machine], or use cfs.")
         if self.placement is not None:
             self.placement._check(self._machine._memory, workload.duration)
             if self.placement.kind != "watch" and not self.scheduler._follows_affinity:
@@ -108,6 +111,11 @@ class Scenario(Config):
     def cores(self) -> int:
         """The number of cores, or of ranks."""
         return self.cluster.ranks if self.cluster else (self.machine or Machine()).cores
+
+    @property
+    def _cores_per_node(self) -> int:
+        """The cores that one kernel schedules."""
+        return min((self.cluster and self.cluster.cores_per_node) or self.cores, self.cores)
 
     @property
     def _machine(self) -> Machine:

@@ -10,6 +10,7 @@ from jitterlab.base.distributions import Distribution, as_distribution
 from jitterlab.cluster.network import with_nanoseconds
 from jitterlab.hardware import bandwidth
 from jitterlab.noise import replay
+from jitterlab.system.schedulers.cfs_kernels import as_kernel
 from jitterlab.workloads.profile import Profile, as_profile, built_in_profiles
 from jitterlab.workloads.standins import workload as standins
 from jitterlab.workloads.traces.trace import Trace, as_trace
@@ -75,6 +76,8 @@ def parsed_by(parser: object, table: Callable[[type[Config]], Schema]) -> Schema
         return reference(named[parser])
     if parser is as_distribution:
         return {"anyOf": [reference("time"), table(Distribution)]}
+    if parser is as_kernel:
+        return {"type": ["string", "number"], "pattern": r"^(2\.6\.(24|32)|[45]\.[0-9]+|6\.[0-5])([^0-9].*)?$"}
     if parser is as_trace:
         return {"anyOf": [reference("file"), table(Trace)]}
     if parser is as_profile:

@@ -12,6 +12,7 @@ from jitterlab.hardware.clock import SCHEDULER_RANK, Alarm, Process
 from jitterlab.hardware.core import Core, Job
 from jitterlab.hardware.events import Switched
 from jitterlab.hardware.machine import Machine
+from jitterlab.system.nodes import Nodes
 from jitterlab.system.schedulers.scheduler import Queues, Scheduler
 from jitterlab.system.task import Task
 
@@ -31,13 +32,19 @@ class Dispatcher:
     """Carries out a scheduler's decisions. The scheduler sees it as a `System`."""
 
     def __init__(
-        self, env: simpy.Environment, machine: Machine, scheduler: Scheduler, proceed: Callable[[Task], bool]
+        self,
+        env: simpy.Environment,
+        machine: Machine,
+        nodes: Nodes,
+        scheduler: Scheduler,
+        proceed: Callable[[Task], bool],
     ) -> None:
         """`proceed` takes a task to its next piece of work, and tells whether it still needs its core."""
         self.cores = machine.cores
+        self.cores_per_node = nodes.size
         self.groups = machine.domains
         has_caches = machine.memory is not None and bool(machine.memory.caches)
-        self.cores_per_cache = machine._cores_a_cache if has_caches else max(machine.groups, default=machine.cores)
+        self.cores_per_cache = machine._cores_a_cache if has_caches else max(machine.groups, default=nodes.size)
         self.running: list[Task | None] = [None] * machine.cores
         self.now = 0
         self.hardware: list[Core] = []
@@ -45,6 +52,7 @@ class Dispatcher:
         self.switch_listeners: list[Callable[[Switched], None]] = []
         self.leave_listeners: list[Callable[[Task, int], None]] = []  # told of each task that is switched out
         self._env = env
+        self._nodes = nodes
         self._proceed = proceed
         self._queued = 0
         self._choose_again = [False] * machine.cores
@@ -132,7 +140,7 @@ class Dispatcher:
             self._later_affinities[task] = allowed
 
     def checked_affinity(self, task: Task, cores: object) -> tuple[int, ...]:
-        """Return an affinity as sorted numbers, or refuse it in the task's name."""
+        """Return an affinity as the sorted numbers on the task's node, or refuse it in the task's name."""
         numbers = f"Give numbers from 0 to {self.cores - 1}."
         if isinstance(cores, Sized) and not len(cores):
             raise InputError(f"Thread {task.name!r}: an empty affinity leaves it no core to run on. {numbers}")
@@ -142,7 +150,7 @@ class Dispatcher:
             raise InputError(f"Thread {task.name!r}: {error}") from None
         if allowed[-1] >= self.cores:
             raise InputError(f"Thread {task.name!r}: there is no core {allowed[-1]}. {numbers}")
-        return allowed
+        return tuple(self._nodes.confine(task.name, allowed, task.node))
 
     def _bad_pick(self, task: object, core: int) -> InputError:
         if not isinstance(task, Task):

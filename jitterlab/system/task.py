@@ -13,24 +13,28 @@ class Task:
     """A running thread.
 
     A scheduler may read `name`, `number` (the order of creation), `nice`, `priority`, `background`,
-    `cores` (its affinity), `core` (where it last ran, or None) and `cpu_ns`. It keeps what it likes in `state`.
+    `cores` (its affinity, within its node), `core` (where it last ran, or None) and `cpu_ns`.
+    It keeps what it likes in `state`.
     """
 
     # With thousands of cores the engine is bound by the host's caches, so what it touches is kept small.
     __slots__ = (
         "account", "awaited", "background", "blocked", "calls", "carry", "context", "core", "cores", "covered",
-        "cpu_ns", "cursor", "cursors", "delays", "ended", "function", "left", "name", "nice", "number", "pending",
-        "priority", "program", "queued", "reply", "stall", "state", "time_slice", "waiting_since", "work_ns",
+        "cpu_ns", "cursor", "cursors", "delays", "ended", "function", "left", "name", "nice", "node", "number",
+        "pending", "priority", "program", "queued", "reply", "stall", "state", "time_slice", "waiting_since", "work_ns",
     )  # fmt: skip
 
-    def __init__(self, thread: Thread, context: Context, number: int, all_cores: range) -> None:
+    def __init__(
+        self, thread: Thread, context: Context, number: int, node: int, cores: range | tuple[int, ...]
+    ) -> None:
         self.name = thread.name
         self.number = number
         self.nice = thread.nice
         self.priority = thread.priority
         self.time_slice: int | None = thread.time_slice
         self.background = thread.background
-        self.cores: range | tuple[int, ...] = all_cores if thread.cores is None else thread.cores
+        self.node = node
+        self.cores = cores
         self.core: int | None = None
         self.state: Any = None
 

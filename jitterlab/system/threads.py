@@ -15,6 +15,7 @@ from jitterlab.noise.emitters import Emitters
 from jitterlab.noise.primitives import LOCK_UNLOCK
 from jitterlab.system.delays import Delays
 from jitterlab.system.dispatcher import Dispatcher
+from jitterlab.system.nodes import Nodes
 from jitterlab.system.references import TaskReferences
 from jitterlab.system.schedulers.scheduler import Scheduler
 from jitterlab.system.task import Task
@@ -49,13 +50,15 @@ class Threads:
         events: Events,
         ideal: bool,
         references: TaskReferences | None = None,
+        cores_per_node: int | None = None,
     ) -> None:
         """In the `ideal` run, background threads never start. `references` come with a memory system."""
         self.references = references
         self._ideal, self._warm_up, self._work_factor = ideal, machine._warm_up_ns, machine._work_factor
         self.tasks: list[Task] = []
         self.finished = env.event()
-        self.dispatcher = Dispatcher(env, machine, scheduler, self._proceed)
+        self.nodes = Nodes(machine.cores, cores_per_node)
+        self.dispatcher = Dispatcher(env, machine, self.nodes, scheduler, self._proceed)
         self._all_cores = range(machine.cores)
         self._task_of: dict[ops.Thread, Task] = {}
         self._instant, self._operations = 0, 0
@@ -89,7 +92,7 @@ class Threads:
         """Carry out one more type of operation. The handler may leave steps in `task.pending`, last first."""
         self._handlers[operation] = handler
 
-    def start(self, thread: ops.Thread, context: Context, parent_core: int | None = None) -> None:
+    def start(self, thread: ops.Thread, context: Context, parent_core: int | None = None, node: int = 0) -> None:
         """Create a task and hand it to the scheduler."""
         if self._ideal and thread.background:
             return
@@ -102,7 +105,8 @@ class Threads:
             raise InputError(
                 f"Thread {thread.name!r}: there is no core {thread.cores[-1]}. Give numbers from 0 to {last}."
             )
-        task = self._task_of[thread] = Task(thread, context, len(self.tasks), self._all_cores)
+        cores = self.nodes.confine(thread.name, thread.cores, node)
+        task = self._task_of[thread] = Task(thread, context, len(self.tasks), node, cores)
         if not isinstance(task.program, Generator):
             raise InputError(f"The program of thread {thread.name!r} is no generator. Make it yield operations.")
         self.tasks.append(task)
@@ -189,7 +193,8 @@ class Threads:
     def _spawn(self, task: Task, spawn: ops.Spawn) -> None:
         if task.background and not spawn.thread.background:
             raise InputError(f"{task.name!r} is background, so {spawn.thread.name!r}, which it starts, must be too.")
-        self.start(spawn.thread, task.context._child(spawn.thread.name), task.core)
+        node = self.nodes.of_child(spawn.thread, task.node)
+        self.start(spawn.thread, task.context._child(spawn.thread.name), task.core, node)
         task.reply = spawn.thread
 
     def _join(self, task: Task, join: ops.Join) -> None:

@@ -65,7 +65,7 @@ class Balancer:
     ) -> None:
         """`move(task, source, target)` takes a waiting task from one queue to another."""
         self._system, self._queues, self._rules, self._move = system, queues, rules, move
-        sizes = sorted({1, *system.groups, system.cores})
+        sizes = sorted({1, *system.groups, system.cores_per_node})
         self._levels = list(zip(sizes[1:], sizes, strict=False))
         self._domains: dict[int, list[_Domain]] = {}
         self.pushes: dict[int, tuple[Task, int]] = {}  # by source: the task and its target

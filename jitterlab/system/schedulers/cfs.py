@@ -1,37 +1,29 @@
-"""The Completely Fair Scheduler, with the rules and default constants of Linux 2.6.32, or those of 2.6.24."""
+"""The Completely Fair Scheduler, with the rules and default constants of Linux 2.6.24, 2.6.32, or 4.0 to 6.5."""
 
 import heapq
 import itertools
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self, cast
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
 from jitterlab.base.config import Count, Number, PositiveTime, Time
 from jitterlab.base.kinds import register
 from jitterlab.base.units import parse_time
 from jitterlab.system.schedulers.balancing import Balancer, Rules
-from jitterlab.system.schedulers.linux import LinuxScheduler
+from jitterlab.system.schedulers.cfs_kernels import as_kernel, defaults_of, is_later, version_of
+from jitterlab.system.schedulers.decay import Decayed
+from jitterlab.system.schedulers.linux import LinuxScheduler, scaling_factor
 from jitterlab.system.schedulers.scheduler import Hooks, System
+from jitterlab.system.schedulers.waking import WakePlacer
 from jitterlab.system.schedulers.weights import NICE_0_WEIGHT, weight_of
 from jitterlab.system.task import Task
-
-# What a named kernel changes of the defaults.
-_KERNELS: dict[str, dict[str, object]] = {
-    "2.6.32": {},
-    "2.6.24": {
-        "latency": parse_time("20ms"),
-        "min_granularity": parse_time("4ms"),
-        "wakeup_granularity": parse_time("10ms"),
-        "sleeper_credit": 1.0,
-    },
-}
 
 
 class _Entity:
     """A task's standing. Its virtual runtime grows with all its time on a core, detours included."""
 
-    __slots__ = ("cores", "last_ran", "movable", "pace", "queue", "virtual", "weight")
+    __slots__ = ("cores", "last_ran", "movable", "pace", "queue", "usage", "virtual", "weight")
 
     def __init__(self, task: Task, queue: "_Queue") -> None:
         self.weight = weight_of(task.nice)
@@ -41,6 +33,7 @@ class _Entity:
         self.queue = queue
         self.virtual = 0.0
         self.last_ran = -(10**18)
+        self.usage = Decayed()  # only later kernels keep it
 
 
 class _Queue:
@@ -73,28 +66,56 @@ class _Queue:
     def usual_load(self, now: int) -> float:
         return self.load
 
+    def count(self, entity: _Entity, change: int, now: int) -> None:
+        """Add a task's weight to the load, or take it off."""
+        self.load += change
+
+
+class _DecayingQueue(_Queue):
+    """A later kernel's queue, which the balancer knows by its decayed load."""
+
+    __slots__ = ("usage",)
+
+    def __init__(self, core: int) -> None:
+        super().__init__(core)
+        self.usage = Decayed()
+
+    def usual_load(self, now: int) -> float:
+        return self.usage.at(now)
+
+    def count(self, entity: _Entity, change: int, now: int) -> None:
+        self.load += change
+        self.usage.add(now, change)
+        entity.usage.add(now, change)
+
 
 class _Run:
-    """The queues of one run."""
+    """The queues of one run, under 2.6.24 or 2.6.32."""
+
+    _queue_type = _Queue
 
     def __init__(self, config: "Cfs", system: System) -> None:
-        scale = system.cores.bit_length() if config.scale_with_cores else 1
+        scale = scaling_factor(system, capped=is_later(config.kernel)) if config.scale_with_cores else 1
         self._system = system
         self._latency = config.latency * scale
         self._min_granularity = config.min_granularity * scale
         self._wakeup_granularity = config.wakeup_granularity * scale
         self._sleeper_credit = config.sleeper_credit * self._latency
         self._wake_imbalance = 1 + (config.imbalance - 1) / 2
-        self._queues = [_Queue(core) for core in range(system.cores)]
+        self._queues = [self._queue_type(core) for core in range(system.cores)]
         self._tickets = itertools.count()
         self._movable_waiting = 0
-        self._early_kernel = config.kernel == "2.6.24"  # children run first, and weights leave the granularity alone
+        # In 2.6.24 children run first, and weights leave the granularity alone.
+        self._early_kernel = version_of(config.kernel) == (2, 6, 24)
         self._start_debit = config.start_debit
         self._watch = False
-        intervals = config.balance_interval, 4 * config.balance_interval
-        rules = Rules(config.tick, lambda _: intervals, config.busy_factor, config.imbalance, config.active_push)
+        self._interval = config.balance_interval
+        rules = Rules(config.tick, self._intervals, config.busy_factor, config.imbalance, config.active_push)
         self._balancer = Balancer(system, self._queues, rules, self._move)
         system.every(config.tick, self._tick)
+
+    def _intervals(self, cores: int) -> tuple[int, int]:
+        return self._interval, 4 * self._interval
 
     def _slice(self, queue: _Queue, weight: int, tasks: int) -> float:
         return max(self._latency, tasks * self._min_granularity) * weight / queue.load
@@ -126,7 +147,7 @@ class _Run:
                 queue.charge(self._system.now)
             if queue is not entity.queue:
                 self._rebase(entity, queue)
-            queue.load += entity.weight
+            queue.count(entity, entity.weight, self._system.now)
             if entity.virtual < queue.floor - self._sleeper_credit:
                 entity.virtual = queue.floor - self._sleeper_credit
         self._push(queue, task)
@@ -141,7 +162,7 @@ class _Run:
         entity = task.state = _Entity(task, queue)
         self._note_affinity(task)
         queue.charge(self._system.now)
-        queue.load += entity.weight
+        queue.count(entity, entity.weight, self._system.now)
         tasks = len(queue.heap) + (queue.current is not None) + 1
         entity.virtual = queue.floor + self._start_debit * self._slice(queue, entity.weight, tasks) * entity.pace
         parent = queue.current
@@ -184,7 +205,7 @@ class _Run:
                 self._note_affinity(task)
             self._push(queue, task)
         else:
-            queue.load -= entity.weight
+            queue.count(entity, -entity.weight, now)
         if self._balancer.pushes:
             self._balancer.finish_push(task if runnable else None, core)
 
@@ -197,7 +218,7 @@ class _Run:
         entity = task.state
         queue.heap = [entry for entry in queue.heap if entry[2] is not task]
         heapq.heapify(queue.heap)
-        queue.load -= entity.weight
+        queue.count(entity, -entity.weight, self._system.now)
         self._movable_waiting -= entity.movable
 
     def _tick(self) -> None:
@@ -205,11 +226,11 @@ class _Run:
         for core, queue in enumerate(self._queues):
             if self._movable_waiting:
                 self._balancer.tick(core)
-            if queue.heap and (
-                queue.current is None
-                or now - queue.turn_start > self._slice(queue, queue.current.weight, len(queue.heap) + 1)
-            ):
+            if queue.heap and (queue.current is None or self._turn_is_over(queue, queue.current, now)):
                 self._system.reschedule(core)
+
+    def _turn_is_over(self, queue: _Queue, current: _Entity, now: int) -> bool:
+        return now - queue.turn_start > self._slice(queue, current.weight, len(queue.heap) + 1)
 
     def _rebase(self, entity: _Entity, queue: _Queue) -> None:
         """Keep a task's distance from the floor as it changes queue."""
@@ -222,21 +243,67 @@ class _Run:
         queue = self._queues[target]
         self._rebase(task.state, queue)
         self._remove(self._queues[source], task)
-        queue.load += task.state.weight
+        queue.count(task.state, task.state.weight, self._system.now)
         self._push(queue, task)
+
+
+class _LaterRun(_Run):
+    """Under 4.0 to 6.5, load decays, a waking task seeks an idle core, and a task far ahead yields before its time."""
+
+    _queue_type = _DecayingQueue
+
+    def __init__(self, config: "Cfs", system: System) -> None:
+        super().__init__(config, system)
+        self._waking = WakePlacer(system, self._queues, config.imbalance)
+        self._least_slice = self._min_granularity if version_of(config.kernel) >= (5, 10) else 0
+
+    def _intervals(self, cores: int) -> tuple[int, int]:
+        return cores * self._interval, 2 * cores * self._interval
+
+    def _slice(self, queue: _Queue, weight: int, tasks: int) -> float:
+        return max(super()._slice(queue, weight, tasks), self._least_slice)
+
+    def _turn_is_over(self, queue: _Queue, current: _Entity, now: int) -> bool:
+        queue.charge(now)
+        ran, length = now - queue.turn_start, self._slice(queue, current.weight, len(queue.heap) + 1)
+        return ran > length or (ran >= self._min_granularity and current.virtual - queue.heap[0][0] > length)
+
+    def _wake_core(self, task: Task, previous: int, waker: int | None) -> int:
+        return self._waking.core_for(task, previous, waker)
+
+    def _carry_usage(self, queue: _Queue, usage: float) -> None:
+        cast(_DecayingQueue, queue).usage.add(self._system.now, 0, usage)
+
+    def _admit(self, task: Task, parent_core: int | None) -> _Entity:
+        entity = super()._admit(task, parent_core)
+        entity.usage.add(self._system.now, 0, entity.weight)  # a new task is taken to be busy until it shows otherwise
+        self._carry_usage(entity.queue, entity.weight)
+        return entity
+
+    def _rebase(self, entity: _Entity, queue: _Queue) -> None:
+        usage = entity.usage.at(self._system.now)
+        self._carry_usage(entity.queue, -usage)
+        self._carry_usage(queue, usage)
+        super()._rebase(entity, queue)
+
+    def stopped(self, task: Task, core: int, runnable: bool) -> None:
+        super().stopped(task, core, runnable)
+        if task.ended:
+            self._carry_usage(task.state.queue, -task.state.usage.at(self._system.now))
 
 
 @register("cfs")
 class Cfs(LinuxScheduler):
     """Each core runs the task with the least virtual runtime, so tasks share it by the weights of their nice values.
 
-    With `scale_with_cores`, the latency and both granularities are multiplied by 1 + floor(log2(cores)).
-    A slice's end is noticed at the next `tick`. `sleeper_credit` is in latencies.
-    A `kernel` brings its own defaults for the other keys. With `active_push`, a busy core gives up its running task
-    once pulling from it has kept failing. With `start_debit`, a new task starts one slice behind the others.
+    With `scale_with_cores`, the latency and both granularities are multiplied by 1 + floor(log2(cores)), in
+    kernels from 4.0 on up to 8 cores. A slice's end is noticed at the next `tick`. `sleeper_credit` is in latencies.
+    A `kernel`, which is 2.6.24, 2.6.32 or 4.0 to 6.5, brings its own rules and defaults for the other keys.
+    With `active_push`, a busy core gives up its running task once pulling from it has kept failing.
+    With `start_debit`, a new task starts one slice behind the others.
     """
 
-    kernel: Literal["2.6.24", "2.6.32"] = "2.6.32"
+    kernel: Annotated[str, PlainValidator(as_kernel)] = "2.6.32"
     tick: PositiveTime = parse_time("1ms")
     latency: PositiveTime = parse_time("5ms")
     min_granularity: PositiveTime = parse_time("1ms")
@@ -252,9 +319,9 @@ class Cfs(LinuxScheduler):
     @model_validator(mode="after")
     def _take_kernels_defaults(self) -> Self:
         # They do not count as given, so that changing `kernel` later changes them too.
-        defaults = _KERNELS[self.kernel]
+        defaults = defaults_of(self.kernel)
         self.__dict__.update({key: value for key, value in defaults.items() if key not in self.model_fields_set})
         return self
 
     def _queues_of_a_run(self) -> Hooks:
-        return _Run(self, self.system)
+        return (_LaterRun if is_later(self.kernel) else _Run)(self, self.system)

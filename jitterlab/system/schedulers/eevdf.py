@@ -9,19 +9,17 @@ from jitterlab.base.kinds import register
 from jitterlab.base.units import parse_time
 from jitterlab.system.schedulers.balancing import Balancer, Rules
 from jitterlab.system.schedulers.eevdf_queue import Entity, Queue
-from jitterlab.system.schedulers.eevdf_waking import WakePlacer
-from jitterlab.system.schedulers.linux import LinuxScheduler
+from jitterlab.system.schedulers.linux import LinuxScheduler, scaling_factor
 from jitterlab.system.schedulers.scheduler import Hooks, System
+from jitterlab.system.schedulers.waking import WakePlacer
 from jitterlab.system.task import Task
-
-_MOST_CORES_THAT_SCALE = 8
 
 
 class _Run:
     """The queues of one run."""
 
     def __init__(self, config: "Eevdf", system: System) -> None:
-        scale = min(system.cores, _MOST_CORES_THAT_SCALE).bit_length() if config.scale_with_cores else 1
+        scale = scaling_factor(system) if config.scale_with_cores else 1
         self._system = system
         self._slice = int(config.base_slice) * scale
         self._tick_ns = int(config.tick)

@@ -1,8 +1,15 @@
 """What the configs of the two Linux schedulers share."""
 
 from jitterlab.base.kinds import is_built_in
-from jitterlab.system.schedulers.scheduler import Hooks, Scheduler
+from jitterlab.system.schedulers.scheduler import Hooks, Scheduler, System
 from jitterlab.system.task import Task
+
+_MOST_CORES_THAT_SCALE = 8
+
+
+def scaling_factor(system: System, *, capped: bool = True) -> int:
+    """Return what Linux multiplies its slices by: 1 + floor(log2(cores)). Later kernels count 8 cores at most."""
+    return (min(system.cores_per_node, _MOST_CORES_THAT_SCALE) if capped else system.cores_per_node).bit_length()
 
 
 class LinuxScheduler(Scheduler):

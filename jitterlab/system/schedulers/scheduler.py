@@ -16,8 +16,9 @@ class System(Protocol):
     """A scheduler's view of the machine. Times are nanoseconds."""
 
     cores: int
+    cores_per_node: int  # all of a machine's; on a cluster, no task's `cores` reach beyond its node
     groups: tuple[int, ...]  # sizes of nested groups of cores, smallest first
-    cores_per_cache: int  # neighbours that share a last-level cache; without caches, the largest group or all
+    cores_per_cache: int  # neighbours that share a last-level cache; without caches, the largest group or the node
     now: int
 
     @property

@@ -84,7 +84,7 @@ class Interrupts:
         return Context(name, 0, named_owner(name), self._streams, lambda: self._dispatcher.now)
 
     def _kernel_task(self, name: str) -> Task:
-        return Task(ops.Thread(name, _no_program), self._context(name), _NO_THREAD, range(self._dispatcher.cores))
+        return Task(ops.Thread(name, _no_program), self._context(name), _NO_THREAD, 0, range(self._dispatcher.cores))
 
     def _raise(self, request: Request, call: SuperFunction | None, origin: int) -> None:
         routine, dispatcher = request.line.interrupt, self._dispatcher

@@ -1,9 +1,9 @@
-"""Where Linux 6.12 puts a task that wakes."""
+"""Where later kernels put a task that wakes, by the rules of Linux 6.12."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jitterlab.system.schedulers.eevdf_queue import Queue
+from jitterlab.system.schedulers.balancing import Queue
 from jitterlab.system.schedulers.scheduler import System
 from jitterlab.system.task import Task
 
@@ -67,6 +67,6 @@ class WakePlacer:
         recent, history.recent_core = history.recent_core, previous
         for cores in ((previous, recent), range(target + 1, first + size), range(first, target)):
             for core in cores:
-                if core is not None and first <= core < first + size and not queues[core].load and core in task.cores:
+                if core is not None and first <= core < first + size and core in task.cores and not queues[core].load:
                     return core
         return target
