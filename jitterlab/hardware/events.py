@@ -114,14 +114,21 @@ class Joined(NamedTuple):
     time: int
 
 
+class Frame(NamedTuple):
+    """A span of a program that is due `deadline_ns` after its `release`. Threads share it by name and number."""
+
+    name: str
+    number: int
+    release: int
+    deadline_ns: int | None
+
+
 class Framed(NamedTuple):
-    """A core's thread ended its frame, and maybe began another that is due `deadline_ns` later."""
+    """A core's thread ended its frame, and maybe began another."""
 
     core: int
     thread: Identity
-    begins: bool
-    name: str | None
-    deadline_ns: int | None
+    frame: Frame | None
     time: int
 
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -15,7 +14,7 @@ from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_REPLICATIONS
 from jitterlab.base.streams import Streams
 from jitterlab.base.toml import read_toml
-from jitterlab.base.units import parse_frequency, parse_option_time
+from jitterlab.base.units import parse_option_time
 from jitterlab.cluster.cluster import Cluster
 from jitterlab.hardware.machine import Machine
 from jitterlab.noise import delays, throttle  # noqa: F401  (registers their kinds)
@@ -183,11 +182,7 @@ def _keep_work(tables: dict[str, Any], keys: list[str], before: object) -> None:
     # A whole table changes the clock only if it and the one before both name theirs. Otherwise it is just a machine.
     if len(keys) == 1 and not ("frequency" in new and old.keys() & {"frequency", "work_frequency"}):
         return
-    usual = Machine().frequency
-    stated = old.get("work_frequency", old.get("frequency", usual))
-    with suppress(InputError):  # the scenario finds the same error, and names its key
-        if parse_frequency(stated) != parse_frequency(new.get("frequency", usual)):
-            tables[keys[0]] = new | {"work_frequency": stated}
+    tables[keys[0]] = new | {"work_frequency": old.get("work_frequency", old.get("frequency", Machine().frequency))}
 
 
 def _assign(tables: dict[str, Any], keys: list[str], value: object) -> None:

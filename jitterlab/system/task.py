@@ -21,7 +21,8 @@ class Task:
     __slots__ = (
         "account", "awaited", "background", "blocked", "calls", "carry", "context", "core", "cores", "covered",
         "cpu_ns", "cursor", "cursors", "delays", "ended", "function", "left", "name", "nice", "node", "number",
-        "pending", "priority", "program", "queued", "reply", "stall", "state", "time_slice", "waiting_since", "work_ns",
+        "pending", "priority", "program", "queued", "released", "reply", "stall", "state", "time_slice",
+        "waiting_since", "work_ns",
     )  # fmt: skip
 
     def __init__(
@@ -59,6 +60,7 @@ class Task:
         self.blocked = False
         self.awaited: object = None  # what it spins or blocks for
         self.waiting_since = 0
+        self.released: int | None = None  # when it was created or woken, if it has done no work since
         self.ended = False
 
     @property

@@ -9,12 +9,13 @@ from jitterlab.base import limits
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import format_time
 from jitterlab.hardware import ledger
-from jitterlab.hardware.events import Created, Ended, Events, Framed, Joined, Switched, SystemCall
+from jitterlab.hardware.events import Created, Ended, Events, Joined, Switched, SystemCall
 from jitterlab.hardware.machine import Machine
 from jitterlab.noise.emitters import Emitters
 from jitterlab.noise.primitives import LOCK_UNLOCK
 from jitterlab.system.delays import Delays
 from jitterlab.system.dispatcher import Dispatcher
+from jitterlab.system.frames import Frames
 from jitterlab.system.nodes import Nodes
 from jitterlab.system.references import TaskReferences
 from jitterlab.system.schedulers.scheduler import Scheduler
@@ -68,6 +69,7 @@ class Threads:
         self._handlers: dict[type[Any], Callable[[Task, Any], None]] = {ops.Phase: self._compute}
         self.delays = Delays(noise, events, self.dispatcher, self._handlers, self._warm_up)
         self._waits = Waits(env, self.dispatcher, events, self.delays, self.tasks, self._handlers)
+        self.frames = Frames(self.dispatcher, self._waits, events, self._handlers)
         self._sync = sync = self._waits.sync
         self._handlers |= {
             ops.Compute: self._compute,
@@ -81,7 +83,6 @@ class Threads:
             ops.Spawn: self._spawn,
             ops.Join: self._join,
             ops.SetAffinity: lambda task, change: self.dispatcher.set_affinity(task, change.cores),
-            ops.Frame: self._mark_frame,
             Await: self._await,
             Release: lambda task, release: sync.release_all(release.on, task, release.kind, release.at_barrier),
             _EndOfJoin: lambda task, end: self._send(Joined(task.core or 0, end.other, self.dispatcher.now)),
@@ -110,6 +111,7 @@ class Threads:
         if not isinstance(task.program, Generator):
             raise InputError(f"The program of thread {thread.name!r} is no generator. Make it yield operations.")
         self.tasks.append(task)
+        task.released = self.dispatcher.now
         self._waits.alive += not task.background
         self._send(Created(parent_core, task, self.dispatcher.now))
         if task.background and self.dispatcher.now < self._warm_up:
@@ -166,13 +168,12 @@ class Threads:
 
     def _compute(self, task: Task, operation: ops.Compute | ops.Phase | ops.Syscall) -> None:
         task.left, task.account = operation.work_ns, ledger.WORK
+        if task.left:
+            task.released = None
         if self._work_factor != 1 and task.left < limits.MAX_TIME_NS:  # endless work stays so
             task.left = min(int(task.left * self._work_factor + 0.5), limits.MAX_TIME_NS)
         if self.references:
             self.references.point(task, operation.references, type(operation) is ops.Syscall)
-
-    def _mark_frame(self, task: Task, mark: ops.Frame) -> None:
-        self._send(Framed(task.core or 0, task, mark.begins, mark.name, mark.deadline_ns, self.dispatcher.now))
 
     def _enter_kernel(self, task: Task, call: ops.Syscall) -> None:
         self._announce_call(task, entering=True)

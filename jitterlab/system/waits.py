@@ -64,7 +64,7 @@ class Waits:
         self._announce_wait(task)
         for listener in self._wake_listeners:
             listener(Woke(None, (task,), False, self._dispatcher.now))
-        task.blocked, task.awaited = False, None
+        task.blocked, task.awaited, task.released = False, None, self._dispatcher.now
         self._dispatcher.make_runnable(task, None)
 
     def _wait(self, task: Task, awaited: object, spin: int, for_lock: bool) -> None:
@@ -92,9 +92,15 @@ class Waits:
             self._delays.woke(waiters, waker, kind)
         for listener in self._wake_listeners:
             listener(Woke(waker.core, waiters, at_barrier, dispatcher.now))
+        if at_barrier:
+            waker.released = dispatcher.now
         for task in waiters:
             if self._wait_listeners:
                 self._announce_wait(task)
+            if (
+                task.released is None or type(task.awaited) is not ops.Mutex
+            ):  # on the way to its work, a lock is a queue
+                task.released = dispatcher.now
             task.awaited = None
             self._stuck -= not task.background
             if task.blocked:

@@ -214,6 +214,7 @@ class Frame(Operation):
     begins: bool
     deadline_ns: int | None = None
     name: str | None = None
+    period_ns: int | None = None
 
 
 def compute(work: object, references: object = None) -> Operation:
@@ -273,12 +274,17 @@ def barrier(barrier: Barrier) -> Operation:
     return Arrive(_checked(barrier, Barrier, "barrier"))
 
 
-def frame(deadline: object = None, name: str | None = None) -> Operation:
-    """Begin a frame that is due `deadline` from now, and end this thread's last one.
+def frame(deadline: object = None, name: str | None = None, *, period: object = None) -> Operation:
+    """Begin a frame that is due `deadline` after its release, and end this thread's last one.
 
+    The release is when the thread was created or woken, if it has done no work since, and else now. With a `period`,
+    which is also the default deadline, it waits for the next release; those that an overrun has passed are missed.
     Threads that give the same `name` share their frames: the first of each is one frame, and so on.
     """
-    return Frame(True, None if deadline is None else _time(deadline), name)
+    period_ns = None if period is None else _time(period)
+    if period_ns == 0:
+        raise InputError("A frame cannot have a period of 0. Give a time above zero.")
+    return Frame(True, period_ns if deadline is None else _time(deadline), name, period_ns)
 
 
 def end_frame() -> Operation:

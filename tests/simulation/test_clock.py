@@ -51,8 +51,9 @@ def test_a_change_of_the_clock_leaves_the_work_where_it_was_stated(named, change
     assert jl.Scenario.load(tmp_path / "saved.toml") == changed
 
 
-def test_setting_the_same_frequency_changes_nothing():
-    assert scenario(frequency="2GHz").update({"machine.frequency": "2000MHz"}) == scenario(frequency="2GHz")
+def test_scaling_keeps_the_clock():
+    faster = scenario().update({"machine.frequency": "6GHz"})
+    assert jl.scale(faster, ranks=[4]).tables["scaling"]["runtime_ns"].tolist() == [2 * MS]
 
 
 def test_a_bad_frequency_is_named():

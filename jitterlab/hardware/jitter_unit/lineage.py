@@ -1,17 +1,16 @@
 """The rules for a thread's debt at its creation, at a join and at the marks of its frames."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jitterlab.hardware.events import Created, Events, Framed, Joined
+from jitterlab.hardware.events import Created, Events, Frame, Framed, Joined
 from jitterlab.hardware.jitter_unit.state import JitterState
 from jitterlab.hardware.jitter_unit.unit import JitterUnit
 
 
 class _Frame(NamedTuple):
     number: int
-    origin: float  # the debt of the first thread to mark it
+    origin: float  # the debt of the first thread to mark it, at its release
     due: int | None
 
 
@@ -27,7 +26,6 @@ class Lineage:
         self.along_waits = along_waits
         self._units = units
         self._latest: dict[str, _Frame] = {}  # by name
-        self._begun: Counter[tuple[int, str]] = Counter()  # by thread and name
         events.listeners(Created).append(self._created)
         events.listeners(Joined).append(self._joined)
         events.listeners(Framed).append(self._framed)
@@ -46,6 +44,7 @@ class Lineage:
         state = self.thread_list[thread.number] = JitterState(thread.name, 0.0, now)
         if core is not None and (parent := self._units[core].current) is not None:
             state.debt, state.origin, state.due = parent.owed(now), parent.origin, parent.due
+            state.debt_at_release = state.debt
             self._units[core].resume(now, None)
 
     def _joined(self, event: Joined) -> None:
@@ -63,18 +62,16 @@ class Lineage:
         if (state := unit.current) is None:
             return
         state.origin, state.due = None, None
-        if event.begins:
-            debt = state.owed(now)
-            frame = self._enter(event, debt)
+        if event.frame:
+            debt = state.debt_at_release if event.frame.release < now else state.owed(now)
+            frame = self._enter(event.frame, debt)
             state.origin, state.due = frame.origin if self.along_waits else debt, frame.due
         unit.resume(now, None)
 
-    def _enter(self, mark: Framed, debt: float) -> _Frame:
+    def _enter(self, frame: Frame, debt: float) -> _Frame:
         """Threads share their nth frame of one name, so one that comes to it late owes that time too."""
-        name = mark.thread.name if mark.name is None else str(mark.name)
-        number = self._begun[mark.thread.number, name] = self._begun[mark.thread.number, name] + 1
-        own = _Frame(number, debt, None if mark.deadline_ns is None else mark.time + mark.deadline_ns)
-        latest = self._latest.get(name)
-        if latest is None or latest.number < number:
-            latest = self._latest[name] = own
-        return latest if latest.number == number else own
+        own = _Frame(frame.number, debt, None if frame.deadline_ns is None else frame.release + frame.deadline_ns)
+        latest = self._latest.get(frame.name)
+        if latest is None or latest.number < frame.number:
+            latest = self._latest[frame.name] = own
+        return latest if latest.number == frame.number else own

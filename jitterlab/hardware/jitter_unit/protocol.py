@@ -125,8 +125,11 @@ class JitterProtocol:
                 self._go_live(unit, state, now)
             elif unit.current is state:
                 unit.core.book(now)
+            state.debt_at_release = state.owed(now)
             if unit.current is state:  # it was spinning
                 self._end_wait(unit, state, SAME_CORE, 0, now)
+        if at_barrier and core is not None and (waker := self.units[core].current):
+            waker.debt_at_release = waker.owed(now)
         if core is None:
             self._deliver(woken)
         elif woken:

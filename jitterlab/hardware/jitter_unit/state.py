@@ -25,13 +25,14 @@ class JitterState:
     """
 
     __slots__ = (
-        "allowance", "buffer", "call_ns", "clock", "debt", "due", "foreign", "home", "in_flight", "live", "lost",
-        "name", "origin", "since", "waiting", "woken",
+        "allowance", "buffer", "call_ns", "clock", "debt", "debt_at_release", "due", "foreign", "home", "in_flight",
+        "live", "lost", "name", "origin", "since", "waiting", "woken",
     )  # fmt: skip
 
     def __init__(self, name: str, debt: float, now: int) -> None:
         self.name = name
         self.debt = debt  # time lost and not made up, since the run began
+        self.debt_at_release = debt  # as it was created or last woken
         self.origin: float | None = 0.0  # the debt as its frame began; None between frames
         self.due: int | None = None  # its frame's deadline
         self.home: JitterUnit | None = None
