@@ -1,9 +1,9 @@
 """Distributions of lengths of time."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -114,10 +114,29 @@ class Constant(Distribution):
 
 @register("empirical")
 class Empirical(Distribution):
-    """One of `values`, each as likely as its weight (equal, unless given)."""
+    """One of `values`, each as likely as its weight (equal, unless given).
+
+    In Python a value may be a whole number of nanoseconds, as in a recording's column `duration_ns`.
+    """
 
     values: Annotated[tuple[Time, ...], Field(min_length=1)]
     weights: Weights | None = None
+
+    def __init__(self, /, **fields: Any) -> None:
+        if isinstance(values := fields.get("values"), Iterable) and not isinstance(values, str | Mapping):
+            fields["values"] = [
+                f"{each}ns" if type(each) is int or isinstance(each, np.integer) else each for each in values
+            ]
+        super().__init__(**fields)
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Self:
+        """Build one from a table as a scenario file holds it, where every time needs its unit."""
+        values = fields.get("values")
+        for value in values if isinstance(values, list) else ():
+            if type(value) is int and value:
+                raise ConfigError("values", f'{value} has no unit. Write it as "{value}us" or so.')
+        return super().of(fields)
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:

@@ -73,12 +73,12 @@ class Part(Config):
         if kind is None:
             raise ConfigError("kind", f"this key is missing. Add one of: {', '.join(cls.registry.classes)}.")
         if isinstance(kind, type) and issubclass(kind, cls):
-            return kind(**fields)
+            return kind.of(fields)
         try:
             chosen = cls.registry.get(kind)
         except InputError as error:
             raise ConfigError("kind", str(error)) from None
-        return chosen(**fields)
+        return chosen.of(fields)
 
     def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
         """Return the table with its kind. A class that no kind names stands there itself."""

@@ -82,3 +82,15 @@ def test_neighbouring_owners_are_independent():
 def test_an_impossible_distribution_is_refused(make, cause):
     with pytest.raises(jl.InputError, match=cause):
         make()
+
+
+def test_empirical_takes_whole_nanoseconds_in_python_and_a_scenario_still_needs_units():
+    written = jl.Empirical(values=["2us", "5ns"])
+    assert jl.Empirical(values=[2000, "5ns"]) == jl.Empirical(values=np.array([2000, 5])) == written
+    assert jl.Distribution.choose(jl.Empirical(values=[2000, 5]).to_dict()) == written
+    for wrong in (
+        lambda: jl.Empirical(values=[2.5]),
+        lambda: jl.Distribution.choose({"kind": "empirical", "values": [2]}),
+    ):
+        with pytest.raises(jl.InputError, match="has no unit"):
+            wrong()
