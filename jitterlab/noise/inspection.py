@@ -5,18 +5,22 @@ Every `run` imports this for `describe_noise`, so the analyses are imported only
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import pandas as pd
 
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.files import PathLike
 from jitterlab.base.units import counted, format_percent, format_time, parse_option_time
 from jitterlab.display.result import Result
 from jitterlab.noise.figures import Figures, figures_of
+from jitterlab.noise.formats.reading import Readable, files_in, read
 from jitterlab.noise.recording import Recording
 
 
 def inspect(
-    recordings: Recording | PathLike | Sequence[Recording | PathLike],
+    recordings: Readable | Sequence[Readable],
     *,
     deadline: object = None,
     band: str | tuple[object, object] | None = None,
@@ -31,13 +35,15 @@ def inspect(
 
     For a recorded program it gives the six kinds of synchronisation jitter and the critical path.
     """
-    from jitterlab.noise.formats.reading import files_in
-
     deadline_ns = None if deadline is None else int(parse_option_time("deadline", deadline))
     band_ns = None if band is None else _parse_band(band)
     if threshold is not None:
         threshold = parse_option_time("threshold", threshold)
-    given = [recordings] if isinstance(recordings, Recording | str | os.PathLike) else list(recordings)
+    several = isinstance(recordings, Iterable) and not isinstance(recordings, str | pd.DataFrame)
+    given: list[Recording | PathLike] = [
+        item if isinstance(item, str | os.PathLike) else read(item, unit=unit)
+        for item in cast(Iterable[Readable], recordings if several else [recordings])
+    ]
     if not given:
         raise InputError("There is no recording to inspect. Give at least one.")
 
@@ -47,7 +53,7 @@ def inspect(
     if len(given) == 1 and (isinstance(given[0], Recording) or not os.path.isdir(given[0])):
         from jitterlab.noise.inspection_report import report
 
-        recording = _read(given[0], format, unit, threshold)
+        recording = read(given[0], format=format, unit=unit, threshold=threshold)
         if recording.has_calls:
             from jitterlab.noise.sync import report as of_program
 
@@ -64,24 +70,14 @@ def inspect(
     return rank(items, load, deadline_ns)
 
 
-def as_recording(item: Recording | PathLike, *, format: str | None, unit: str | None, threshold: object) -> Recording:
-    """Read a file, or take a recording, and apply the threshold to either. A program's calls become their jitter."""
-    recording = _read(item, format, unit, threshold)
+def as_recording(item: Readable, *, format: str | None, unit: str | None, threshold: object) -> Recording:
+    """Do as `read` does, but a program's calls become their jitter."""
+    recording = read(item, format=format, unit=unit, threshold=threshold)
     if not recording.has_calls:
         return recording
     from jitterlab.noise.sync.program import RecordedProgram
 
     return RecordedProgram(recording).jitter()
-
-
-def _read(item: Recording | PathLike, format: str | None, unit: str | None, threshold: object) -> Recording:
-    from jitterlab.noise.formats.reading import read
-
-    if isinstance(item, Recording):
-        return item if threshold is None else item.above(threshold)
-    if not isinstance(item, str | os.PathLike):
-        raise InputError(f"A {type(item).__name__} is no recording. Give a Recording, or the path of a file.")
-    return read(item, format=format, unit=unit, threshold=threshold)
 
 
 def _parse_band(band: str | tuple[object, object]) -> tuple[int, int]:

@@ -161,31 +161,46 @@ class Csv(Format):
         return file.start_bytes.startswith(XLSX_MAGIC) or has_header(file.start, _is_header)
 
     def read(self, file: InputFile) -> Recording:
-        table = read_table(file.path, _is_header)
-        roles, facts, notes = _roles(table), _fact_columns(table), []
-        fields = _stated_fields(table, facts)
-        if table.cells.empty and "span_ns" not in fields:
-            raise InputError(f"{file.path} has a header and no rows. Check how it was exported.")
-        events = pd.DataFrame({"duration_ns": _times(table, roles["duration"], file.unit_ns)})
-        table.reject(roles["duration"], events["duration_ns"] > MAX_TIME_NS, "is too long. Check the column's unit.")
-        for role in ("cpu", "detour"):
-            if role in roles:
-                events[role] = _whole_numbers(table, roles[role])
-        if "source" in roles and (table.cells[roles["source"]] != "").any():
-            events["source"] = table.texts(roles["source"]).replace("", "unattributed").to_numpy(object)
-        if "start" in roles:
-            starts = _times(table, roles["start"], file.unit_ns)
-            clock_readings = len(starts) and starts.max() > fields.get("span_ns", -1)
-            events["start_ns"] = starts - (_time_zero(starts) if clock_readings else 0)
-            if "span_ns" not in fields:
-                fields["span_ns"] = int((events["start_ns"] + events["duration_ns"]).max())
-                notes.append(
-                    f"{file.path} does not say how long it was recorded, so it is taken to end with its last "
-                    f'event, after {format_time(fields["span_ns"])}. A line such as "# span: 10s" '
-                    "above the header sets that."
-                )
-        if ignored := [header for header in table.cells.columns if header not in (roles | facts).values()]:
-            notes.append(f"{file.path}: these columns were not used: {', '.join(map(shown, ignored))}.")
-        return Recording(
-            format="csv", events=events, lost=table.skipped, notes=tuple(notes), path=str(file.path), **fields
-        )
+        return _recording(read_table(file.path, _is_header), file.unit_ns, str(file.path))
+
+
+def from_frame(frame: pd.DataFrame, unit_ns: int | None) -> Recording:
+    """Read a DataFrame as a file with its columns would be. Timedeltas and datetimes need no unit."""
+    frame = frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
+    if len(repeated := frame.columns[frame.columns.duplicated()]):
+        raise InputError(f"The DataFrame has several columns called {shown(repeated[0])}. Keep one.")
+    cells = {}
+    for label, values in frame.items():
+        name, missing = str(label), values.isna()
+        if values.dtype.kind in "mM":
+            name, values = f"{_name_and_unit(name)[0]}_ns", values.dt.as_unit("ns").astype("int64")
+        cells[name] = values.astype("string[pyarrow]").mask(missing, "")
+    return _recording(Table("The DataFrame", pd.DataFrame(cells), preamble=["decimal: point"]), unit_ns)
+
+
+def _recording(table: Table, unit_ns: int | None, path: str | None = None) -> Recording:
+    roles, facts, notes = _roles(table), _fact_columns(table), []
+    fields = _stated_fields(table, facts)
+    if table.cells.empty and "span_ns" not in fields:
+        raise InputError(f"{table.path} has a header and no rows. Check how it was exported.")
+    events = pd.DataFrame({"duration_ns": _times(table, roles["duration"], unit_ns)})
+    table.reject(roles["duration"], events["duration_ns"] > MAX_TIME_NS, "is too long. Check the column's unit.")
+    for role in ("cpu", "detour"):
+        if role in roles:
+            events[role] = _whole_numbers(table, roles[role])
+    if "source" in roles and (table.cells[roles["source"]] != "").any():
+        events["source"] = table.texts(roles["source"]).replace("", "unattributed").to_numpy(object)
+    if "start" in roles:
+        starts = _times(table, roles["start"], unit_ns)
+        clock_readings = len(starts) and starts.max() > fields.get("span_ns", -1)
+        events["start_ns"] = starts - (_time_zero(starts) if clock_readings else 0)
+        if "span_ns" not in fields:
+            fields["span_ns"] = int((events["start_ns"] + events["duration_ns"]).max())
+            notes.append(
+                f"{table.path} does not say how long it was recorded, so it is taken to end with its last "
+                f'event, after {format_time(fields["span_ns"])}. A line such as "# span: 10s" '
+                "above the header sets that."
+            )
+    if ignored := [header for header in table.cells.columns if header not in (roles | facts).values()]:
+        notes.append(f"{table.path}: these columns were not used: {', '.join(map(shown, ignored))}.")
+    return Recording(format="csv", events=events, lost=table.skipped, notes=tuple(notes), path=path, **fields)

@@ -5,6 +5,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_frequency, parse_time_unit
@@ -26,6 +28,8 @@ from jitterlab.noise.formats.format import Format, InputFile
 from jitterlab.noise.formats.soundness import require_sound
 from jitterlab.noise.recording import Recording
 
+Readable = files.PathLike | Recording | pd.DataFrame
+
 _BINARY = {
     b"\x17\x08Dtracing": ("a binary file of trace-cmd", "trace-cmd report -t"),
     b"PERFILE2": ("a binary file of perf", "perf script --ns --show-lost-events"),
@@ -33,14 +37,27 @@ _BINARY = {
 _SCENARIO_TABLE = re.compile(r"^\[(machine|cluster|workload|noise|scheduler)[].]", re.MULTILINE)
 
 
-def read(
-    path: files.PathLike, *, format: str | None = None, unit: str | None = None, threshold: object = None
-) -> Recording:
+def read(path: Readable, *, format: str | None = None, unit: str | None = None, threshold: object = None) -> Recording:
     """Read a recording, telling its format from its content unless `format` names it.
+
+    In place of a path it takes a DataFrame with the columns of a CSV recording, or a `Recording`.
 
     `unit` is the unit of times for which the file names none, or the rate of the clock whose ticks it counts,
     such as "2.6GHz". Events shorter than `threshold` are dropped.
     """
+    if isinstance(path, Recording):
+        recording = path
+    elif isinstance(path, pd.DataFrame):
+        recording = csv.from_frame(path, None if unit is None else parse_time_unit(str(unit)))
+        require_sound("The DataFrame", recording)
+    elif isinstance(path, str | os.PathLike):
+        recording = _read_file(path, format, unit)
+    else:
+        raise InputError(f"{shown(path)} is not a recording. Give the path of a file, a Recording or a DataFrame.")
+    return recording if threshold is None else recording.above(threshold)
+
+
+def _read_file(path: files.PathLike, format: str | None, unit: str | None) -> Recording:
     file = _with_unit(Path(path), unit)
     files.require_modest_expansion(path)
     reader: Format = _detect(file) if format is None else Format.registry.get(format)()
@@ -52,8 +69,7 @@ def read(
             raise
         raise InputError(f"{path} has a number with too many digits for its place. Mend or remove that line.") from None
     require_sound(path, recording)
-    recording = replace(recording, path=str(path), file_digest=files.digest(path))
-    return recording if threshold is None else recording.above(threshold)
+    return replace(recording, path=str(path), file_digest=files.digest(path))
 
 
 def _with_unit(path: Path, unit: str | None) -> InputFile:
