@@ -11,8 +11,9 @@ import pandas as pd
 
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
-from jitterlab.base.units import format_time, parse_option_time
+from jitterlab.base.units import counted, format_time, parse_option_time
 from jitterlab.noise import parquet
+from jitterlab.noise.overlaps import count_overlaps, without_overlaps
 
 Quantity = Literal["stolen", "wakeup", "sync", "activity"]
 TABLES = ("events", "sync", "histogram", "totals")
@@ -24,7 +25,7 @@ class Recording:
 
     - `events`: `cpu`, `duration_ns`, and where known `start_ns` (from the recording's start), `source`
       and `detour`. A detour with several causes is several rows that do not overlap and share a
-      `detour` number.
+      `detour` number. Detours that are given with an overlap on one CPU are joined in this way.
     - `histogram`: `cpu`, `low_ns`, `high_ns`, `count`. A bucket holds `low_ns <= x < high_ns`; an
       overflow bucket has no `high_ns`.
     - `totals`: `cpu`, and whichever the tool itself reported of `span_ns`, `total_ns`, `events`, `max_ns`.
@@ -52,6 +53,7 @@ class Recording:
             raise InputError(f"{shown(self.quantity)} is not a quantity. Use {', '.join(get_args(Quantity))}.")
         if self.events is not None:
             object.__setattr__(self, "events", _tidy_events(self.events, self.name))
+            self._remove_overlaps()
         cpus = {int(cpu) for cpu in self.cpus}
         for table in self.tables.values():
             cpus.update(table["cpu"].unique().tolist() if "cpu" in table else ())
@@ -64,6 +66,16 @@ class Recording:
                 f"{self.name} has an event at {format_time(last_start)}, after its span of "
                 f"{format_time(self.span_ns)}. Correct the span, or count starts from the recording's start."
             )
+
+    def _remove_overlaps(self) -> None:
+        assert self.events is not None
+        if self.timed and self.quantity in ("stolen", "activity") and (count := count_overlaps(self.events)):
+            events = without_overlaps(self.events, join=self.quantity == "stolen")
+            note = (
+                f"{counted(count, 'event')} began within another on the same CPU. The time of an overlap counts once."
+            )
+            object.__setattr__(self, "events", _tidy_events(events, self.name))
+            object.__setattr__(self, "notes", (*self.notes, note))
 
     @property
     def name(self) -> str:

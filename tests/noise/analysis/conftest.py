@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import jitterlab as jl
+from tests.noise.queueing import queued
 
 
 class Noise:
@@ -32,7 +33,7 @@ class Noise:
             pd.DataFrame({"start_ns": starts, "duration_ns": lengths, "source": name})
             for name, (starts, lengths) in sources.items()
         )
-        events = events[events["start_ns"] < seconds * 1e9]
+        events = queued(events).query(f"start_ns < {seconds * 10**9}")
         events = events if named else events.drop(columns="source")
         return jl.Recording(events=events, span_ns=seconds * 10**9, **{"threshold_ns": 1000} | metadata)
 
