@@ -24,7 +24,6 @@ sys.stdin.read()
 if group := int(os.pread(int(sys.argv[1]), 20, 0) or 0):
     os.killpg(group, signal.SIGKILL)
 """
-_LAST_WORDS = 200
 CUT_OFF = "cut_off_ns"  # the one figure of a run that met its time limit
 
 
@@ -127,7 +126,7 @@ def _end(group: int) -> None:
 def _last_words(errors: IO[bytes]) -> str:
     errors.seek(max(errors.seek(0, os.SEEK_END) - 4096, 0))
     lines = errors.read().decode(errors="replace").strip().splitlines()
-    return f": {lines[-1].strip()[:_LAST_WORDS]}" if lines else ""
+    return f": {lines[-1].strip()}" if lines else ""
 
 
 def require_posix() -> None:

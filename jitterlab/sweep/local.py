@@ -23,8 +23,10 @@ _ONE_THREAD = dict.fromkeys(("JITTERLAB_THREADS", "OMP_NUM_THREADS", "OPENBLAS_N
 
 
 def _prepare(parent: int, shelf: Path) -> None:
-    """Leave Ctrl-C to the sweep, and end with it even if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Leave Ctrl-C and a hang-up to the sweep, and end with it even if it is killed."""
+    for name in {"SIGINT", "SIGHUP"} & signal.Signals.__members__.keys():
+        signal.signal(signal.Signals[name], signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the sweep's handler
     os.environ.update(_ONE_THREAD)
     # loky takes growth of 300 MB for a leak, warns of it and starts the worker anew. Large caches need more.
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize

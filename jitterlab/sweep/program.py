@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -12,12 +12,14 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from jitterlab.base.config import Config, ConfigError, CoreList, Integer, PositiveTime, dotted
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.units import Nanoseconds, parse_time
+from jitterlab.display import privacy
 from jitterlab.probes import cpus, inject
 from jitterlab.sweep.treatments import level_text
 
 _NAME = r"[^\W\d][\w.-]*"
 _PLACEHOLDER = re.compile(rf"\{{\{{({_NAME})\}}\}}|(\$?)\{{({_NAME})\}}")
 _LONGEST_RUN = parse_time("23h")
+_SHORTEST_PRIVATE, _SHORTEST_INHERITED = 4, 8  # shorter words turn up in a message by chance
 _DAEMON_MARGIN = parse_time("1min")
 
 
@@ -126,6 +128,29 @@ class Program(Config):
             raise ConfigError("command", f"{shown(name)} is a file, but not a program that can be found and run. {fix}")
         fix = "Give each word its own quotes." if " " in name else "Install it, or give its path."
         raise ConfigError("command", f"the program {shown(name)} was not found. {fix}")
+
+    def without_private(self, message: str, public: Collection[str]) -> str:
+        """Return what the program said, with the name of each argument or variable in the place of its value."""
+        if privacy.is_kept():
+            return message
+        names = {value: f"${name}" for name, value in os.environ.items() if len(value) >= _SHORTEST_INHERITED}
+        for number, word in enumerate(self.command[1:], 1):
+            names |= dict.fromkeys((word, word.partition("=")[2]), f"<argument {number}>")
+        names |= {value: f"${name}" for name, value in self.env.items()}
+        private = sorted((word for word in names.keys() - public if len(word) >= _SHORTEST_PRIVATE), key=len)
+        if private:
+            pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, reversed(private)))})(?!\w)"
+            message = re.sub(pattern, lambda match: names[match[0]], message)
+        return privacy.without_folders(message)
+
+
+def shared_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the command and the variables for a result's provenance: only their names, unless all is to be kept."""
+    if privacy.is_kept():
+        return {}
+    command, env = keys["command"], keys.get("env")
+    name = privacy.command_text(list(map(str, command)) if isinstance(command, list | tuple) else str(command))
+    return {"command": [name]} | ({"env": dict.fromkeys(env)} if isinstance(env, Mapping) else {})
 
 
 def sets_key(factor: str) -> bool:

@@ -17,7 +17,7 @@ from jitterlab.sweep.identity import Describer, content_digest, identity
 from jitterlab.sweep.named_files import NamedFiles, stamp
 from jitterlab.sweep.program import Injection, Program, placeholders, sets_key
 from jitterlab.sweep.store import Store, Trial
-from jitterlab.sweep.treatments import Treatments
+from jitterlab.sweep.treatments import Treatments, level_text
 
 _COLUMNS = (
     *("treatment", "replication", "status", "reason", "run", "host", "runtime_ns", "cpu_ns", "user_ns", "system_ns"),
@@ -33,6 +33,7 @@ _COLUMNS = (
 )
 # A batch system ends a job's processes one by one. If the program went first, that is no failure to store.
 _GRACE_S = 0.1
+_LAST_WORDS = 200
 _KEYS = ("affinity", "inject", *(f"inject.{name}" for name in Injection.model_fields))
 
 
@@ -134,9 +135,17 @@ class Real:
                 run = timed_run.TimedRun("the injected daemon was ended before the program was", {})
         if run.reason is not None and not run.figures:
             time.sleep(_GRACE_S)
+            run = run._replace(reason=self._shared_reason(position, run.reason))
         self._require_unchanged(position)
         self._files.note_run(self._named(program), failed=run.reason is not None)
         return run
+
+    def _shared_reason(self, position: int, reason: str) -> str:
+        """Take private text out of the program's last words. Levels and the names of files are shown anyway."""
+        program, (ending, colon, words) = self._programs[position], reason.partition(": ")
+        public = {level_text(level) for level in self._treatments.levels(position).values()}
+        public |= {word for word in program.command if os.path.isfile(self._folder / word)}
+        return ending + colon + program.without_private(words, public)[:_LAST_WORDS]
 
     def _require_unchanged(self, position: int) -> None:
         for path in self._fixed[position]:

@@ -1,19 +1,15 @@
-"""The table of trials: read from the store, and written as CSV and Parquet."""
+"""The table of trials: read from the store, and made fit to be shared."""
 
 import itertools
 import json
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from jitterlab.base import files
-from jitterlab.display.export import csv_text
-from jitterlab.doe.sweep_folder import CSV, FACTS_KEY, FORMAT_VERSION, OUTDATED, PARQUET
+from jitterlab.display import privacy
 from jitterlab.sweep.store import Store
 from jitterlab.sweep.treatments import Treatments
 
@@ -70,24 +66,16 @@ def read_results(store: Store, treatments: Treatments, wanted: NDArray[np.bool_]
     return table
 
 
-def mark_outdated(folder: Path) -> None:
-    """Note that an earlier sweep's table is to be replaced, so that it is not taken for this one's after a kill."""
-    if (folder / PARQUET).exists() or (folder / CSV).exists():
-        files.write_text(folder / OUTDATED, "A later sweep has begun here. The results are from the one before it.\n")
+def without_folders(table: pd.DataFrame, treatments: Treatments, inputs: Collection[str]) -> pd.DataFrame:
+    """Return the table as it may be saved. A level stays as typed, unless it names a file that was read.
 
-
-def write_results(table: pd.DataFrame, folder: Path, about: Mapping[str, Any]) -> None:
-    """Write results.parquet, with `about` in its metadata, and results.csv."""
-    import pyarrow.parquet as pq
-
-    starts = range(0, max(len(table), 1), _ROWS_AT_ONCE)
-    arrow = pa.Table.from_pandas(table, preserve_index=False)
-    note = json.dumps({"format_version": FORMAT_VERSION} | dict(about)).encode()
-    arrow = arrow.replace_schema_metadata(arrow.schema.metadata | {FACTS_KEY: note})
-    with files.atomic_path(folder / PARQUET) as parquet, files.atomic_path(folder / CSV) as csv:
-        pq.write_table(arrow, parquet, write_page_checksum=True)
-        header = len(csv_text(table.head(0)))
-        with csv.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
-            for start in starts:
-                stream.write(csv_text(table.iloc[start : start + _ROWS_AT_ONCE])[header if start else 0 :])
-    (folder / OUTDATED).unlink(missing_ok=True)
+    Levels are shortened among all of their factor's, so that every shard writes them alike.
+    """
+    shared, levels = table.copy(deep=False), treatments.table()
+    for name in treatments.factors:
+        if typed := privacy.texts_in(levels[name]):
+            short = privacy.without_folders(levels[name], inputs=inputs, typed=typed)
+            if short.nunique() == levels[name].nunique():
+                shared[name] = table[name].map(dict(zip(levels[name], short, strict=True)))
+    shared["reason"] = privacy.without_folders(table["reason"], inputs=inputs).astype("string")
+    return shared

@@ -9,28 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jitterlab.base import files, version
+from jitterlab.base import files, guard, signals, version
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.limits import require_memory
 from jitterlab.base.units import counted
-from jitterlab.display.result import Result, make_folder
+from jitterlab.display.result import Result
 from jitterlab.doe.designs import make_design, random_order
-from jitterlab.doe.sweep_folder import CSV
 from jitterlab.probes import cpus
 from jitterlab.simulation.scenario import Scenario
-from jitterlab.sweep import report, results, running
+from jitterlab.sweep import folder, report, results, running
 from jitterlab.sweep.experiment import PROGRAM_KEYS, Experiment, read_keys
 from jitterlab.sweep.identity import identity
+from jitterlab.sweep.program import shared_keys
 from jitterlab.sweep.real import Real
 from jitterlab.sweep.shards import Shard, other_stores
 from jitterlab.sweep.simulated import Simulated
-from jitterlab.sweep.store import STORE_NAME, Store, lock, open_store
+from jitterlab.sweep.store import STORE_NAME, Store, open_store
 from jitterlab.sweep.treatments import Treatments
 
 _BYTES_A_ROW = 600
 _REAL_REPLICATIONS = 10
 
 
+@guard.guarding()
 def sweep(
     experiment: Scenario | files.PathLike | Mapping[str, Any] | None = None,
     *,
@@ -77,7 +78,8 @@ def sweep(
         raise InputError("A real program runs on this machine, one trial at a time. Leave out --dask, or use --shard.")
     if isinstance(prepared.subject, Real) and workers > 1:
         prepared.warnings.append("Real trials would disturb one another, so they run one at a time whatever --jobs is.")
-    return prepared.run(None if out is None else Path(out), part, workers, dask, fresh, retry_failed)
+    with signals.unwinding():
+        return prepared.run(None if out is None else Path(out), part, workers, dask, fresh, retry_failed)
 
 
 def _count_jobs(jobs: object, dask: object) -> int:
@@ -101,13 +103,13 @@ class _Sweep:
                 '[factors] with lines such as "machine.cores" = [4, 16].'
             )
         experiment = self.experiment = Experiment.of(keys)
-        folder = file.parent if file else Path()
+        home = file.parent if file else Path()
         counts = {name: len(levels) for name, levels in experiment.factors.items()}
         self.design = make_design(
             counts, experiment.design, resolution=experiment.resolution, generators=experiment.generators
         )
         self.treatments = Treatments.of(experiment.factors, self.design.rows, experiment.exclude)
-        base = None if experiment.scenario is None else experiment.base_scenario(folder)
+        base = None if experiment.scenario is None else experiment.base_scenario(home)
         self.replications = experiment.replications or (base.replications if base else _REAL_REPLICATIONS)
         self.seed = (base.seed if base else 1) if experiment.seed is None else experiment.seed
         self.trials = len(self.treatments) * self.replications
@@ -117,9 +119,10 @@ class _Sweep:
         self.subject: Real | Simulated
         if base is None:
             program = {key: keys[key] for key in PROGRAM_KEYS if keys.get(key) is not None}
-            self.subject = Real(program, self.treatments, experiment.discard, folder)
+            self.subject = Real(program, self.treatments, experiment.discard, home)
+            self.config |= shared_keys(program)
         else:
-            self.subject = Simulated(base, self.treatments, self.seed, folder)
+            self.subject = Simulated(base, self.treatments, self.seed, home)
             self.config["scenario"] = base.to_dict(defaults=True)
         self.code = f"{version.__version__}+{self.subject.code}"
 
@@ -131,36 +134,29 @@ class _Sweep:
         if shard is not None:
             wanted = shard.trials(*wanted.shape, whole_replications=real)
         with ExitStack() as stack:
-            folder, others = None, []
+            own, others = None, []
             if out is not None:
-                folder = make_folder(out if shard is None else shard.folder(out))
-                files.require_writable(folder / CSV)
+                own = out if shard is None else shard.folder(out)
                 if shard is not None:
-                    stack.enter_context(lock(out, shared=True))
-                stack.enter_context(lock(folder))
-                others = other_stores(out, shard, rerun=(folder / STORE_NAME).exists())
-            store = stack.enter_context(open_store(folder))
+                    stack.enter_context(folder.claim(out, shared=True))
+                stack.enter_context(folder.claim(own))
+                others = other_stores(out, shard, rerun=(own / STORE_NAME).exists())
+            store = stack.enter_context(open_store(own))
             levels = self.treatments.texts()
-            identities = self._gather(store, levels, [] if fresh else others)
+            about = self._about(self._gather(store, levels, [] if fresh else others), shard)
+            missing = wanted if fresh else self._missing(store, wanted, levels, retry_failed)
+            if out is not None and own is not None:
+                folder.require_no_input(own, self.subject.inputs)
+                folder.mark_outdated(own, None if missing.any() else about["experiment"])
+                if shard is not None:
+                    folder.mark_outdated(out, about["experiment"])
             if fresh:
                 store.forget()
-            missing = wanted.copy()
-            for position, row in enumerate(missing):
-                row[np.array(store.finished(position, len(row), retry_failed=retry_failed), int) - 1] = False
             if missing.any():
-                rerun = {levels[position] for position in np.flatnonzero(missing.all(axis=1, where=wanted))}
-                if not fresh and (count := store.count_of_other_code(rerun, self.code)):
-                    self.warnings.append(
-                        f"Not reused: {counted(count, 'stored trial')} that other code of jitterlab ran. "
-                        "The store keeps them."
-                    )
-                if folder is not None:
-                    results.mark_outdated(folder)
                 self._run_missing(store, missing, jobs, dask)
             table = results.read_results(store, self.treatments, wanted, real=real)
-            about = self._about(identities, shard)
-            if folder is not None:
-                results.write_results(table, folder, about)
+            if own is not None:
+                folder.write_table(results.without_folders(table, self.treatments, self.subject.inputs), own, about)
         return report.describe(
             table,
             self.treatments,
@@ -187,6 +183,20 @@ class _Sweep:
                 f"The store held {counted(damaged, 'damaged trial')}. Any that is needed was replaced."
             )
         return identities
+
+    def _missing(
+        self, store: Store, wanted: NDArray[np.bool_], levels: list[str], retry_failed: bool
+    ) -> NDArray[np.bool_]:
+        """Mark the trials that must run, and say so if the reason is that jitterlab has changed."""
+        missing = wanted.copy()
+        for position, row in enumerate(missing):
+            row[np.array(store.finished(position, len(row), retry_failed=retry_failed), int) - 1] = False
+        anew = np.flatnonzero(missing.any(axis=1) & (missing == wanted).all(axis=1))
+        if count := store.count_of_other_code({levels[position] for position in anew}, self.code):
+            self.warnings.append(
+                f"Not reused, but kept: {counted(count, 'stored trial')} that other code of jitterlab ran."
+            )
+        return missing
 
     def _run_missing(self, store: Store, missing: NDArray[np.bool_], jobs: int, dask: object) -> None:
         count, blocks = len(self.treatments), self.replications if isinstance(self.subject, Real) else 1

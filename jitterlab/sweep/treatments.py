@@ -1,6 +1,7 @@
 """Factors, their levels, and the combinations that an experiment runs."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from jitterlab.base.config import Config, ConfigError, dotted
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.units import Nanoseconds, exact_time
+from jitterlab.display.privacy import without_folders
 from jitterlab.doe.designs import MAX_TREATMENTS
 from jitterlab.noise.recording import Recording
 
@@ -90,6 +92,10 @@ def level_text(level: object) -> str:
     return str(getattr(level, "__name__", level))
 
 
+def _abridged(text: str) -> str:
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
+
+
 def _labels(levels: list[Any]) -> NDArray[Any]:
     """Return what a table shows for each level: the value where all are of one plain type, or else text."""
     if all(isinstance(level, bool) for level in levels):
@@ -100,8 +106,8 @@ def _labels(levels: list[Any]) -> NDArray[Any]:
             return numbers
     texts = [level_text(level) or '""' for level in levels]  # an empty cell would read as a missing value
     texts = [
-        text if isinstance(level, str) or len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
-        for level, text in zip(levels, texts, strict=True)
+        text if isinstance(level, str | os.PathLike) else _abridged(short)
+        for level, text, short in zip(levels, texts, without_folders(texts), strict=True)
     ]
     counts = Counter(texts)
     return np.array([text if counts[text] == 1 else f"{text} #{n}" for n, text in enumerate(texts, 1)], object)

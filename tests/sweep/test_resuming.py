@@ -1,3 +1,4 @@
+import os
 import resource
 import shutil
 import signal
@@ -10,7 +11,7 @@ import pytest
 
 import jitterlab as jl
 from jitterlab.base import version
-from jitterlab.sweep import results, running
+from jitterlab.sweep import folder, results, running
 from jitterlab.sweep.store import lock
 
 
@@ -33,7 +34,7 @@ def test_a_store_of_the_first_release_keeps_its_trials_beside_those_of_this_code
     before = rows_of(shutil.copy(stored / "trials.sqlite", tmp_path))
     resumed = jl.sweep(stored / "experiment.toml", out=tmp_path)
     assert counts(resumed) == (6, 0)
-    assert any("Not reused: 6 stored trials that other code" in warning for warning in resumed.warnings)
+    assert any("6 stored trials that other code" in warning for warning in resumed.warnings)
     assert counts(jl.sweep(stored / "experiment.toml", out=tmp_path)) == (0, 6)
     jl.sweep(stored / "experiment.toml", out=tmp_path, fresh=True)
     assert len(before) == 6
@@ -85,15 +86,19 @@ def test_a_moved_experiment_with_other_spellings_reuses_everything(experiment, t
         (signal.SIGKILL, 1),
         pytest.param(signal.SIGKILL, 2, marks=pytest.mark.slow),
         pytest.param(signal.SIGINT, 2, marks=pytest.mark.slow),
+        pytest.param(signal.SIGTERM, 2, marks=pytest.mark.slow),
+        pytest.param(signal.SIGHUP, 2, marks=pytest.mark.slow),
     ],
 )
 def test_the_table_is_the_same_after_a_kill(experiment, tmp_path, start, stored, wait_for, same_table, ending, jobs):
     out = tmp_path / "out"
     edit(experiment, "[factors]", "replications = 100000\n[factors]")
     edit(experiment, "[2, 4, 8]", "[2, 4]")
+    (temporary := tmp_path / "temporary").mkdir()
     process = start(
         *("sweep", experiment, "--out", out, "--jobs", jobs),
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)],
+        env=os.environ | {"TMPDIR": str(temporary)},
     )
     wait_for(lambda: stored(out) >= 100)
     with pytest.raises(jl.InputError, match="Another sweep is running"):
@@ -101,7 +106,8 @@ def test_the_table_is_the_same_after_a_kill(experiment, tmp_path, start, stored,
     seen = stored(out)
     process.send_signal(ending)
     process.communicate(timeout=60)  # the workers hold these pipes, so they have ended too
-    assert process.returncode == (-9 if ending == signal.SIGKILL else 130)
+    assert process.returncode == (130 if ending == signal.SIGINT else -ending)
+    assert not list(temporary.iterdir())
     assert stored(out) >= seen
     resumed = jl.sweep(experiment, out=out, replications=50)
     assert 0 < resumed.summary["reused"] < 200
@@ -146,6 +152,7 @@ def test_the_table_is_the_same_when_it_is_read_and_written_in_slices(experiment,
     whole = jl.sweep(experiment, out=tmp_path)
     text = (tmp_path / "results.csv").read_text()
     monkeypatch.setattr(results, "_ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(folder, "_ROWS_AT_ONCE", 4)
     same_table(jl.sweep(experiment, out=tmp_path), whole)
     assert (tmp_path / "results.csv").read_text() == text
 
