@@ -63,6 +63,22 @@ def rescue_unsaved() -> None:
                 print(f"jitterlab: what was measured is saved as {path}", file=sys.stderr)
 
 
+@contextmanager
+def measuring() -> Iterator[Callable[[Save], None]]:
+    """Yield a function that takes the way to save what has been measured so far.
+
+    That is used if the block fails or the process must end. Within a command, the command sees to it.
+    """
+    with signals.unwinding(), guard.guarding() as current:
+        is_returned = False
+        try:
+            yield lambda save: setattr(current, "unsaved", save)
+            is_returned = not signals.is_ending()
+        finally:
+            if not is_returned and current.command is None:
+                rescue_unsaved()
+
+
 class _MovingFile(io.RawIOBase):
     """A file that moves to a spare folder when its disk is full."""
 

@@ -60,13 +60,18 @@ def is_ending() -> bool:
 
 
 @contextmanager
-def deferred() -> Iterator[None]:
-    """Put off Ctrl-C, SIGTERM and SIGHUP until the block has ended."""
+def deferred(notify: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Put off Ctrl-C, SIGTERM and SIGHUP until the block has ended. `notify` is called as one arrives."""
     pending: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        pending.append(number)
+        notify()
+
     heeded = [number for number in (signal.SIGINT, *_ENDING) if signal.getsignal(number) not in (signal.SIG_IGN, None)]
     try:
-        with _handling(heeded, lambda number, _: pending.append(number)):
+        with _handling(heeded, note):
             yield
     finally:
         if pending:
-            signal.raise_signal(pending[0])
+            signal.raise_signal(next((number for number in pending if number in _ENDING), signal.SIGINT))

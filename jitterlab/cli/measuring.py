@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 import jitterlab as jl
-from jitterlab.cli.reporting import INTERRUPTED, EndedEarly, complain, reporting
+from jitterlab.cli.reporting import INTERRUPTED, EndedEarly, check_requirements, complain, reporting
 
 if TYPE_CHECKING:
     from jitterlab.display.result import Result
@@ -16,7 +16,7 @@ commands = Typer()
 @commands.command()
 @reporting
 def measure(
-    cpus: Annotated[str | None, Option(metavar="LIST", help="The CPUs, as in 0-3,8 (default: all allowed).")] = None,
+    cpus: Annotated[str | None, Option(metavar="LIST", help="The CPUs, as in 0-3,8 (default: all).")] = None,
     duration: Annotated[str, Option(metavar="TIME", help="How long to measure.")] = "10s",
     threshold: Annotated[str, Option(metavar="TIME", help="The shortest detour to record.")] = "1us",
     attribute: Annotated[bool, Option("--attribute", help="Name the causes, from a kernel trace. Needs root.")] = False,
@@ -28,20 +28,27 @@ def measure(
     ] = None,
 ) -> "Result":
     """Measure the time that is stolen from this machine's CPUs."""
-    from jitterlab.base.files import require_writable
+    from jitterlab.base.rescue import save_or_rescue
 
-    if output is not None:
-        require_writable(output)
+    check_requirements(_example_summary)
     recording = jl.measure(duration, cpus=cpus, threshold=threshold, attribute=attribute, anonymize=anonymize)
     if output is not None:
         try:
-            recording.save(output)
+            save_or_rescue(recording.save, output)
         except jl.JitterlabError as error:  # the measurement cannot be made again, so its figures are still shown
             complain(f"error: {error}")
             raise EndedEarly(jl.inspect(recording), error.exit_status) from None
     if recording.details["interrupted"]:
         raise EndedEarly(jl.inspect(recording), INTERRUPTED)
     return jl.inspect(recording)
+
+
+def _example_summary() -> dict[str, object]:
+    import pandas as pd
+
+    events = pd.DataFrame({"start_ns": [0], "duration_ns": [1000], "source": ["task"]})
+    details = {"resolution_ns": 1.0, "throttled_ns": 0}
+    return jl.inspect(jl.Recording(span_ns=10**6, threshold_ns=1000, events=events, details=details)).summary
 
 
 @commands.command()
@@ -54,6 +61,8 @@ def inject(
     name: Annotated[str, Option("--name", metavar="NAME", help="Its task name, of up to 15 bytes.")] = "jitterd",
 ) -> "Result":
     """Run a synthetic daemon, to have a known noise to look for."""
+    counts = dict.fromkeys(("cpu", "bursts", "total_ns", "span_ns"), 0)
+    check_requirements(lambda: {"name": name, "interrupted": False, **counts})
     result = jl.inject(period, busy, cpu, duration, name=name)
     if result.summary["interrupted"]:
         raise EndedEarly(result, INTERRUPTED)

@@ -6,7 +6,7 @@ from typer import Argument, Exit, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import recording_sync
-from jitterlab.cli.reporting import complain
+from jitterlab.cli.reporting import complain, running
 
 # Everything from the program's name on is the program's, even without `--`.
 _OWN_OPTIONS_FIRST = {"allow_interspersed_args": False}
@@ -28,7 +28,8 @@ def memory(
     limit: Annotated[int | None, Option(metavar="N", help="End the program once N instructions are recorded.")] = None,
 ) -> None:
     """Record a program's addresses with valgrind. Its output and exit status are its own."""
-    result = jl.record_memory(command, output, skip=skip, limit=limit)
+    with running("record memory", keep_private=False):
+        result = jl.record_memory(command, output, skip=skip, limit=limit)
     complain(f"jitterlab: {result.headline}")
     for warning in result.warnings:
         complain(f"warning: {warning}")

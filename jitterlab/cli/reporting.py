@@ -127,7 +127,8 @@ def running(name: str, keep_private: bool) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            rescue.rescue_unsaved()
+            if name != "validate":  # whose recordings are of its own daemons
+                rescue.rescue_unsaved()
             raise
 
 

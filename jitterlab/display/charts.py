@@ -18,7 +18,7 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class Series:
-    """One line or set of points. `low` and `high` are an interval around `y`."""
+    """One line or set of points. `low` and `high` are an interval around `y`, open where one is NaN."""
 
     name: str
     x: ArrayLike

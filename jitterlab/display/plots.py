@@ -16,6 +16,7 @@ from jitterlab.base.units import format_percent, format_time
 from jitterlab.display.charts import Axis, Bars, Chart, Curves, Heatmap, Series
 from jitterlab.display.colours import PLAIN, Look, looks_of
 from jitterlab.display.text import printable
+from jitterlab.display.uncertainty import Intervals
 
 _GREY = "#666666"
 _MOST_LABELS = 40
@@ -67,13 +68,6 @@ def _dress(target: PlotAxis, axis: Axis) -> None:
         target.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 - whole))
 
 
-def _error_bars(values: object, low: object, high: object) -> np.ndarray | None:
-    if low is None or high is None:
-        return None
-    centre, lower, upper = (np.asarray(numbers, float) for numbers in (values, low, high))
-    return np.asarray(np.nan_to_num(np.array([centre - lower, upper - centre])).clip(0))
-
-
 def _draw_series(ax: Axes, series: Series, look: Look, depth: float) -> Line2D:
     """Draw a series, and return its key for the legend."""
     x, y = np.asarray(series.x, float), np.asarray(series.y, float)
@@ -81,15 +75,17 @@ def _draw_series(ax: Axes, series: Series, look: Look, depth: float) -> Line2D:
         return ax.plot(x, y, color=_GREY, linestyle=look.dashes, linewidth=1)[0]
     for label, place in zip(series.labels, zip(x, y, strict=True), strict=False):
         ax.annotate(_literal(label, 30), place, xytext=(-6, 2), textcoords="offset points", ha="right", size=8)
+    intervals = Intervals.of(y, series.low, series.high)
+    if intervals and series.style in ("points", "marked"):
+        intervals.draw_arrows(ax, x, "y", look.colour)
     if series.style == "points":
-        errors = _error_bars(y, series.low, series.high)
+        errors = intervals.errors if intervals else None
         dense = len(x) > 300
         size = {"markersize": 2 if dense else 5, "alpha": 0.6 if dense else 1, "rasterized": dense}
         ax.errorbar(x, y, errors, fmt=look.marker, color=look.colour, markeredgewidth=0, **size)  # type: ignore[arg-type]
         return Line2D([], [], color=look.colour, linestyle="", marker=look.marker, markersize=5)
-    if series.low is not None and series.high is not None:
-        low, high = np.asarray(series.low, float), np.asarray(series.high, float)
-        ax.fill_between(x, low, high, color=look.colour, alpha=0.2, linewidth=0)
+    if intervals:
+        intervals.include_in_limits(ax, x)
     style = "steps-post" if series.style == "steps" else "default"
     marker = look.marker if series.style == "marked" else ""
     return ax.plot(x, y, color=look.colour, linestyle=look.dashes, drawstyle=style, marker=marker, zorder=depth)[0]
@@ -118,6 +114,9 @@ def _draw_curves(ax: Axes, chart: Curves, looks: Mapping[str, Look]) -> None:
     ]
     ax.set_xscale("log" if chart.x.log else "linear")
     ax.set_yscale("log" if chart.y.log else "linear")
+    for series in chart.series:
+        if series.style not in ("points", "reference") and (band := Intervals.of(series.y, series.low, series.high)):
+            band.draw_band(ax, np.asarray(series.x, float), looks[series.name].colour)
     if chart.x.categories:
         low, high = ax.get_xlim()
         ax.set_xlim(min(low, -0.4), max(high, len(chart.x.categories) - 0.6))
@@ -143,12 +142,15 @@ def _write_values(ax: Axes, axis: Axis, values: np.ndarray, ends: np.ndarray) ->
 def _draw_bars(ax: Axes, chart: Bars, looks: Mapping[str, Look]) -> None:
     values = np.asarray(chart.values, float)
     colour = [looks[label].colour for label in chart.labels] if chart.named_colours else PLAIN.colour
-    errors = _error_bars(values, chart.low, chart.high)
+    intervals = Intervals.of(values, chart.low, chart.high)
+    errors = intervals.errors if intervals else None
     outline = [patheffects.withStroke(linewidth=2.5, foreground="white")]  # to show on a bar of any colour
     whiskers = {"ecolor": "#222222", "elinewidth": 1, "path_effects": outline}
     ax.barh(range(len(values)), values, xerr=errors, color=colour, error_kw=whiskers, log=chart.axis.log)
     if len(values) <= _MOST_LABELS:
         _write_values(ax, chart.axis, values, values if errors is None else values + errors[1])
+    if intervals:
+        intervals.draw_arrows(ax, range(len(values)), "x", "#222222")
     if chart.reference:
         line = ax.axvline(chart.reference[1], color=_GREY, linestyle="--", linewidth=1)
         label = _literal(chart.reference[0])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jitterlab.display.result import Layout
 
 UNKNOWN = "-"
+OPEN = "open"  # an end of an interval that the data cannot bound
 _FRACTION = re.compile(r"(^|_)(slowdown|share|fraction|overhead)(_|$)")
 _IDENTIFIERS = ("cpu", "core", "rank", "seed", "replication", "treatment")
 
@@ -74,8 +75,8 @@ def written_row(row: dict[str, Any], layout: "Layout | None") -> dict[str, str]:
     written = {key: cell(key, value, layout) for key, value in row.items() if key not in folded}
     for key, pair in bounds.items():
         low, high = (cell(key, row[bound], layout) for bound in pair)
-        if UNKNOWN not in (low, high) and low != high:
-            written[key] += f" [{low}, {high}]"
+        if low != high:
+            written[key] += f" [{', '.join(OPEN if end == UNKNOWN else end for end in (low, high))}]"
     return written
 
 
@@ -83,7 +84,12 @@ def written_table(
     table: pd.DataFrame, limit: int, layout: "Layout | None" = None
 ) -> tuple[list[str], list[bool], list[list[str]]]:
     """Return the headings, which columns are numeric, and the first rows, without empty columns."""
-    known = table.loc[:, (table.notna() & ~table.isin([""])).any()].rename(columns=str)
+    named = table.rename(columns=str)
+    filled = set(named.columns[(named.notna() & ~named.isin([""])).any()])
+    for key in named:
+        if set(pair := _bounds_of(str(key))) <= set(named) and filled & set(pair):
+            filled |= {key, *pair}  # an end that is open in every row is still an end
+    known = named.loc[:, named.columns.isin(filled)]
     rows = [written_row(row, layout) for row in known.head(limit).to_dict("records")]  # type: ignore[arg-type]
     keys = list(rows[0]) if rows else []
     numeric = [pd.api.types.is_numeric_dtype(known[key]) for key in keys]

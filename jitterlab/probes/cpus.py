@@ -7,6 +7,8 @@ from jitterlab.base.cgroups import find_quota as find_quota
 from jitterlab.base.errors import InputError
 from jitterlab.base.units import parse_cpu_list
 
+_CPU_FOLDER = Path("/sys/devices/system/cpu")
+
 
 def can_pin() -> bool:
     """Tell whether threads can be bound to CPUs on this platform."""
@@ -51,26 +53,28 @@ def write_list(cpus: tuple[int, ...]) -> str:
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
 
 
-def _listed(name: str, root: Path) -> tuple[int, ...]:
+def _listed(name: str) -> tuple[int, ...]:
     try:
-        text = (root / "sys/devices/system/cpu" / name).read_text().strip()
+        text = (_CPU_FOLDER / name).read_text().strip()
     except OSError:
         return ()
     return parse_cpu_list(text) if text else ()
 
 
-def online_count(root: Path = Path("/")) -> int | None:
+def online_count() -> int | None:
     """Return how many CPUs the host has online, whatever this process may use."""
-    return len(_listed("online", root)) or os.cpu_count()
+    return len(_listed("online")) or os.cpu_count()
 
 
-def isolated_cpus(root: Path = Path("/")) -> tuple[int, ...]:
-    """Return the CPUs of `isolcpus=` that a thread can move to, unless this process was confined on purpose.
+def isolated_cpus() -> tuple[int, ...]:
+    """Return the CPUs of `isolcpus=`, which are in no inherited affinity."""
+    return _listed("isolated")
 
-    They are in no inherited affinity, so one that holds all the other CPUs was chosen by nobody.
-    """
-    isolated = _listed("isolated", root)
-    if not isolated or set(allowed_cpus()) != set(_listed("online", root)) - set(isolated):
+
+def isolated_within_reach() -> tuple[int, ...]:
+    """Return those that a thread can move to, or none if somebody has narrowed this process's affinity further."""
+    isolated = isolated_cpus()
+    if set(allowed_cpus()) != set(_listed("online")) - set(isolated):
         return ()
     return tuple(filter(_is_reachable, isolated))
 

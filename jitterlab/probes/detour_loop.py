@@ -70,7 +70,7 @@ class DetourLoops:
         self.watches = [Watch(cpu) for cpu in cpu_list]
         self.interrupted = False
         self.start_ns = 0
-        self._threshold_ns, self._capacity, self._use_counter = threshold_ns, capacity, use_counter
+        self.threshold_ns, self.capacity, self.use_counter = threshold_ns, capacity, use_counter
         self._shared = np.zeros(2, np.int64)
         self._ready = threading.Barrier(len(cpu_list) + 1)
         self._go = threading.Event()
@@ -81,41 +81,44 @@ class DetourLoops:
         """Tell whether the loops have ended early, as when a buffer has filled."""
         return bool(self._shared[_STOP])
 
+    def interrupt(self) -> None:
+        """End the loops now, and keep what they have."""
+        self.interrupted = True
+        self._shared[_STOP] = 1
+
     def _watch(self, watch: Watch) -> None:
         try:
             if self._thread_name:
                 Path("/proc/thread-self/comm").write_text(self._thread_name)
             watch.pinned = cpus.pin({watch.cpu})
-            gaps = np.full((self._capacity, 2), -1, np.int64)  # written now, so that no page fault comes later
+            gaps = np.full((self.capacity, 2), -1, np.int64)  # written now, so that no page fault comes later
             self._ready.wait()
         except (MemoryError, OSError, threading.BrokenBarrierError):
             self._ready.abort()
             return
         self._go.wait()
-        self._raw[watch.cpu] = _spin(self._use_counter, *self._arguments, self._shared, gaps), gaps
+        self._raw[watch.cpu] = _spin(self.use_counter, *self._arguments, self._shared, gaps), gaps
 
     def run(self, duration_ns: int, wait: Callable[[float], None]) -> None:
-        """Watch for `duration_ns`, or until Ctrl-C. `wait(seconds)` may pass part of the time, as to show progress."""
-        _spin(self._use_counter, 0, 0, self._shared, np.empty((0, 2), np.int64))  # compile it before the window
-        opening = paired_reading(self._use_counter)
+        """Watch for `duration_ns`, or until `interrupt`. `wait(seconds)` may pass part of the time."""
+        _spin(self.use_counter, 0, 0, self._shared, np.empty((0, 2), np.int64))  # compile it before the window
+        opening = paired_reading(self.use_counter)
         threads = [threading.Thread(target=self._watch, args=(watch,), daemon=True) for watch in self.watches]
         try:
             for thread in threads:
                 thread.start()
             time.sleep(0.02)  # a first estimate of the counter's rate needs some time
             self._ready.wait()
-            tick, now = paired_reading(self._use_counter)
+            tick, now = paired_reading(self.use_counter)
             rate = (tick - opening[0]) / (now - opening[1])
             lead = _LEAD_NS + 500_000 * len(threads)
             self.start_ns = now + lead
             self._shared[_END] = tick + int((lead + duration_ns * 1.0001) * rate) + 1
-            self._arguments = tick + int(lead * rate), int(self._threshold_ns * rate)
+            self._arguments = tick + int(lead * rate), int(self.threshold_ns * rate)
             self._go.set()
             wait((lead + duration_ns) / 1e9)
             for thread in threads:
                 thread.join()
-        except KeyboardInterrupt:
-            self.interrupted = True
         except threading.BrokenBarrierError:
             raise MemoryError from None
         finally:
@@ -123,10 +126,7 @@ class DetourLoops:
             if not self.start_ns:
                 self._ready.abort()
             self._go.set()
-        # A join that Ctrl-C has interrupted cannot be trusted again, so wait for the results themselves.
-        while self.start_ns and len(self._raw) < len(threads):
-            time.sleep(0.001)
-        self._convert(opening, paired_reading(self._use_counter))
+        self._convert(opening, paired_reading(self.use_counter))
 
     def _convert(self, opening: tuple[int, int], closing: tuple[int, int]) -> None:
         tick_ns = (closing[1] - opening[1]) / (closing[0] - opening[0])

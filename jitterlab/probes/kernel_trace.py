@@ -1,6 +1,5 @@
 """Trace what the kernel runs on the measured CPUs, and attribute their detours to it."""
 
-import os
 import secrets
 import tempfile
 from collections import Counter
@@ -11,7 +10,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from jitterlab.base.errors import InputError
+from jitterlab.base.errors import InputError, JitterlabError
+from jitterlab.base.limits import memory_room
 from jitterlab.base.progress import progress
 from jitterlab.base.units import format_percent, format_time
 from jitterlab.noise.attribution import held_by_detours, split_by_cause
@@ -43,8 +43,9 @@ class _CpuTrace(NamedTuple):
 
 def _buffer_bytes(duration_ns: int, cpus: int) -> int:
     """Size each CPU's buffer for the whole run, since reading it sooner would be noise."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min(_BYTES_A_SECOND * (duration_ns // 10**9 + _SPARE_SECONDS), _LARGEST_BUFFER, memory // 16 // cpus)
+    room = memory_room()
+    assert room is not None  # this is Linux
+    return min(_BYTES_A_SECOND * (duration_ns // 10**9 + _SPARE_SECONDS), _LARGEST_BUFFER, room.total // 16 // cpus)
 
 
 class KernelTrace:
@@ -67,12 +68,20 @@ class KernelTrace:
         instance.set("tracing_on", 1)
 
     def stop(self) -> None:
-        """Stop tracing, and read what there is."""
+        """Stop tracing."""
         self._instance.set("tracing_on", 0)
-        with tempfile.TemporaryDirectory() as folder, progress("Reading the trace", len(self._cpus)) as advance:
-            for done, cpu in enumerate(self._cpus, 1):
-                self._traces[cpu] = self._read(cpu, Path(folder, "trace.txt"))
-                advance(done)
+
+    def _read_all(self) -> None:
+        try:
+            with tempfile.TemporaryDirectory() as folder, progress("Reading the trace", len(self._cpus)) as advance:
+                for done, cpu in enumerate(self._cpus, 1):
+                    self._traces[cpu] = self._read(cpu, Path(folder, "trace.txt"))
+                    advance(done)
+        except OSError as error:
+            raise JitterlabError(
+                f"The trace could not be copied to the temporary folder: {error.strerror}. So the detours have no "
+                "names. Set TMPDIR to a folder with room."
+            ) from None
 
     def _read(self, cpu: int, path: Path) -> _CpuTrace:
         with open(path, "wb") as text:
@@ -86,12 +95,33 @@ class KernelTrace:
             )
         return _CpuTrace(activity, self._instance.dropped(cpu), lost, last_ns)
 
-    def complete_until(self, end_ns: int) -> int:
-        """Return when the first buffer filled, if that was before `end_ns`. Later detours could not be named."""
-        return min([end_ns, *(trace.last_ns or 0 for trace in self._traces.values() if trace.dropped)])
+    def _while_complete(self, recording: Recording, start_ns: int) -> Recording:
+        """End a recording when the first buffer filled. Later detours could not be named."""
+        assert recording.span_ns is not None
+        ends = [(trace.last_ns or 0) - start_ns for trace in self._traces.values() if trace.dropped]
+        if (span_ns := min(ends, default=recording.span_ns)) >= recording.span_ns:
+            return recording
+        if span_ns <= 0:
+            raise JitterlabError("The trace buffer filled before the measurement began. Measure fewer CPUs.")
+        events = recording.detours()
+        events = events.assign(duration_ns=events["duration_ns"].clip(upper=span_ns - events["start_ns"]))
+        note = (
+            f"A trace buffer filled, so the recording ends after {format_time(span_ns)}. "
+            "Measure fewer CPUs, or for less time."
+        )
+        return replace(
+            recording,
+            span_ns=span_ns,
+            events=events[events["duration_ns"] >= (recording.threshold_ns or 1)],
+            notes=(*recording.notes, note),
+            lost={"lost events": sum(trace.dropped for trace in self._traces.values())},
+            details={**recording.details, "interrupts": []},  # they were counted to the end
+        )
 
     def attribute(self, recording: Recording, start_ns: int, anonymize: bool) -> Recording:
         """Return a recording that began at `start_ns` on the trace's clock, with its detours split by cause."""
+        self._read_all()
+        recording = self._while_complete(recording, start_ns)
         assert recording.span_ns is not None
         detours, pieces, held = recording.detours(), [], []
         for cpu, trace in self._traces.items():
@@ -110,12 +140,6 @@ class KernelTrace:
         lost = sum((Counter(trace.lost) for trace in self._traces.values()), Counter[str]())
         if lost:
             notes.append("The trace lacks the start or the end of some runs, so their time is unattributed.")
-        if dropped := sum(trace.dropped for trace in self._traces.values()):
-            lost["lost events"] += dropped
-            notes.append(
-                f"A trace buffer filled, so the recording ends after {format_time(recording.span_ns)}. "
-                "Measure fewer CPUs, or for less time."
-            )
         agreement = sum(held) / len(held) if held else None
         if agreement is not None and agreement < 0.9:
             notes.append(
@@ -125,7 +149,7 @@ class KernelTrace:
         return replace(
             recording,
             events=events,
-            lost=dict(lost),
+            lost=dict(lost + Counter(recording.lost)),
             notes=(*recording.notes, *notes),
             details={**recording.details, "traced_events_inside_detours": agreement},
         )

@@ -4,28 +4,27 @@ import bz2
 import gzip
 import lzma
 import re
-from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
 
 _MESSAGE = re.compile(rb"^(?![I ][ LSM] )(?:(?:==|--|\*\*)\d+(?:==|--|\*\*) ?)?(.*)\n", re.MULTILINE)
 _SUMMARY = "Counted "  # begins what lackey prints as the program ends
 _MOST_MESSAGES = 6
 
 
-def open_compressed(path: Path, suffix: str) -> IO[Any]:
-    """Open a file for writing, compressed as a name with this suffix promises. The levels keep up with valgrind."""
+def open_compressed(stream: BinaryIO, suffix: str) -> IO[Any]:
+    """Wrap a stream, to compress as a name with this suffix promises. The levels keep up with valgrind."""
     match suffix.lower():
         case ".xz":
-            return lzma.open(path, "wb", preset=1)
+            return lzma.open(stream, "wb", preset=1)
         case ".gz":
-            return gzip.open(path, "wb", compresslevel=4)  # type: ignore[return-value]
+            return gzip.GzipFile("", "wb", 4, stream)  # type: ignore[return-value]
         case ".bz2":
-            return bz2.open(path, "wb")
+            return bz2.open(stream, "wb")
         case ".zst":
             import pyarrow
 
-            return pyarrow.CompressedOutputStream(str(path), "zstd")  # type: ignore[no-any-return]
-    return open(path, "wb")
+            return pyarrow.CompressedOutputStream(stream, "zstd")  # type: ignore[no-any-return]
+    return stream
 
 
 def _fetches(text: bytes) -> int:

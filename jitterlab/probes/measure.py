@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jitterlab.base import progress
+from jitterlab.base import progress, rescue, signals
+from jitterlab.base.cgroups import Quota
 from jitterlab.base.errors import InputError, JitterlabError
+from jitterlab.base.limits import memory_room
 from jitterlab.base.units import counted, exact_time, format_time, parse_option_time
 from jitterlab.noise.recording import Recording
 from jitterlab.probes import clocks, interrupts
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 _ROOM_A_SECOND = 200_000  # detours, on each CPU
 _MOST_DETOURS = 2**25  # on all CPUs together: 512 MiB
+_BYTES_A_DETOUR = 128  # at the peak, while the buffers become a table
 _LOWEST_THRESHOLD_NS = 20
 
 
@@ -37,9 +40,10 @@ def measure(
 ) -> Recording:
     """Record every detour of `threshold` or more, with a spinning thread on each CPU.
 
-    `cpus` is a list or text such as "0-3,8"; by default all that are allowed, up to a container's quota.
-    Ctrl-C ends it early and keeps what it has. `attribute` names each detour's causes from a kernel trace;
-    only that needs a privilege. `anonymize` leaves out the host's name, its kernel and the names of users' tasks.
+    `cpus` is a list or text such as "0-3,8"; by default all that are allowed or isolated, up to a container's quota.
+    Ctrl-C ends it early and returns what it has. SIGTERM and SIGHUP end the process once that is saved, in a file
+    that is named on standard error. `attribute` names each detour's causes from a kernel trace; only that needs a
+    privilege. `anonymize` leaves out the host's name, its kernel and the names of users' tasks.
     """
     duration_ns, threshold_ns = (parse_option_time("duration", duration), parse_option_time("threshold", threshold))
     if not hasattr(time, "clock_gettime"):
@@ -49,60 +53,70 @@ def measure(
     if threshold_ns < _LOWEST_THRESHOLD_NS:
         raise InputError(f"threshold: {exact_time(threshold_ns)} is below any clock's resolution. Give 100ns or more.")
     quota = host_cpus.find_quota()
-    chosen = host_cpus.choose_cpus(cpus, quota.cpus if quota else None)
-    capacity = min(_ROOM_A_SECOND * (duration_ns // 10**9 + 1), _MOST_DETOURS // len(chosen))
-    use_counter = clocks.has_cycle_counter()
+    chosen, notes = _choose(cpus, quota)
+    capacity = min(_ROOM_A_SECOND * (duration_ns // 10**9 + 1), _most_detours() // len(chosen))
 
-    with _tracing(chosen, duration_ns) if attribute else nullcontext() as trace:
-        loops = DetourLoops(chosen, threshold_ns, capacity, use_counter, trace.thread_name if trace else None)
-        throttled_before = quota.throttled_ns() if quota else None
-        interrupts_taken = _run(loops, chosen, duration_ns)
-        throttled_after = quota.throttled_ns() if quota else None
-    throttled_ns = 0 if quota is None and sys.platform == "linux" else None
-    if throttled_before is not None and throttled_after is not None:
-        throttled_ns = throttled_after - throttled_before
+    with rescue.measuring() as keep, _tracing(chosen, duration_ns) if attribute else nullcontext() as trace:
+        name = trace.thread_name if trace else None
+        loops, seen = DetourLoops(chosen, threshold_ns, capacity, clocks.has_cycle_counter(), name), None
+        try:
+            with signals.deferred(loops.interrupt):
+                details = _run(loops, duration_ns, quota)
+                if trace:
+                    trace.stop()
+                details |= {} if anonymize else {"kernel": platform.release()}
+                start, seen = _recording(loops, duration_ns, details, notes, None if anonymize else platform.node())
+                keep(seen.save)
+        except KeyboardInterrupt:
+            if seen is None or not seen.details["interrupted"]:
+                raise
+        assert seen is not None
+        recording = trace.attribute(seen, start, anonymize) if trace else seen
+        keep(recording.save)
+    return recording
 
+
+def _choose(wanted: object, quota: Quota | None) -> tuple[tuple[int, ...], list[str]]:
+    """Return the CPUs to measure, and a note on each kind that the default leaves out."""
+    if wanted is not None:
+        return host_cpus.choose_cpus(wanted, None), []
+    usable = sorted({*host_cpus.allowed_cpus(), *host_cpus.isolated_within_reach()})
+    chosen, notes = tuple(usable[: None if quota is None else max(int(quota.cpus), 1)]), []
+    if quota and len(chosen) < len(usable):
+        notes.append(f"This container's quota is {quota.cpus:g} CPUs, so {counted(len(chosen), 'CPU')} got a thread.")
+    if closed := tuple(cpu for cpu in host_cpus.isolated_cpus() if cpu not in usable):
+        notes.append(
+            f"The isolated CPUs ({host_cpus.write_list(closed)}) were not measured, since this process is confined "
+            "to others. Name them with --cpus."
+        )
+    return chosen, notes
+
+
+def _most_detours() -> int:
+    """Return the room for all CPUs together. A measurement that outgrew the memory would be lost as it ends."""
+    room = memory_room()
+    return _MOST_DETOURS if room is None else min(_MOST_DETOURS, max(room.left // _BYTES_A_DETOUR, _ROOM_A_SECOND))
+
+
+def _recording(
+    loops: DetourLoops, duration_ns: int, details: dict[str, Any], notes: list[str], host: str | None
+) -> tuple[int, Recording]:
+    """Return when the window that all CPUs share began, and what was seen in it."""
     start = max(loops.start_ns, *(watch.first for watch in loops.watches))
     end = min(start + duration_ns, *(watch.last for watch in loops.watches))
     if end <= start:
-        if loops.interrupted:
-            raise KeyboardInterrupt
         raise JitterlabError(
             "The threads never ran all at once, so nothing was measured. Measure for longer, or on fewer CPUs."
         )
-    if trace and (end := trace.complete_until(end)) <= start:
-        raise JitterlabError("The trace buffer filled before the measurement began. Measure fewer CPUs.")
-    resolution = max(watch.pass_ns for watch in loops.watches)
-    notes = _notes(loops, end - start, capacity, use_counter)
-    if resolution > threshold_ns / 2:
-        notes.append(
-            f"One pass of the loop takes {format_time(resolution)}, so the threshold is too low to trust. Raise it."
-        )
-    if quota and cpus is None and len(chosen) < len(host_cpus.allowed_cpus()):
-        notes.append(f"This container's quota is {quota.cpus:g} CPUs, so {counted(len(chosen), 'CPU')} got a thread.")
-    if throttled_ns:
-        notes.append(
-            f"The container's quota throttled the measurement for {format_time(throttled_ns)}, which counts as "
-            "noise here. Measure fewer CPUs, or raise the quota."
-        )
-    details = {
-        "resolution_ns": round(resolution, 2),
-        "throttled_ns": throttled_ns,
-        "clock": "cycle counter" if use_counter else "monotonic clock",
-        "node_cpus": host_cpus.online_count(),
-        "interrupted": loops.interrupted,
-        "interrupts": interrupts_taken,
-    }
-    recording = Recording(
-        cpus=chosen,
+    return start, Recording(
+        cpus=tuple(watch.cpu for watch in loops.watches),
         span_ns=end - start,
-        threshold_ns=int(threshold_ns),
-        host=None if anonymize else platform.node(),
-        events=pd.concat([_detours(watch, start, end, threshold_ns) for watch in loops.watches]),
-        notes=tuple(notes),
-        details=details | ({} if anonymize else {"kernel": platform.release()}),
+        threshold_ns=int(loops.threshold_ns),
+        host=host,
+        events=pd.concat([_detours(watch, start, end, loops.threshold_ns) for watch in loops.watches]),
+        notes=(*_notes(loops, end - start, details), *notes),
+        details=details,
     )
-    return trace.attribute(recording, start, anonymize) if trace else recording
 
 
 @contextmanager
@@ -111,13 +125,12 @@ def _tracing(cpus: tuple[int, ...], duration_ns: int) -> Iterator["KernelTrace"]
     from jitterlab.probes.tracefs import private_instance
 
     with private_instance() as instance:
-        trace = KernelTrace(instance, cpus, duration_ns)
-        yield trace
-        trace.stop()
+        yield KernelTrace(instance, cpus, duration_ns)
 
 
-def _run(loops: DetourLoops, cpus: tuple[int, ...], duration_ns: int) -> list[dict[str, Any]]:
-    """Run the loops, and return the interrupts that came meanwhile."""
+def _run(loops: DetourLoops, duration_ns: int, quota: Quota | None) -> dict[str, Any]:
+    """Run the loops, and return the recording's details."""
+    cpus = tuple(watch.cpu for watch in loops.watches)
     pass_time, before = _waiter(cpus, loops.stopped), ""
 
     def wait(seconds: float) -> None:
@@ -125,8 +138,20 @@ def _run(loops: DetourLoops, cpus: tuple[int, ...], duration_ns: int) -> list[di
         before = interrupts.snapshot()  # the loops are compiled and spinning, and their window is about to open
         pass_time(seconds)
 
+    throttled_before = quota.throttled_ns() if quota else None
     loops.run(duration_ns, wait)
-    return interrupts.changes(before, interrupts.snapshot(), cpus)
+    throttled_after = quota.throttled_ns() if quota else None
+    throttled_ns = 0 if quota is None and sys.platform == "linux" else None
+    if throttled_before is not None and throttled_after is not None:
+        throttled_ns = throttled_after - throttled_before
+    return {
+        "resolution_ns": round(max(watch.pass_ns for watch in loops.watches), 2),
+        "throttled_ns": throttled_ns,
+        "clock": "cycle counter" if loops.use_counter else "monotonic clock",
+        "node_cpus": host_cpus.online_count(),
+        "interrupted": loops.interrupted,
+        "interrupts": interrupts.changes(before, interrupts.snapshot(), cpus),
+    }
 
 
 def _detours(watch: Watch, start: int, end: int, threshold_ns: int) -> pd.DataFrame:
@@ -138,19 +163,28 @@ def _detours(watch: Watch, start: int, end: int, threshold_ns: int) -> pd.DataFr
     return pd.DataFrame({"cpu": watch.cpu, "start_ns": begins[kept] - start, "duration_ns": lengths[kept]})
 
 
-def _notes(loops: DetourLoops, span_ns: int, capacity: int, use_counter: bool) -> list[str]:
+def _notes(loops: DetourLoops, span_ns: int, details: dict[str, Any]) -> list[str]:
     notes = []
-    if loops.interrupted:
+    if details["interrupted"]:
         notes.append(f"The measurement was interrupted after {format_time(span_ns)}. What it had is kept.")
     if full := [watch.cpu for watch in loops.watches if watch.full]:
         notes.append(
-            f"The buffer of CPU {full[0]} filled with {capacity:,} detours, so the measurement ended after "
+            f"The buffer of CPU {full[0]} filled with {loops.capacity:,} detours, so the measurement ended after "
             f"{format_time(span_ns)}. Raise the threshold to measure for longer."
         )
     if not all(watch.pinned for watch in loops.watches):
         notes.append("Threads cannot be pinned here, so each 'CPU' is a thread, and its migrations count as noise.")
-    if not use_counter:
+    if not loops.use_counter:
         notes.append("There is no usable cycle counter, so the slower monotonic clock was read.")
+    if (resolution := details["resolution_ns"]) > loops.threshold_ns / 2:
+        notes.append(
+            f"One pass of the loop takes {format_time(resolution)}, so the threshold is too low to trust. Raise it."
+        )
+    if throttled_ns := details["throttled_ns"]:
+        notes.append(
+            f"The container's quota throttled the measurement for {format_time(throttled_ns)}, which counts as "
+            "noise here. Measure fewer CPUs, or raise the quota."
+        )
     return notes
 
 

@@ -1,7 +1,6 @@
 """`record memory`: run a program under valgrind, and keep its references as a trace."""
 
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -13,9 +12,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from jitterlab.base import files
+from jitterlab.base import files, signals
 from jitterlab.base.errors import InputError, JitterlabError, shown
+from jitterlab.base.rescue import rescued_stream
 from jitterlab.base.units import counted
+from jitterlab.display import privacy
 from jitterlab.display.result import Layout, Result
 from jitterlab.probes.lackey import Sieve, open_compressed
 
@@ -58,8 +59,10 @@ def record_memory(
         )
     if shutil.which(words[0]) is None:
         raise InputError(f"{shown(words[0])} is not a program that can be run. Check its name, path and permissions.")
+    files.require_writable(output, inputs=[shutil.which(words[0]), *words[1:]])
+    files.require_no_record(output)
 
-    with files.atomic_path(output) as partial, open_compressed(partial, Path(output).suffix) as stream:
+    with signals.deferred(), rescued_stream(output) as raw, open_compressed(raw, Path(output).suffix) as stream:
         sieve = Sieve(stream, skip, limit)
         status, had_children = _run(valgrind, words, sieve, {"stdin": stdin, "stdout": stdout, "stderr": stderr})
         said = f" valgrind said: {' '.join(sieve.messages)}" if sieve.messages else ""
@@ -80,7 +83,7 @@ def record_memory(
     summary |= {"exit_status": None if sieve.is_full else status}  # type: ignore[dict-item]
     headline = f"Recorded {counted(sieve.instructions, 'instruction')} and their data references in {output}."
     headline += " The program was ended at the limit." * sieve.is_full
-    provenance = {"command": shlex.join(words), "skip": skip, "limit": limit}
+    provenance = {"command": privacy.command_text(words), "skip": skip, "limit": limit}
     return Result(summary, {}, warnings, provenance, headline, Layout("Memory trace"))
 
 

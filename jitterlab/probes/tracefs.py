@@ -19,6 +19,22 @@ _CLOSE_ON_EXEC, _CREATE = 1, 6
 # It outlives even a SIGKILL of this process: its input then closes, and it removes the instance.
 _JANITOR = """trap '' HUP INT TERM QUIT; read -r _
 for _ in 1 2 3 4 5; do [ -d "$1" ] || exit 0; rmdir "$1" && exit 0; sleep 1; done"""
+# A new instance copies its options from the top one, where anybody may have changed them.
+_OPTIONS = {"context-info": 1, "irq-info": 1, "overwrite": 0} | dict.fromkeys(
+    (
+        "latency-format",
+        "raw",
+        "hex",
+        "bin",
+        "fields",
+        "verbose",
+        "stacktrace",
+        "userstacktrace",
+        "sym-offset",
+        "sym-addr",
+    ),
+    0,
+)
 _STAMP = re.compile(rb"\[\d+\] +(?:\S+ +)?(\d+)\.(\d{6}): ")
 _RAW_STAMP = re.compile(rb"\d+ \d+ (\d+) ")
 
@@ -84,7 +100,9 @@ class Instance:
         mask = sum(1 << cpu for cpu in cpus)
         words = [f"{mask >> shift & 0xFFFFFFFF:x}" for shift in range(0, mask.bit_length(), 32)]
         self.set("tracing_cpumask", ",".join(reversed(words)))
-        self.set("options/overwrite", 0)
+        for option, value in _OPTIONS.items():
+            if (self.folder / "options" / option).exists():  # older kernels lack some
+                self.set(f"options/{option}", value)
         for cpu in cpus:
             self.set(f"per_cpu/cpu{cpu}/buffer_size_kb", buffer_bytes // 1024)
 

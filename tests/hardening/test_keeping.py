@@ -29,6 +29,11 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.fixture(autouse=True)
+def _spare_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("jitterlab.base.rescue.spare_folders", lambda: [tmp_path_factory.mktemp("spare")])
+
+
 @contextmanager
 def full_disk(monkeypatch, room=1000):
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -73,6 +73,33 @@ def test_a_full_buffer_ends_the_recording_and_is_counted(recordings, monkeypatch
     assert any("trace buffer filled" in warning for warning in recording.warnings)
 
 
+@pytest.mark.parametrize(
+    "inherited", [{"context-info": 0, "irq-info": 0, "fields": 1}, {"latency-format": 1, "hex": 1, "stacktrace": 1}]
+)
+def test_inherited_options_change_nothing(instances, monkeypatch, inherited):
+    watch = tracefs.Instance.watch
+
+    def as_inherited(instance, *arguments):
+        for option in inherited.keys() & os.listdir(instance.folder / "options"):
+            instance.set(f"options/{option}", inherited[option])
+        watch(instance, *arguments)
+
+    monkeypatch.setattr(tracefs.Instance, "watch", as_inherited)
+    with injecting("10ms", "200us", CPU, "60s", name="known"):
+        assert "known" in jl.measure("300ms", cpus=CPU, attribute=True).sources
+
+
+def test_detours_are_kept_when_the_trace_cannot_be_read(instances, tmp_path, monkeypatch, capsys):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(tracefs.Instance, "copy_text", no_space)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(jl.JitterlabError, match="No space left"):
+        jl.measure("200ms", cpus=CPU, attribute=True)
+    assert jl.read(capsys.readouterr().err.split()[-1]).span_ns > 0
+
+
 def test_the_instance_is_removed_after_an_error(instances):
     with pytest.raises(ZeroDivisionError), tracefs.private_instance() as instance:  # noqa: PT012
         assert (instances / instance.folder.name).is_dir()

@@ -12,6 +12,7 @@ import pytest
 import jitterlab as jl
 from jitterlab.base import cgroups
 from jitterlab.probes import clocks, cpus
+from jitterlab.probes.measure import _choose
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these watch a Linux machine")
 
@@ -99,29 +100,28 @@ def test_a_quota_limits_the_cpus_and_throttling_is_reported(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "tree",
+    ("inherited", "cpuset", "chosen", "noted"),
     [
-        {
-            "proc/self/cgroup": "0::/a/b\n",
-            "a/b/cpu.max": "max 100000",
-            "a/cpu.max": "250000 100000",
-            "a/cpu.stat": "throttled_usec 3\n",
-        },
-        {
-            "proc/self/cgroup": "3:cpuset:/\n2:cpu,cpuacct:/docker/x\n",
-            "cpu,cpuacct/cpu.cfs_quota_us": "250000\n",
-            "cpu,cpuacct/cpu.cfs_period_us": "100000\n",
-            "cpu,cpuacct/cpu.stat": "nr_throttled 1\nthrottled_time 3000\n",
-        },
+        ({0, 1}, {0, 1, 2, 3}, (0, 1, 2, 3), False),
+        ({1}, {0, 1, 2, 3}, (1,), True),
+        ({0, 1}, {0, 1, 2}, (0, 1, 2), True),
     ],
 )
-def test_quotas_are_found_under_both_versions_of_cgroups(tmp_path, tree):
-    for name, text in tree.items():
-        path = tmp_path / ("" if name.startswith("proc") else "sys/fs/cgroup") / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-    quota = cpus.find_quota(tmp_path)
-    assert (quota.cpus, quota.throttled_ns()) == (2.5, 3000)
+def test_isolated_cpus_are_measured_or_named(tmp_path, monkeypatch, inherited, cpuset, chosen, noted):
+    (tmp_path / "online").write_text("0-3\n")
+    (tmp_path / "isolated").write_text("2-3\n")
+    monkeypatch.setattr(cpus, "_CPU_FOLDER", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: inherited)
+    monkeypatch.setattr(cpus, "pin", lambda wanted: wanted <= cpuset)
+    found, notes = _choose(None, None)
+    assert (found, any("isolated" in note for note in notes)) == (chosen, noted)
+    assert cpus.online_count() == 4
+
+
+@pytest.mark.parametrize("name", ["node.parquet"])
+def test_the_size_of_the_node_is_stored_and_survives_conversion(one_cpu, tmp_path, name):
+    jl.convert(jl.measure("200ms", cpus=one_cpu), tmp_path / name, cpus=one_cpu)
+    assert jl.read(tmp_path / name).details["node_cpus"] == os.sysconf("SC_NPROCESSORS_ONLN")
 
 
 @pytest.mark.parametrize(

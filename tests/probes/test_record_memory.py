@@ -41,7 +41,7 @@ def test_the_sieve_keeps_whole_instructions_however_the_bytes_arrive(skip, limit
     ("suffix", "magic"), [(".xz", b"\xfd7z"), (".gz", b"\x1f\x8b"), (".bz2", b"BZh"), (".zst", b"(\xb5"), ("", b"I ")]
 )
 def test_a_trace_is_compressed_as_its_name_says(tmp_path, suffix, magic):
-    with open_compressed(tmp_path / "trace", suffix) as stream:
+    with open(tmp_path / "trace", "wb") as raw, open_compressed(raw, suffix) as stream:
         stream.write(b"".join(INSTRUCTIONS))
     assert (tmp_path / "trace").read_bytes().startswith(magic)
     assert sum(map(len, Reader(tmp_path / "trace"))) == 12

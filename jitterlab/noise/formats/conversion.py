@@ -1,6 +1,5 @@
 """Write a recording in another format."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jitterlab.base import files
+from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_TIMELINE_SPANS
 from jitterlab.base.units import counted, format_percent, parse_cpu_list
@@ -30,6 +29,7 @@ _SUFFIXES = {
 }
 
 
+@guard.guarding()
 def convert(
     recording: Recording | files.PathLike,
     out: files.PathLike,
@@ -47,10 +47,8 @@ def convert(
     but the task itself, given by name or pid, or "idle" for everything. The other arguments are those of `read`.
     """
     target = _target(Path(out), to)
-    files.require_writable(out)
+    files.require_writable(out, inputs=[recording.path if isinstance(recording, Recording) else recording])
     if not isinstance(recording, Recording):
-        if os.path.exists(out) and os.path.exists(recording) and os.path.samefile(recording, out):
-            raise InputError(f"{out} is the file to be read. Give the new file another name.")
         recording = read(recording, format=format, unit=unit)
     provenance = {"inputs": digests([recording])}
     if cpus is not None:
