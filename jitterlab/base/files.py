@@ -19,12 +19,20 @@ from typing import Any, BinaryIO, TextIO, cast
 
 from jitterlab.base import guard, signals
 from jitterlab.base.errors import InputError, JitterlabError, suggest
-from jitterlab.base.limits import EXPANSION_CHECKED_BYTES, MAX_EXPANSION, MAX_LINE_LENGTH, MAX_TEXT_BYTES
+from jitterlab.base.limits import (
+    EXPANSION_CHECKED_BYTES,
+    MAX_EXPANSION,
+    MAX_LINE_LENGTH,
+    MAX_TEXT_BYTES,
+    growth_check,
+    require_memory,
+)
 from jitterlab.base.manifest import Manifest
 
 PathLike = str | os.PathLike[str]
 PARQUET_MAGIC = b"PAR1"
 _RECORDS = {PARQUET_MAGIC: "a recording or a table in Parquet", b"SQLite format 3\0": "a store of trials"}
+_LINES_BETWEEN_CHECKS = 2**16
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -111,6 +119,7 @@ def read_bytes(path: PathLike) -> bytes:
             if max(size, stored) > MAX_TEXT_BYTES:
                 raise InputError(f"{path} holds more than the limit of {MAX_TEXT_BYTES >> 30} GiB. Split it.")
             chunks.append(chunk)
+            require_memory(max(size, 2 * stored - size), f"Reading {path}", "Split it.")  # the chunks are joined
     return b"".join(chunks)
 
 
@@ -149,9 +158,12 @@ def line_too_long(path: PathLike) -> InputError:
 
 def lines(stream: TextIO, path: PathLike) -> Iterator[str]:
     """Yield the lines of an open file, and never hold more than the limit of one."""
-    while line := stream.readline(MAX_LINE_LENGTH + 1):
+    check_memory = growth_check(f"Reading on in {path}", "Split it.")
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_LENGTH + 1), ""), 1):
         if len(line) > MAX_LINE_LENGTH:
             raise line_too_long(path)
+        if not number % _LINES_BETWEEN_CHECKS:
+            check_memory()
         yield line
 
 

@@ -1,6 +1,7 @@
 """Sizes past which jitterlab refuses at once, rather than run out of memory or never end."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,10 @@ MAX_NESTING = 100  # of tables and lists; Python's stack ends a few times furthe
 MAX_EXPANSION = 1000  # of the start of a compressed file, whose content is kept in memory
 EXPANSION_CHECKED_BYTES = 2**18  # how much of the stored file that start is
 _NEGLIGIBLE_BYTES = 2**20  # asking the system would take longer than a small trial does
+
+
+class MemoryLimitError(InputError):
+    """The work does not fit in memory, which is no fault of any one file."""
 
 
 class Room(NamedTuple):
@@ -52,10 +57,24 @@ def memory_room() -> Room | None:
 def require_memory(needed_bytes: float, what: str, fix: str) -> None:
     """Refuse `what` if it needs more memory than is left, beside all that has been read and made so far."""
     if needed_bytes > _NEGLIGIBLE_BYTES and (room := memory_room()) and needed_bytes > room.left:
-        raise InputError(
+        raise MemoryLimitError(
             f"{what} needs about {_size(needed_bytes)} of memory, and {room.owner} has {_size(room.total)}, "
             f"of which {_size(max(room.left, 0))} is left. {fix}"
         )
+
+
+def growth_check(what: str, fix: str) -> Callable[[], None]:
+    """For input of unknown size: return a check that there is room for twice what has been taken since now.
+
+    What a reader has gathered is copied as it becomes a table, and again as that is sorted.
+    """
+    first = memory_room()
+
+    def check() -> None:
+        if first and (room := memory_room()):
+            require_memory(2 * (first.left - room.left), what, fix)
+
+    return check
 
 
 def _size(count: float) -> str:

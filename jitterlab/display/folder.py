@@ -22,10 +22,13 @@ def make_folder(folder: files.PathLike) -> Path:
     return Path(folder)
 
 
-def require_folder(folder: files.PathLike, command: str) -> Path:
-    """Make the folder for a command's result, and refuse what can be refused before the work is done."""
+def require_folder(folder: files.PathLike, command: str, names: Iterable[str] = ()) -> Path:
+    """Make the folder for a command's result, and refuse early if that, with these files, could not be saved."""
     target = make_folder(folder)
-    _require_replaceable(target / RESULT, _own_manifest(target, command, None), None)
+    earlier = _own_manifest(target, command, None)
+    for name in (RESULT, *names):
+        guard.require_not_input(target / name)
+        _require_replaceable(target / name, earlier, None)
     files.require_room(target, folder)
     return target
 

@@ -61,6 +61,18 @@ class Requirement(NamedTuple):
                 kind = "text, so use == or !=" if isinstance(value, str) else "a number, so give a number"
                 raise InputError(f"The requirement {shown(self.text)} cannot be checked: {self.key} is {kind}.")
             limit = limit if isinstance(limit, str) else f"{limit:g}"
-        if _COMPARISONS[self.comparison](actual, limit):
+        if not _COMPARISONS[self.comparison](actual, limit):
+            return f"{self.text} is not met: {self.key} is {cell(self.key, value)}."
+        return self._failure_above(value, summary)
+
+    def _failure_above(self, value: Any, summary: Mapping[str, Any]) -> str | None:
+        """A figure with a key KEY_at_most beside it is the lower end of a range, all of which must meet this."""
+        bound = f"{self.key[:-3]}_at_most_ns" if self.key.endswith("_ns") else f"{self.key}_at_most"
+        if bound not in summary:
             return None
-        return f"{self.text} is not met: {self.key} is {cell(self.key, value)}."
+        most = math.inf if is_unknown(summary[bound]) else summary[bound]
+        if _COMPARISONS[self.comparison](most, self.limit) and not value < self.limit < most:
+            return None
+        if most == math.inf:
+            return f"{self.text} is not met: {self.key} is {cell(self.key, value)} or more, with no known bound."
+        return f"{self.text} is not met: {self.key} may be up to {cell(self.key, most)}."

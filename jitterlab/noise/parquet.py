@@ -16,6 +16,7 @@ from jitterlab.display.export import jsonable
 
 FORMAT_VERSION = 1
 _KEY = b"jitterlab.recording"
+_BYTES_A_CELL = 28  # Arrow's copy, pandas' and the checks'
 
 
 def write(path: files.PathLike, metadata: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> None:
@@ -61,7 +62,8 @@ def read(path: files.PathLike) -> dict[str, Any] | None:
                 f"{path} has format version {version}, and this jitterlab reads up to {FORMAT_VERSION}. "
                 "Upgrade jitterlab."
             )
-        require_memory(100 * stored.metadata.num_rows, str(path), "Use a shorter recording.")
+        cells = stored.metadata.num_rows * stored.metadata.num_columns
+        require_memory(_BYTES_A_CELL * cells, f"Reading {path}", "Use fewer or shorter recordings.")
         if main := fields.pop("rows"):
             fields[main] = stored.read().to_pandas()
         for name, columns in fields.pop("tables").items():

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _ROOM_A_SECOND = 200_000  # detours, on each CPU
 _MOST_DETOURS = 2**25  # on all CPUs together: 512 MiB
-_BYTES_A_DETOUR = 128  # at the peak, while the buffers become a table
+_BYTES_A_DETOUR = 128  # roughly, while the buffers become a table
 _LOWEST_THRESHOLD_NS = 20
 
 

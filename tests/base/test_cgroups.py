@@ -1,13 +1,16 @@
 """A container's limits on memory and CPU time are heeded, under both versions of control groups."""
 
+import io
 import os
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import jitterlab as jl
 from jitterlab import InputError
-from jitterlab.base import cgroups, limits, threads
+from jitterlab.base import cgroups, files, limits, threads
 
 MIB = 2**20
 TREES = {
@@ -62,3 +65,25 @@ def test_what_the_process_holds_is_not_left(monkeypatch):
     before = limits.memory_room().left
     held = np.ones(64 * MIB, np.uint8)
     assert before - limits.memory_room().left == pytest.approx(held.nbytes, rel=0.1)
+
+
+def test_files_that_fit_one_by_one_are_refused_together(tmp_path, monkeypatch):
+    events = pd.DataFrame({"start_ns": np.arange(50_000) * 100, "duration_ns": 10})
+    jl.Recording(events=events).save(tmp_path / "node.parquet")
+    held = []
+
+    def container():
+        return [(6 * MIB, sum(recording.events.memory_usage().sum() for recording in held))]
+
+    monkeypatch.setattr(cgroups, "memory_limits", container)
+    with pytest.raises(limits.MemoryLimitError, match="this container has 6 MiB"):
+        held.extend(jl.read(tmp_path / "node.parquet") for _ in range(5))
+    assert len(held) == 2
+
+
+def test_text_of_unknown_size_is_refused_while_there_is_room_to_say_so(monkeypatch):
+    held = []
+    monkeypatch.setattr(cgroups, "memory_limits", lambda: [(30 * MIB, 100 * len(held))])
+    with pytest.raises(limits.MemoryLimitError, match="Reading on in log"):
+        held.extend(files.lines(io.StringIO("line\n" * 400_000), "log"))
+    assert 10 * MIB < 100 * len(held) < 15 * MIB

@@ -112,6 +112,18 @@ def test_requirements(requirement, met):
 
 
 @pytest.mark.parametrize(
+    ("requirement", "met"),
+    [
+        *((text, True) for text in ("max_ns<=60", "max_ns>=50", "max_ns!=70", "events>2", "events!=2", "lost==0")),
+        *((text, False) for text in ("max_ns<=55", "max_ns>55", "max_ns!=55", "max_ns==50", "events<1e9", "events!=4")),
+    ],
+)
+def test_a_requirement_must_hold_for_all_that_a_figure_may_be(requirement, met):
+    summary = {"max_ns": 50, "max_at_most_ns": 60, "events": 3, "events_at_most": None, "lost": 0, "lost_at_most": 0}
+    assert (not jl.Result(summary).unmet(requirement)) is met
+
+
+@pytest.mark.parametrize(
     ("requirement", "cause"),
     [("max<1", "max_ns"), ("max_ns", "cannot be read"), ("share<1ms", "a number"), ("share<nan", "a number")],
 )

@@ -31,7 +31,7 @@ _SUFFIXES = {
 
 @guard.guarding()
 def convert(
-    recording: Recording | files.PathLike,
+    recording: Recording | pd.DataFrame | files.PathLike,
     out: files.PathLike,
     *,
     to: str | None = None,
@@ -47,7 +47,7 @@ def convert(
     but the task itself, given by name or pid, or "idle" for everything. The other arguments are those of `read`.
     """
     target = _target(Path(out), to)
-    files.require_writable(out, inputs=[recording.path if isinstance(recording, Recording) else recording])
+    files.require_writable(out, inputs=[recording.path] if isinstance(recording, Recording) else [])
     if not isinstance(recording, Recording):
         recording = read(recording, format=format, unit=unit)
     provenance = {"inputs": digests([recording])}

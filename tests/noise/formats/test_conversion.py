@@ -62,7 +62,9 @@ def test_netgauge_text_suits_loggopsim_and_reads_back(tmp_path):
 
 
 def test_perfetto_gets_a_track_for_each_cpu_and_no_overlap(tmp_path):
-    events = recording([0, 1000, 1000], [3000, 500, 250], cpu=[1, 1, 4], source=['"a"', "</script>", "c"])
+    events = recording(
+        [0, 1000, 1000], [3000, 500, 250], cpu=[1, 1, 4], source=['"a"', "</script>", "c"], quantity="wakeup"
+    )
     result = jl.convert(events, tmp_path / "out.json")
     trace = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     spans = [(span["name"], span["ts"], span["dur"]) for span in trace if span["ph"] == "X"]
