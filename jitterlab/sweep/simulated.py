@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jitterlab.base import version
-from jitterlab.base.config import ConfigError, dotted, paths_relative_to, split_path
+from jitterlab.base.config import Config, ConfigError, dotted, paths_relative_to, split_path
 from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.base.source import LOADED
 from jitterlab.noise.recording import Recording, digests
@@ -51,7 +51,7 @@ class Simulated:
     def __init__(self, base: Scenario, treatments: Treatments, seed: int, folder: Path) -> None:
         if "replications" in treatments.factors:
             raise ConfigError(dotted("factors", "replications"), "this is no factor. Set it above the factors.")
-        self._base = base.update({"seed": seed, "replications": 1})
+        self._base = _with_one_program(base, treatments.factors).update({"seed": seed, "replications": 1})
         self._treatments, self._folder = treatments, folder
         # A level that is a whole table is set first, so that it cannot undo a factor inside it.
         self._order = sorted(treatments.factors, key=lambda name: len(split_path(name)))
@@ -142,6 +142,15 @@ class Simulated:
         if key not in self._recordings:
             self._recordings[key] = tuple(source.model_copy(update={"threshold": None})._recordings())
         return source.model_copy(update={"file": None, "recording": self._recordings[key]})
+
+
+def _with_one_program(base: Scenario, factors: Mapping[str, list[Any]]) -> Scenario:
+    """Name the base's clock if levels that are whole machines differ in theirs, so that all run the same work."""
+    platform = "machine" if base.cluster is None else "cluster"
+    tables = (dict(level) for level in factors.get(platform, ()) if isinstance(level, Mapping | Config))
+    if len({str(table.get("frequency")) for table in tables}) < 2:
+        return base
+    return base.update({f"{platform}.frequency": base._machine.frequency})
 
 
 def _is_primitive(source: NoiseSource) -> bool:

@@ -198,3 +198,9 @@ def test_a_factor_that_changes_no_figure_is_pointed_out(scenario):
     factors = {"noise.daemons.rate": ["1Hz", "2Hz"], "workload.phases": [2, 3], "noise.node.enabled": [False, True]}
     warnings = jl.sweep(scenario.update(never), factors=factors).warnings
     assert [text.split()[0] for text in warnings if "every level gave the same" in text] == ["noise.daemons.rate"]
+
+
+def test_whole_machines_with_different_clocks_run_the_same_program(scenario):
+    machines = [{"cores": 4, "frequency": clock} for clock in ("2GHz", "4GHz")]
+    slow, fast = jl.sweep(scenario, factors={"machine": machines}, replications=1).tables["results"]["ideal_ns"]
+    assert slow == 2 * fast
