@@ -28,8 +28,10 @@ def sweep(
     plot_format: Annotated[str, completion.choice("png|svg|pdf", "The format of the plots in --out.")] = "png",
 ) -> "Result":
     """Run a designed experiment, simulated or real. A rerun does only what is missing."""
-    from jitterlab.sweep.report import save_overview
+    from jitterlab.sweep.report import check_overview, save_overview
 
+    if shard is None:
+        check_overview(out, plot_format)
     try:
         result = jl.sweep(
             experiment, out=out, jobs=jobs, dask=dask, shard=shard, fresh=fresh, retry_failed=retry_failed, seed=seed

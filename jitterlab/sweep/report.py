@@ -12,6 +12,7 @@ from jitterlab.base import files
 from jitterlab.base.intervals import Estimate
 from jitterlab.base.units import counted
 from jitterlab.display.charts import Axis, Chart, Curves, Series
+from jitterlab.display.folder import require_folder
 from jitterlab.display.result import Layout, Result
 from jitterlab.display.text import cell, written_table
 from jitterlab.doe.designs import Design
@@ -199,6 +200,12 @@ def describe(
         _headline(summary, means, response),
         Layout("sweep", charts, details=details, plain=provenance["factors"]),
     )
+
+
+def check_overview(out: files.PathLike, plot_format: str) -> None:
+    """Refuse, before any trial, a folder in which the overview would replace a user's file."""
+    if Path(out).is_dir():
+        require_folder(out, "sweep", ("treatments.csv", "failures.csv", f"treatments.{plot_format}"))
 
 
 def save_overview(result: Result, out: files.PathLike, plot_format: str) -> None:

@@ -111,3 +111,10 @@ def test_a_shard_of_a_changed_experiment_marks_the_whole_table_as_outdated(exper
     for seed, is_outdated in ((1, False), (2, True)):
         jl.sweep(experiment, out=out, shard="1/2", seed=seed)
         assert (out / "results-outdated.txt").exists() == is_outdated
+
+
+def test_a_users_file_with_a_name_of_the_overview_is_refused_before_any_trial(cli, experiment, tmp_path):
+    (tmp_path / "treatments.csv").write_text("mine")
+    assert cli("sweep", experiment, "--out", ".").status == 2
+    assert (tmp_path / "treatments.csv").read_text() == "mine"
+    assert not (tmp_path / "trials.sqlite").exists()
