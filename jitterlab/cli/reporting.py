@@ -4,13 +4,14 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
+from jitterlab.base.errors import JitterlabError
 from jitterlab.cli import completion
 
 if TYPE_CHECKING:
@@ -97,12 +98,29 @@ def _show(result: "Result", json: bool, html: str | None, out: str | None, plot_
     from jitterlab.base import files
     from jitterlab.display import terminal
 
-    with ExitStack() as steps:  # which are taken from the last to the first
-        steps.callback(lambda: print(result.to_json(), flush=True) if json else terminal.show(result, sys.stdout))
-        if out is not None:
-            steps.callback(result.save, out, plot_format)
+    def write(output: Callable[[], None]) -> None:
+        try:
+            output()
+        except JitterlabError as error:
+            errors.append(error)
+
+    errors: list[JitterlabError] = []
+    try:
         if html is not None:
-            files.write_text(html, result.to_html())
+            write(lambda: files.write_text(html, result.to_html()))
+        if out is not None:
+            write(lambda: result.save(out, plot_format))
+    finally:
+        try:
+            if json:
+                print(result.to_json(), flush=True)
+            else:
+                terminal.show(result, sys.stdout)
+        finally:
+            for error in errors[:-1]:
+                complain(f"error: {error}")
+            if errors:
+                raise errors[-1]
 
 
 @contextmanager

@@ -71,7 +71,7 @@ class Requirement(NamedTuple):
         if bound not in summary:
             return None
         most = math.inf if is_unknown(summary[bound]) else summary[bound]
-        if _COMPARISONS[self.comparison](most, self.limit) and not value < self.limit < most:
+        if _COMPARISONS[self.comparison](most, self.limit) and not value < float(self.limit) < most:
             return None
         if most == math.inf:
             return f"{self.text} is not met: {self.key} is {cell(self.key, value)} or more, with no known bound."

@@ -88,7 +88,7 @@ def written_table(
     filled = set(named.columns[(named.notna() & ~named.isin([""])).any()])
     for key in named:
         if set(pair := _bounds_of(str(key))) <= set(named) and filled & set(pair):
-            filled |= {key, *pair}  # an end that is open in every row is still an end
+            filled |= {str(key), *pair}  # an end that is open in every row is still an end
     known = named.loc[:, named.columns.isin(filled)]
     rows = [written_row(row, layout) for row in known.head(limit).to_dict("records")]  # type: ignore[arg-type]
     keys = list(rows[0]) if rows else []

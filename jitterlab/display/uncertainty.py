@@ -45,7 +45,7 @@ class Intervals(NamedTuple):
                 head, tail = (place, edge)[::order], (place, self.values[row])[::order]
                 coordinates = ("data", "axes fraction")[::order]
                 ax.annotate("", head, tail, coordinates, "data", arrow, annotation_clip=False, zorder=2.5)  # type: ignore[arg-type]
-                ax.margins(**{along: _ROOM_FOR_ARROWS})  # type: ignore[call-overload]
+                (ax.set_ymargin if along == "y" else ax.set_xmargin)(_ROOM_FOR_ARROWS)
 
     def include_in_limits(self, ax: Axes, x: NDArray[np.float64]) -> None:
         """Make room for a band, which can be drawn only once the edges are known."""

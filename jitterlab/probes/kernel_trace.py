@@ -142,10 +142,11 @@ class KernelTrace:
             notes.append("The trace lacks the start or the end of some runs, so their time is unattributed.")
         agreement = sum(held) / len(held) if held else None
         if agreement is not None and agreement < 0.9:
-            notes.append(
-                f"Only {format_percent(agreement)} of the traced events lie inside detours, so the trace's clock "
-                "disagrees with the loop's. Do not trust the names."
-            )
+            found = f"Only {format_percent(agreement)} of the traced events lie inside detours"
+            if agreement < 0.5:
+                events, notes = detours, [f"{found}. The trace's clock disagrees with the loop's, so nothing is named."]
+            else:
+                notes.append(f"{found}, so some of the unattributed time belongs to the named sources.")
         return replace(
             recording,
             events=events,

@@ -1,5 +1,6 @@
 """Measure the time that is stolen from this machine's CPUs."""
 
+import math
 import platform
 import sys
 import time
@@ -108,12 +109,16 @@ def _recording(
         raise JitterlabError(
             "The threads never ran all at once, so nothing was measured. Measure for longer, or on fewer CPUs."
         )
+    threshold_ns = max(int(loops.threshold_ns), math.ceil(2 * details["resolution_ns"]))
+    if threshold_ns > loops.threshold_ns:
+        raised = f"The threshold was raised to {format_time(threshold_ns)}, two passes of the loop"
+        notes = [*notes, f"{raised}: a shorter detour cannot be told from a slow pass."]
     return start, Recording(
         cpus=tuple(watch.cpu for watch in loops.watches),
         span_ns=end - start,
-        threshold_ns=int(loops.threshold_ns),
+        threshold_ns=threshold_ns,
         host=host,
-        events=pd.concat([_detours(watch, start, end, loops.threshold_ns) for watch in loops.watches]),
+        events=pd.concat([_detours(watch, start, end, threshold_ns) for watch in loops.watches]),
         notes=(*_notes(loops, end - start, details), *notes),
         details=details,
     )
@@ -176,10 +181,6 @@ def _notes(loops: DetourLoops, span_ns: int, details: dict[str, Any]) -> list[st
         notes.append("Threads cannot be pinned here, so each 'CPU' is a thread, and its migrations count as noise.")
     if not loops.use_counter:
         notes.append("There is no usable cycle counter, so the slower monotonic clock was read.")
-    if (resolution := details["resolution_ns"]) > loops.threshold_ns / 2:
-        notes.append(
-            f"One pass of the loop takes {format_time(resolution)}, so the threshold is too low to trust. Raise it."
-        )
     if throttled_ns := details["throttled_ns"]:
         notes.append(
             f"The container's quota throttled the measurement for {format_time(throttled_ns)}, which counts as "

@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 
 import jitterlab as jl
+from jitterlab.base import files
 from jitterlab.display.result import Layout
 from jitterlab.workloads.traces.reader import Reader
 from tests.hardening.fuzzing import STORED, saved
@@ -111,8 +112,11 @@ def test_a_measurement_that_cannot_be_saved_is_still_shown(cli, tmp_path, monkey
 def test_a_sweep_that_cannot_write_its_table_keeps_its_trials(tmp_path, monkeypatch, action, ending):
     jl.sweep(SWEEP, out=tmp_path)
     table = (tmp_path / "results.csv").read_bytes()
-    with at_the_last_step(monkeypatch, action, after=1), pytest.raises(ending):
-        jl.sweep(SWEEP, out=tmp_path, replications=3)
+    finish = files._finish
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "_finish", lambda *paths: action() if paths[1].name == "results.csv" else finish(*paths))
+        with pytest.raises(ending):
+            jl.sweep(SWEEP, out=tmp_path, replications=3)
     assert (tmp_path / "results.csv").read_bytes() == table
     assert jl.sweep(SWEEP, out=tmp_path, replications=3).summary["reused"] == 6
 
@@ -160,7 +164,6 @@ def test_ctrl_c_ends_the_recorded_program_and_keeps_the_recording(tmp_path, what
 @pytest.mark.parametrize("study", ["jitter-unit", "cache-scheduling", "schedtask"])
 def test_a_study_goes_on_from_its_store_after_ctrl_c_and_after_a_full_disk(cli, tmp_path, monkeypatch, study):
     """Each attempt ends as it stores its second run, so none may repeat one that the attempt before stored."""
-    from jitterlab.base import files
     from jitterlab.sweep.store import Store
 
     offered = []

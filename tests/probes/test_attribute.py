@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import jitterlab as jl
@@ -87,6 +88,14 @@ def test_inherited_options_change_nothing(instances, monkeypatch, inherited):
     monkeypatch.setattr(tracefs.Instance, "watch", as_inherited)
     with injecting("10ms", "200us", CPU, "60s", name="known"):
         assert "known" in jl.measure("300ms", cpus=CPU, attribute=True).sources
+
+
+def test_a_trace_on_another_clock_names_nothing(instances, monkeypatch):
+    monkeypatch.setattr(kernel_trace, "held_by_detours", lambda detours, events: np.zeros(len(events), bool))
+    with injecting("10ms", "200us", CPU, "60s"):
+        recording = jl.measure("300ms", cpus=CPU, attribute=True)
+    assert len(recording.events)
+    assert jl.inspect(recording).summary["attributed_share"] is None
 
 
 def test_detours_are_kept_when_the_trace_cannot_be_read(instances, tmp_path, monkeypatch, capsys):

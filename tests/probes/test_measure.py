@@ -12,6 +12,7 @@ import pytest
 import jitterlab as jl
 from jitterlab.base import cgroups
 from jitterlab.probes import clocks, cpus
+from jitterlab.probes.detour_loop import DetourLoops
 from jitterlab.probes.measure import _choose
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these watch a Linux machine")
@@ -74,6 +75,19 @@ def test_a_full_buffer_ends_the_recording_and_says_so(monkeypatch, one_cpu):
     assert recording.span_ns < 29e9
     assert len(recording.events) <= 5
     assert any("buffer" in warning and "filled" in warning for warning in recording.warnings)
+
+
+def test_the_threshold_is_never_below_two_passes_of_the_loop(monkeypatch, one_cpu):
+    convert = DetourLoops._convert
+
+    def with_slow_passes(loops, *readings):
+        convert(loops, *readings)
+        loops.watches[0].pass_ns = 900.0
+
+    monkeypatch.setattr(DetourLoops, "_convert", with_slow_passes)
+    recording = jl.measure("200ms", cpus=one_cpu)
+    assert recording.threshold_ns == 1800
+    assert (recording.events["duration_ns"] >= 1800).all()
 
 
 def test_it_runs_with_warnings_without_pinning_or_a_cycle_counter(monkeypatch):
