@@ -17,8 +17,8 @@ OPERATION = np.dtype(
         ("rank", "i4"),
         ("peer", "i4"),
         ("offset", "i4"),
-        ("kind", "i2"),
-        ("cpu", "u1"),
+        ("cpu", "u2"),
+        ("kind", "i1"),
         ("nic", "u1"),
     ]
 )
@@ -54,6 +54,7 @@ _NUM_RANKS, _RANK, _SEND, _RECV, _CALC, _TO, _FROM, _TAG, _CPU, _NIC, _REQUIRES,
     _code, ("num_ranks", "rank", "send", "recv", "calc", "to", "from", "tag", "cpu", "nic", "requires", "irequires")
 )
 _BYTES = ord("b")
+_TAG_BITS = 2**32 - 1
 _DIGIT_OF = np.zeros(256, np.int64)  # for the characters of a word, a number from 1 to 63
 _DIGIT_OF[ord("0") : ord("9") + 1] = range(1, 11)
 _DIGIT_OF[ord("A") : ord("Y") + 1] = range(11, 36)
@@ -131,6 +132,18 @@ def _number(text: Text, at: int, largest: int) -> tuple[int, int]:
     return (value if at > start and value <= largest else -2), _blanks(text, at)
 
 
+@inlined
+def _tag(text: Text, at: int) -> tuple[int, int]:
+    """Keep a tag's low 32 bits, as LogGOPSim does. Its generator prints a negative tag as 64 unsigned bits."""
+    if _byte(text, at) == _MINUS:
+        return _number(text, at, 0)
+    value, start = 0, at
+    while 0 < _digit(text, at) <= 10:
+        value = (10 * value + _digit(text, at) - 1) & _TAG_BITS
+        at += 1
+    return (-2 if not 0 < at - start <= 20 else ANY if value == _TAG_BITS else value), _blanks(text, at)
+
+
 @kernel
 def _same_word(text: Text, at: int, operation: Any) -> bool:
     other = int(operation.offset)
@@ -167,7 +180,10 @@ def _operation(text: Text, at: int, keyword: int, ranks: int, operation: Any) ->
             return PEER, at
     while _digit(text, at):
         option, at = _word(text, at)
-        value, at = _number(text, at, 2**32 - 1 if option == _TAG else 255)
+        if option == _TAG:
+            value, at = _tag(text, at)
+        else:
+            value, at = _number(text, at, 2**16 - 1 if option == _CPU else 255)
         if option == _TAG and operation.kind != CALC and value >= ANY:
             operation.tag = value
         elif option == _CPU and value >= 0:

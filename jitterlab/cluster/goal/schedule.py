@@ -23,7 +23,7 @@ _EXPECTED = {
     parser.SIZE: "Give calc whole nanoseconds, and a message whole bytes, as in: send 8b to 1",
     parser.DIRECTION: "Write: send 8b to 1, or: recv 8b from 0",
     parser.PEER: "Name a rank from 0 to {last_rank}; a receive may take -1 for any",
-    parser.OPTION: "A calc takes no unit. Only cpu (0 to 255) may follow, and for a message nic and tag (32 bits)",
+    parser.OPTION: "Only cpu (0 to 65,535) may follow, and for a message tag and nic (0 to 255). A calc takes no unit",
     parser.KNOWN_LABEL: "Define the label {word} above this line, in the same rank",
     parser.BLOCK_END: "Close the rank's block with }}",
     parser.COMMENT_END: "Close the comment with */",
