@@ -1,10 +1,19 @@
-"""Counts, percentiles, totals and deadline misses, from whichever tables a recording has."""
+"""Counts, percentiles, totals and deadline misses, from whichever tables a recording has.
 
+An unknown figure is None, and its `_at_least` may bound it. A figure that is only the lower end of a range has an
+`_at_most`, which is None if nothing bounds it. A requirement must hold at both ends.
+"""
+
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from jitterlab.noise.lengths import NO_LENGTHS, PERCENTILES, Lengths, lengths_by_cpu
+from jitterlab.noise import deadlines
+from jitterlab.noise.completeness import Missing, missing_from
+from jitterlab.noise.deadlines import Count
+from jitterlab.noise.lengths import NO_LENGTHS, PERCENTILES, RESOLUTION_NS, Lengths, lengths_by_cpu
 from jitterlab.noise.recording import Recording
 
 Figures = dict[str, Any]
@@ -27,82 +36,160 @@ def _sum(values: list[Any]) -> int | None:
     return None if None in values else int(sum(values))
 
 
-def _percentiles(lengths: Lengths | None, reported: Figures) -> Figures:
-    """A percentile in a bucket is its lower edge. One in an overflow bucket is unknown, and has a bound."""
+def _largest(*values: Any) -> Any:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _bound(key: str, end: str) -> str:
+    """Name a figure's bound: `max_at_most_ns` for `max_ns`, and `events_at_most` for `events`."""
+    return f"{key.removesuffix('_ns')}_at_{end}" + "_ns" * key.endswith("_ns")
+
+
+def _percentiles(lengths: Lengths | None, reported: Figures, missing: Missing) -> Figures:
+    """A percentile in a bucket is its lower edge. It is unknown if it may be among the overflows or the lost."""
     values, bounds = {}, {}
+    top = math.inf if missing.longest else reported.get("max_at_most_ns", reported.get("max_ns", math.inf))
     for name, quantile in PERCENTILES.items():
-        value, bound = reported.get(f"{name}_ns"), None
-        if lengths is not None and lengths.count:
-            low, high = lengths.bounds(quantile)
-            value, bound = (None, low) if high == float("inf") else (min(low, reported.get("max_ns", low)), None)
-        values[f"{name}_ns"], bounds[f"{name}_at_least_ns"] = value, bound
+        key = f"{name}_ns"
+        values[key], bounds[_bound(key, "least")] = reported.get(key), None
+        if key in reported or lengths is None or not lengths.count:
+            continue
+        value = lengths.at_rank(rank := lengths.rank(quantile))[0]
+        last = math.inf if math.isinf(missing.events) else math.ceil(quantile * (lengths.count + int(missing.events)))
+        high = lengths.at_rank(int(last))[1] if last <= lengths.count else math.inf
+        if high < math.inf:
+            values[key] = min(value, top)
+            if min(high, top) - value >= RESOLUTION_NS:
+                bounds[_bound(key, "most")] = int(min(high, top))
+        elif (first := rank if missing.only_long else last - missing.events) >= 1:
+            bounds[_bound(key, "least")] = lengths.at_rank(int(first))[0]
     return values | bounds
 
 
-def _misses(lengths: Lengths | None, max_ns: int | None, deadline_ns: int) -> tuple[int | None, int]:
-    """Return the number of misses if it is known, and the least that it can be."""
-    least, most = (0, None) if lengths is None else lengths.longer_than(deadline_ns)
-    if least == most:
-        return least, least
-    # Some tools give the lower edge of the last bucket as their maximum, which then settles nothing.
-    in_last_bucket = lengths is not None and lengths.high[-1] != float("inf")
-    if max_ns is not None and max_ns <= deadline_ns and not in_last_bucket:
-        return 0, 0
-    return None, max(least, int(max_ns is not None and max_ns > deadline_ns))
+def _count(key: str, count: Count) -> Figures:
+    known = count.least == count.most
+    return {key: count.least if known else None, _bound(key, "least"): None if known else count.least}
 
 
-def _of_cpu(lengths: Lengths | None, reported: Figures, span_ns: int | None, deadline_ns: int | None) -> Figures:
-    own: Figures = {"events": None, "max_ns": None, "total_ns": None, "span_ns": span_ns}
+def _deadlines(
+    recording: Recording, row: Figures, lengths: Lengths | None, missing: Missing, deadline_ns: int | None
+) -> Figures:
+    """Return one CPU's misses and, for a tool that wakes periodically, the periods that it skipped."""
+    top = row.get("max_at_most_ns", row["max_ns"])
+    interval_ns = row.get("interval_ns", deadlines.DEFAULT_INTERVAL_NS * (recording.format in deadlines.PERIODIC_TOOLS))
+    lengths = NO_LENGTHS if row["events"] == 0 else lengths
+
+    def allowing_for_losses(count: Count, limit_ns: int) -> Count:
+        """Events past the limit may have been lost, or have been under the threshold."""
+        none_past = top is not None and top <= limit_ns and not missing.longest
+        lost = (missing.events or recording.format == "hwlatdetect") and not none_past
+        return count._replace(most=math.inf) if lost or limit_ns + 1 < (recording.threshold_ns or 0) else count
+
+    def skipped(late_by_ns: int) -> Count:
+        count = deadlines.skipped_periods(lengths, top, interval_ns, late_by_ns)
+        return allowing_for_losses(count, interval_ns + late_by_ns)
+
+    figures = _count("skipped_periods", skipped(0)) if "interval_ns" in row else {}
+    if deadline_ns is None:
+        return figures
+    settled = top is None or top <= deadline_ns or row["max_ns"] > deadline_ns  # a bucket's floor may settle nothing
+    misses = allowing_for_losses(deadlines.longer_events(lengths, top if settled else None, deadline_ns), deadline_ns)
+    more = skipped(deadline_ns) if interval_ns else Count(0, 0)
+    least = misses.least + more.least * ("interval_ns" in row)
+    least = max(least, int((row["max_at_least_ns"] or 0) > deadline_ns))
+    if "interval_ns" in row:
+        return figures | _count("deadline_misses", Count(least, misses.most + more.most))
+    figures |= _count("deadline_misses", Count(least, misses.most))
+    if more.most and least == misses.most:  # the interval is only the tool's default, so it only bounds them
+        figures["deadline_misses_at_most"] = None if math.isinf(more.most) else least + int(more.most)
+    return figures
+
+
+def _of_cpu(
+    recording: Recording, lengths: Lengths | None, reported: Figures, missing: Missing, deadline_ns: int | None
+) -> Figures:
+    own: Figures = {"events": None, "max_ns": None, "max_at_least_ns": None, "total_ns": None}
+    longest = lengths.low[-1] if lengths is not None and lengths.count else None
     if lengths is not None:
         own["events"] = lengths.count
         if lengths.exact:
-            own |= {"max_ns": lengths.low[-1] if lengths.count else None, "total_ns": lengths.least_total_ns}
-    row = {"events": None} | _percentiles(lengths, reported) | own
+            own |= {"max_ns": longest, "total_ns": lengths.least_total_ns}
+        elif (top := lengths.high.max()) < math.inf and not missing.events:
+            reported = {"max_ns": longest} | reported  # like a percentile, and as some tools do: a bucket's floor
+            if reported["max_ns"] == longest <= top - RESOLUTION_NS:
+                reported["max_at_most_ns"] = int(top)
+    row = {"events": None} | _percentiles(lengths, reported, missing) | own | {"span_ns": recording.span_ns}
     row |= {key: value for key, value in reported.items() if key.removesuffix("_ns") not in PERCENTILES}
-    if deadline_ns is not None:
-        row["deadline_misses"], row["deadline_misses_at_least"] = _misses(lengths, row["max_ns"], deadline_ns)
-    return row
+    hidden = missing.longest and missing.events
+    if hidden or row["max_ns"] is None:  # a thread's latency is at least its IRQ's
+        row["max_at_least_ns"] = _largest(row["max_ns"], longest, row.get("irq_max_ns") if hidden else None)
+    row |= _deadlines(recording, row, lengths, missing, deadline_ns)
+    return row | {"max_ns": None} if hidden else row
 
 
-def _finished(row: Figures, quantity: str, watched: int | None) -> Figures:
+def _with_share(row: Figures, quantity: str, watched: int | None, least_ns: int | None, missing: Missing) -> Figures:
     """Only stolen time is a share of noise, and latenesses do not add up to anything."""
-    if quantity not in _SHARE_KEYS:
-        row["total_ns"] = None
     row["noise_fraction"] = None
-    if quantity in _SHARE_KEYS and watched and row["total_ns"] is not None:
-        row[_SHARE_KEYS[quantity]] = row["total_ns"] / watched
-    if row.get("deadline_misses") is not None:
-        row["deadline_misses_at_least"] = None
+    if quantity not in _SHARE_KEYS:
+        return row | {"total_ns": None}
+    key, total_ns = _SHARE_KEYS[quantity], row["total_ns"]
+    if watched and total_ns is not None and not missing.share:
+        row[key] = total_ns / watched
+    elif watched and (least_ns := _largest(total_ns, least_ns)) is not None:
+        row |= {key: None, _bound(key, "least"): least_ns / watched}
     return row
+
+
+def _pooled(key: str, rows: Sequence[Figures], join: Any) -> Figures:
+    """Join a figure of several CPUs or nodes by `sum` or `max`, and its bounds likewise."""
+    least, most = _bound(key, "least"), _bound(key, "most")
+    values = [row.get(key) for row in rows]
+    if None in values or not rows:
+        lows = [low for row in rows if (low := _largest(row.get(key), row.get(least))) is not None]
+        return {key: None, least: join(lows) if lows else None}
+    if not any(most in row for row in rows):
+        return {key: join(values), least: None}
+    highs = [row.get(most, row[key]) for row in rows]
+    return {key: join(values), least: None, most: None if None in highs else join(highs)}
+
+
+def _unbounded(figures: Figures, keys: Sequence[str]) -> Figures:
+    return figures | {_bound(key, "most"): None for key in keys if figures.get(key) is not None}
 
 
 def figures_of(recording: Recording, deadline_ns: int | None = None) -> tuple[Figures, list[Figures]]:
-    """Return the figures of all CPUs together, and those of each. What cannot be known is None."""
-    by_cpu, reported = lengths_by_cpu(recording), _reported(recording)
+    """Return the figures of all CPUs together, and those of each."""
+    by_cpu, reported, missing = lengths_by_cpu(recording), _reported(recording), missing_from(recording)
     rows = []
     for cpu in recording.cpus:
         lengths = None if by_cpu is None else by_cpu.get(cpu, NO_LENGTHS)
-        rows.append({"cpu": cpu} | _of_cpu(lengths, reported.get(cpu, {}), recording.span_ns, deadline_ns))
+        rows.append({"cpu": cpu} | _of_cpu(recording, lengths, reported.get(cpu, {}), missing, deadline_ns))
 
-    def column(key: str) -> list[Any]:
-        return [row.get(key) for row in rows]
-
-    pooled, watched = None if by_cpu is None else Lengths.merged(list(by_cpu.values())), watched_ns(recording)
-    maxima = [row["max_ns"] for row in rows if row["events"] != 0]
-    if pooled is None:  # a tool gives no maximum for a CPU on which it saw nothing
-        maxima = [value for value in maxima if value is not None]
-    max_ns = None if None in maxima else max(maxima, default=None)
-    # Percentiles of several CPUs cannot be pooled from those of each.
-    told = reported.get(recording.cpus[0], {}) if len(rows) == 1 else {} if max_ns is None else {"max_ns": max_ns}
-    whole = {"events": _sum(column("events"))} | _percentiles(pooled, told)
-    whole |= {"max_ns": max_ns, "total_ns": _sum(column("total_ns")), "span_ns": recording.span_ns}
-    whole |= {"noise_fraction": None, "noise_fraction_at_least": None}
-    if recording.quantity == "stolen" and whole["total_ns"] is None and pooled is not None and watched:
-        whole["noise_fraction_at_least"] = pooled.least_total_ns / watched
-    whole |= {"deadline_ns": deadline_ns} | {
-        key: _sum(column(key)) for key in ("deadline_misses", "deadline_misses_at_least")
-    }
-    return (
-        _finished(whole, recording.quantity, watched),
-        [_finished(row, recording.quantity, row["span_ns"]) for row in rows],
+    pooled = None if by_cpu is None else Lengths.merged(list(by_cpu.values()))
+    # A tool gives no maximum for a CPU on which it saw nothing.
+    longest = _pooled(
+        "max_ns", [row for row in rows if _largest(row["max_ns"], row["max_at_least_ns"]) is not None], max
     )
+    # Percentiles of several CPUs cannot be pooled from those of each.
+    told = reported.get(recording.cpus[0], {}) if len(rows) == 1 else {}
+    told = told | {key: value for key, value in longest.items() if value is not None}
+    whole = {"events": _sum([row["events"] for row in rows])} | _percentiles(pooled, told, missing) | longest
+    whole |= {"total_ns": _sum([row["total_ns"] for row in rows]), "span_ns": recording.span_ns}
+    whole |= {"noise_fraction": None, "noise_fraction_at_least": None, "deadline_ns": deadline_ns}
+    whole |= _pooled("deadline_misses", rows, sum)
+    if recording.quantity == "wakeup":
+        whole |= _pooled("skipped_periods", rows, sum)
+    whole = _with_share(whole, recording.quantity, watched_ns(recording), pooled and pooled.least_total_ns, missing)
+    whole = _unbounded(whole, ["events", "total_ns"] * missing.anything)
+    whole = _unbounded(whole, ["max_ns", "deadline_misses", "skipped_periods"] * missing.longest)
+    rows = [{key: value for key, value in row.items() if "_at_most" not in key} for row in rows]
+    return whole, [_with_share(row, recording.quantity, row["span_ns"], None, missing) for row in rows]
+
+
+def worst_of(nodes: Sequence[Figures], *, all_read: bool = True) -> Figures:
+    """Return the figures of several recordings such that a requirement which they meet holds for every node."""
+    # One without events has no maximum, and that is no obstacle unless it lost some.
+    with_events = [node for node in nodes if node["events"] != 0 or "events_at_most" in node]
+    worst = _pooled("noise_fraction", nodes, max) | _pooled("max_ns", with_events, max)
+    worst |= _pooled("deadline_misses", nodes, sum)
+    return worst if all_read else _unbounded(worst, ["noise_fraction", "max_ns", "deadline_misses"])

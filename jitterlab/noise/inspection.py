@@ -12,6 +12,7 @@ import pandas as pd
 
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.files import PathLike
+from jitterlab.base.limits import require_memory
 from jitterlab.base.units import counted, format_percent, format_time, parse_option_time
 from jitterlab.display.result import Result
 from jitterlab.noise.figures import Figures, figures_of
@@ -58,6 +59,8 @@ def inspect(
             from jitterlab.noise.sync import report as of_program
 
             return of_program.report(recording, deadline_ns, band_ns)
+        events = 0 if recording.events is None else len(recording.events)
+        require_memory(100 * events, f"Inspecting {recording.name}", "Use a shorter recording, or raise --threshold.")
         whole, cpus = figures_of(recording, deadline_ns)
         return report(recording, whole, cpus, band_ns, _describe(recording, whole))
     if band is not None:
@@ -102,20 +105,28 @@ def _describe(recording: Recording, figures: Figures) -> str:
     watched += f" for {format_time(recording.span_ns, 3)}" if recording.span_ns else ""
     noun = {"stolen": "detour", "wakeup": "wake-up"}.get(recording.quantity, "event")
     things = f"{noun}s" if events is None else counted(events, noun)
-    up_to = "" if longest is None else f" up to {format_time(longest, 3)}"
-    if events == 0:
+    if events == 0 and "events_at_most" not in figures:
         return f"{where} had no {noun} ({watched})."
-    if recording.quantity == "wakeup":
-        return f"{where} had {things}{up_to and up_to + ' late'} ({watched}). This is lateness, not stolen time."
-    things += up_to and f" of{up_to}"
-    if figures.get("busy_fraction") is not None:
-        return (
-            f"{where} was busy for {format_percent(figures['busy_fraction'])} of its time, with {things} "
-            f"({watched}). This is activity, not stolen time."
-        )
-    for key, bound in (("noise_fraction", ""), ("noise_fraction_at_least", "at least ")):
-        if figures[key] is not None:
-            return f"{where} lost {bound}{format_percent(figures[key])} of its time to {things} ({watched})."
-    if events is None and longest is None:
+    late = " late" * (recording.quantity == "wakeup")
+    if longest is not None:
+        things += f"{' of' * (not late)} up to {format_time(longest, 3)}{late}"
+    elif figures["max_at_least_ns"] is not None:
+        things += f", the worst at least {format_time(figures['max_at_least_ns'], 3)}{late or ' long'}"
+    if "events_at_most" in figures:
+        things = f"at least {things}"
+    if late:
+        skipped = figures["skipped_periods"] or figures["skipped_periods_at_least"]
+        bound = "at least " * (figures["skipped_periods"] is None)
+        things += f", and skipped {bound}{counted(skipped, 'period')}" if skipped else ""
+        return f"{where} had {things} ({watched}). This is lateness, not stolen time."
+    for suffix, bound in (("", ""), ("_at_least", "at least ")):
+        if (share := figures.get(f"busy_fraction{suffix}")) is not None:
+            return (
+                f"{where} was busy for {bound}{format_percent(share)} of its time, with {things} "
+                f"({watched}). This is activity, not stolen time."
+            )
+        if (share := figures[f"noise_fraction{suffix}"]) is not None:
+            return f"{where} lost {bound}{format_percent(share)} of its time to {things} ({watched})."
+    if events is None and longest is None and figures["max_at_least_ns"] is None:
         return f"The recording holds no lengths of time ({watched})."
     return f"{where} had {things} ({watched})."

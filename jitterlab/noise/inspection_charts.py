@@ -106,7 +106,12 @@ def timeline(recording: Recording, sources: pd.DataFrame) -> Curves | None:
 
 def by_cpu(cpus: pd.DataFrame) -> Bars | None:
     """Each CPU's share of noise, or else its longest event."""
-    for key, axis in (("noise_fraction", Axis("time stolen", "percent")), ("max_ns", Axis("longest event", "time"))):
-        if len(known := cpus[cpus[key].notna()]) > 1:
+    axes = {
+        "noise_fraction": Axis("time stolen", "percent"),
+        "max_ns": Axis("longest event", "time"),
+        "max_at_least_ns": Axis("longest event that was recorded", "time"),
+    }
+    for key, axis in axes.items():
+        if key in cpus and len(known := cpus[cpus[key].notna()]) > 1:
             return Bars("CPUs", axis, [f"CPU {cpu}" for cpu in known["cpu"]], known[key].to_numpy(float))
     return None

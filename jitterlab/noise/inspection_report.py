@@ -9,6 +9,8 @@ from jitterlab.display.result import Layout, Result
 from jitterlab.noise import inspection_charts as charts
 from jitterlab.noise import parzen, periods, source_tables
 from jitterlab.noise.back_to_back import back_to_back_table
+from jitterlab.noise.completeness import missing_from
+from jitterlab.noise.deadlines import DEFAULT_INTERVAL_NS
 from jitterlab.noise.figures import Figures
 from jitterlab.noise.known_sources import UNATTRIBUTED
 from jitterlab.noise.lengths import PERCENTILES, Lengths
@@ -26,7 +28,7 @@ def report(
     summary |= {"top_source": None, "attributed_share": None, "histogram_match": None}
     summary |= {key: recording.details[key] for key in ("resolution_ns", "throttled_ns") if key in recording.details}
     lengths = Lengths.of(recording)
-    warnings = [*recording.warnings, *_bucket_warnings(whole, lengths)]
+    warnings = [*recording.warnings, *_on_bounds(recording, whole, lengths)]
 
     found, limits = periods.find_periods(recording)
     by_source = source_tables.lengths_by_source(recording)
@@ -98,18 +100,26 @@ def _leader(sources: pd.DataFrame, recording: Recording) -> str:
     return f" The largest named source is {first['source']} ({format_percent(first['share'])}{every}){unexplained}."
 
 
-def _bucket_warnings(whole: Figures, lengths: Lengths | None) -> list[str]:
-    warnings = []
-    if bounded := [name for name in PERCENTILES if whole[f"{name}_at_least_ns"] is not None]:
+def _on_bounds(recording: Recording, whole: Figures, lengths: Lengths | None) -> list[str]:
+    """Say why figures are unknown. The recording's own warnings count what it lost."""
+    warnings, missing, misses = [], missing_from(recording), whole["deadline_misses_at_least"]
+    bounded = [name for name in PERCENTILES if whole[f"{name}_at_least_ns"] is not None]
+    if bounded and not missing.events:
         warnings.append(
             f"The overflow bucket hides {', '.join(bounded)}: at least "
             f"{format_time(whole[f'{bounded[0]}_at_least_ns'])}. Record with a larger histogram to see the tail."
         )
-    if lengths is not None and lengths.count:
-        widths = (lengths.high + 1 - lengths.low)[lengths.high < float("inf")]
-        if widths.max(initial=0) > 1000:
-            warnings.append(f"A percentile is the lower edge of a bucket up to {format_time(widths.max())} wide.")
-    if whole["deadline_misses_at_least"] is not None:
-        why = "The recording has only totals" if lengths is None else "The deadline lies inside a bucket"
-        warnings.append(f"{why}, so its misses cannot be counted: at least {whole['deadline_misses_at_least']:,}.")
+    if misses is not None:
+        reasons = {
+            "Events are missing": missing.anything,
+            "The deadline is below the recording's threshold": whole["deadline_ns"] < (recording.threshold_ns or 0),
+            "The recording has only totals": lengths is None,
+            "The histogram's buckets are too wide, or end too soon": True,
+        }
+        warnings.append(f"{next(filter(reasons.get, reasons))}, so the misses cannot be counted: at least {misses:,}.")
+    elif "deadline_misses_at_most" in whole and not missing.longest:
+        warnings.append(
+            f"{recording.name} does not give the interval between wake-ups, so the misses are the late wake-ups alone. "
+            f"Their upper bound adds the periods skipped at the default, {format_time(DEFAULT_INTERVAL_NS)}."
+        )
     return warnings

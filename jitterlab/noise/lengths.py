@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from jitterlab.noise.pieces import batches
 from jitterlab.noise.recording import Recording
 
+RESOLUTION_NS = 1000  # most tools count whole microseconds, so a bucket no wider than this stands for its lower edge
 PERCENTILES = {
     "p50": Fraction("0.5"),
     "p99": Fraction("0.99"),
@@ -83,7 +84,11 @@ class Lengths:
 
     def bounds(self, quantile: Fraction) -> tuple[int, float]:
         """Return the least and the most that the quantile can be. There must be events."""
-        rank, by_high = self.rank(quantile), np.argsort(self.high, kind="stable")
+        return self.at_rank(self.rank(quantile))
+
+    def at_rank(self, rank: int) -> tuple[int, float]:
+        """Return the least and the most that the length at this place can be."""
+        by_high = np.argsort(self.high, kind="stable")
         low = self.low[np.searchsorted(np.cumsum(self.counts), rank)]
         return int(low), float(self.high[by_high][np.searchsorted(np.cumsum(self.counts[by_high]), rank)])
 

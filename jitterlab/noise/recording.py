@@ -28,7 +28,8 @@ class Recording:
       `detour` number. Detours that are given with an overlap on one CPU are joined in this way.
     - `histogram`: `cpu`, `low_ns`, `high_ns`, `count`. A bucket holds `low_ns <= x < high_ns`; an
       overflow bucket has no `high_ns`.
-    - `totals`: `cpu`, and whichever the tool itself reported of `span_ns`, `total_ns`, `events`, `max_ns`.
+    - `totals`: `cpu`, and whichever the tool itself reported of `span_ns`, `total_ns`, `events`, `max_ns`,
+      and `interval_ns`, the time between a thread's wake-ups.
     - `sync`: a program's synchronisation calls: `thread`, `call`, `start_ns`, `end_ns`, and more (docs/sync.md).
     """
 
@@ -154,9 +155,9 @@ class Recording:
             histogram = histogram[histogram["low_ns"] >= limit].reset_index(drop=True)
         totals = None
         if self.totals is not None:  # the tool's own sums include what has just been cut
-            totals = self.totals[[name for name in ("cpu", "span_ns", "max_ns") if name in self.totals]].copy()
-            if "max_ns" in totals:
-                totals["max_ns"] = totals["max_ns"].astype("Int64").where(totals["max_ns"] >= limit)
+            totals = self.totals.filter(regex="^(cpu|span_ns|interval_ns|max_at_most_ns|.*max_ns)$").copy()
+            for name in totals.filter(like="max_"):
+                totals[name] = totals[name].astype("Int64").where(totals[name] >= limit)
         return replace(self, events=events, histogram=histogram, totals=totals, threshold_ns=limit, notes=notes)
 
     def metadata(self) -> dict[str, Any]:
