@@ -10,10 +10,10 @@ import pandas as pd
 from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_TIMELINE_SPANS
-from jitterlab.base.units import counted, format_percent, parse_cpu_list
+from jitterlab.base.units import counted, parse_cpu_list
 from jitterlab.display import perfetto
 from jitterlab.display.result import Layout, Result
-from jitterlab.noise.figures import watched_ns
+from jitterlab.noise.completeness import gapless
 from jitterlab.noise.formats import csv, netgauge
 from jitterlab.noise.formats.reading import read
 from jitterlab.noise.formats.victim import stolen_from
@@ -62,8 +62,6 @@ def convert(
 
         recording = RecordedProgram(recording).jitter()
     rows, warnings = _WRITERS[target](recording, out)
-    if target in ("csv", "netgauge") and recording.events is not None:
-        warnings += _on_unwatched_time(recording, out)
     return Result(
         summary={"format": recording.format, "to": target, "quantity": recording.quantity, "rows": rows},
         warnings=[*recording.warnings, *warnings],
@@ -97,18 +95,6 @@ def _only(recording: Recording, cpus: tuple[int, ...]) -> Recording:
     return replace(recording, cpus=cpus, **kept)  # type: ignore[arg-type]
 
 
-def _on_unwatched_time(recording: Recording, out: files.PathLike) -> list[str]:
-    """Text has one span for all CPUs, so time in which a CPU was not watched reads back as quiet time."""
-    watched, whole = watched_ns(recording), (recording.span_ns or 0) * len(recording.cpus)
-    if watched is None or watched >= 0.99 * whole:
-        return []
-    part = format_percent(watched / whole)
-    return [
-        f"The CPUs were watched for only {part} of the span, which {out} cannot say, so rates read from it are "
-        f"{part} of the true ones. Parquet keeps them right."
-    ]
-
-
 def _timed_events(recording: Recording, target: str) -> pd.DataFrame:
     if recording.events is None or not recording.timed:
         raise InputError(f"{recording.name} has no start times, which {target} needs. Convert it to parquet or csv.")
@@ -127,7 +113,7 @@ def _netgauge(recording: Recording, out: files.PathLike) -> Written:
     if reason := recording.details.get("not_replayable"):
         raise InputError(f"{recording.name} cannot be a trace of noise: {reason}. Convert it to parquet or csv.")
     _timed_events(recording, "netgauge")
-    return netgauge.write(recording, out)
+    return netgauge.write(gapless(recording), out)
 
 
 def _perfetto(recording: Recording, out: files.PathLike) -> Written:

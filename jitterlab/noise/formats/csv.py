@@ -1,4 +1,4 @@
-"""A recording as a table: a duration column, and optionally start, cpu, source and detour."""
+"""A recording as a table: a row for each event, or for each bucket of a histogram."""
 
 from dataclasses import replace
 from typing import Any, ClassVar, get_args
@@ -15,19 +15,32 @@ from jitterlab.base.table import Table, simplified
 from jitterlab.base.table_reader import XLSX_MAGIC, has_header, read_table, stated
 from jitterlab.base.units import format_time, parse_cpu_list, parse_option_time, time_unit
 from jitterlab.display.export import csv_text
+from jitterlab.noise.completeness import missing_from
+from jitterlab.noise.formats import buckets
 from jitterlab.noise.formats.format import Format, InputFile
+from jitterlab.noise.formats.text import totals_table
 from jitterlab.noise.recording import Quantity, Recording
 
+_LATENESS = ("latency", "lateness", "wakeup_latency")
 # For each role, the names that a column may have, the surest first.
 _NAMES = {
-    "duration": ("duration", "dur", "detour_duration", "length"),
+    "duration": ("duration", "dur", "detour_duration", "length", *_LATENESS),
     "start": ("start", "start_time", "starttime", "begin", "timestamp", "time", "ts"),
     "cpu": ("cpu", "core", "cpu_id", "core_id"),
     "source": ("source", "cause"),
     "detour": ("detour",),
+    "count": ("count", "counts", "occurrences", "frequency", "samples"),
+    "value": ("value", "bucket"),
+    "low": ("low", "lower", "from", "bucket_start"),
+    "high": ("high", "upper", "to", "bucket_end"),
+    "le": ("le",),
+    "watched": ("watched",),
+    "interval": ("interval",),
 }
+_BUCKET_ROLES = ("count", "value", "low", "high", "le")
+_DETAILS = ("not_replayable", "incomplete", "node_cpus")
 _TIME_FACTS = ("span", "threshold")
-_FACTS = (*_TIME_FACTS, "cpus", "quantity", "host", "not_replayable")
+_FACTS = (*_TIME_FACTS, "cpus", "quantity", "host", *_DETAILS)
 _ROWS_AT_ONCE = 200_000
 
 
@@ -38,7 +51,9 @@ def _name_and_unit(header: str) -> tuple[str, int | None]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return any(_name_and_unit(cell)[0] in _NAMES["duration"] for cell in cells)
+    names = {_name_and_unit(cell)[0] for cell in cells}
+    has = {role for role in _NAMES if names.intersection(_NAMES[role])}
+    return "duration" in has or ("count" in has and not has.isdisjoint(_BUCKET_ROLES[1:]))
 
 
 def _roles(table: Table) -> dict[str, str]:
@@ -53,9 +68,38 @@ def _roles(table: Table) -> dict[str, str]:
             if found:
                 roles[role] = found[0]
                 break
-    if "duration" not in roles:
+    for role in ("watched", "interval"):
+        if role in roles and not (_name_and_unit(roles[role])[1] and _one_for_each_cpu(table, roles, role)):
+            del roles[role]
+    if not _is_histogram(table, roles):
+        roles = {role: header for role, header in roles.items() if role not in _BUCKET_ROLES}
+    if "duration" not in roles and "count" not in roles:
         raise InputError(f"{table.path} has no duration column. Name one like duration_ns or Duration (us).")
     return roles
+
+
+def _one_for_each_cpu(table: Table, roles: dict[str, str], role: str) -> bool:
+    rows = table.cells[[roles[name] for name in ("cpu", role) if name in roles]].drop_duplicates()
+    return len(rows) == (rows[roles["cpu"]].nunique() if "cpu" in roles else 1) and not table.missing(roles[role]).any()
+
+
+def _is_histogram(table: Table, roles: dict[str, str]) -> bool:
+    """Tell rows of buckets from rows of events that have a running number, or a CPU's frequency."""
+    if "count" not in roles or "start" in roles or roles.keys().isdisjoint(("duration", *_BUCKET_ROLES[1:])):
+        return False
+    if "duration" not in roles:
+        return True
+    if not table.is_numeric(roles["count"]):
+        return False
+    counts, keys = (
+        table.numbers(roles["count"]),
+        [roles[role] for role in ("duration", "cpu", "source") if role in roles],
+    )
+    repeats = table.cells.duplicated(keys).any()
+    if simplified(roles["count"]) in ("frequency", "samples") and repeats:
+        return False
+    running = len(counts) > 2 and counts[0] <= 1 and (np.diff(counts) == 1).all()
+    return not running or (not repeats and (np.diff(table.numbers(roles["duration"])) > 0).all())
 
 
 def _times(table: Table, column: str, default_unit: int | None) -> NDArray[np.int64]:
@@ -117,8 +161,8 @@ def _stated_fields(table: Table, columns: dict[str, str]) -> dict[str, Any]:
             fields[f"{key}_ns"] = int(parse_option_time(f"{table.path}, # {key}", text))
         elif key == "cpus":
             fields[key] = parse_cpu_list(",".join(text.replace(",", " ").split()))
-        elif key == "not_replayable":
-            fields["details"] = {key: text}
+        elif key in _DETAILS:
+            fields.setdefault("details", {})[key] = int(text) if key == "node_cpus" and text.isdecimal() else text
         else:
             fields[key] = text
     return fields
@@ -128,13 +172,19 @@ def write(recording: Recording, out: files.PathLike) -> tuple[int, list[str]]:
     """Write the main table, and return its rows and warnings. Facts go in columns, so the header is the first line."""
     name, table = next(iter(recording.tables.items()), ("events", pd.DataFrame({"duration_ns": []})))
     silent_cpus = "cpu" in table and table["cpu"].nunique() < len(recording.cpus)
+    missing = missing_from(recording)
     facts = {
         "span_ns": recording.span_ns,
         "threshold_ns": recording.threshold_ns,
         "watched_cpus": " ".join(map(str, recording.cpus)) if silent_cpus else None,
         "quantity": None if recording.quantity == "stolen" else recording.quantity,
         "not_replayable": recording.details.get("not_replayable"),
+        "incomplete": "yes" if missing.longest or missing.events else None,
+        "node_cpus": recording.details.get("node_cpus"),
     }
+    if recording.totals is not None and name != "totals":
+        by_cpu = recording.totals.set_index("cpu").rename(columns={"span_ns": "watched_ns"})
+        table = table.join(by_cpu.filter(["watched_ns", "interval_ns"]).dropna(axis=1), on="cpu")
     facts = {key: value for key, value in facts.items() if value is not None and key not in table}
     with files.atomic_path(out) as partial, open(partial, "w", encoding="utf-8", errors="backslashreplace") as stream:
         if table.empty:
@@ -145,7 +195,7 @@ def write(recording: Recording, out: files.PathLike) -> tuple[int, list[str]]:
             rows = table.iloc[first : first + _ROWS_AT_ONCE]
             text = csv_text(rows.assign(**facts) if len(rows) else rows)
             stream.write(text.partition("\n")[2] if first else text)
-    if name != "events":
+    if name not in ("events", "histogram"):
         return len(table), [f"{out} holds the {name} table, which jitterlab reads back only from Parquet."]
     dropped = "totals" in recording.tables or any(recording.lost.values())
     return len(table), [f"{out} lacks the totals and the counts of lost events. Parquet keeps them."] * dropped
@@ -179,15 +229,37 @@ def from_frame(frame: pd.DataFrame, unit_ns: int | None) -> Recording:
 
 
 def _recording(table: Table, unit_ns: int | None, path: str | None = None) -> Recording:
-    roles, facts, notes = _roles(table), _fact_columns(table), []
+    roles, facts, notes = _roles(table), _fact_columns(table), list[str]()
     fields = _stated_fields(table, facts)
     if table.cells.empty and "span_ns" not in fields:
         raise InputError(f"{table.path} has a header and no rows. Check how it was exported.")
+    if _name_and_unit(roles.get("duration", ""))[0] in _LATENESS:
+        fields.setdefault("quantity", "wakeup")
+    cpus = _whole_numbers(table, roles["cpu"]) if "cpu" in roles else np.zeros(len(table.cells), np.int64)
+    if "count" in roles:
+        roles = {role: header for role, header in roles.items() if role not in ("source", "detour")}
+        fields["histogram"] = _histogram(table, roles, cpus, unit_ns, notes)
+    else:
+        fields["events"] = _events(table, roles, unit_ns, fields, notes).assign(cpu=cpus)
+    by_cpu = {}
+    for role, name in (("watched", "span_ns"), ("interval", "interval_ns")):
+        if role in roles and (times := _times(table, roles[role], None)).all():
+            by_cpu[name] = dict(zip(cpus.tolist(), times.tolist(), strict=True))
+    if by_cpu:
+        listed = np.unique(cpus).tolist()
+        fields["totals"] = totals_table(listed, {name: [*map(own.get, listed)] for name, own in by_cpu.items()})
+    if ignored := [header for header in table.cells.columns if header not in (roles | facts).values()]:
+        notes.append(f"{table.path}: these columns were not used: {', '.join(map(shown, ignored))}.")
+    return Recording(format="csv", lost=table.skipped, notes=tuple(notes), path=path, **fields)
+
+
+def _events(
+    table: Table, roles: dict[str, str], unit_ns: int | None, fields: dict[str, Any], notes: list[str]
+) -> pd.DataFrame:
     events = pd.DataFrame({"duration_ns": _times(table, roles["duration"], unit_ns)})
     table.reject(roles["duration"], events["duration_ns"] > MAX_TIME_NS, "is too long. Check the column's unit.")
-    for role in ("cpu", "detour"):
-        if role in roles:
-            events[role] = _whole_numbers(table, roles[role])
+    if "detour" in roles:
+        events["detour"] = _whole_numbers(table, roles["detour"])
     if "source" in roles and (table.cells[roles["source"]] != "").any():
         events["source"] = table.texts(roles["source"]).replace("", "unattributed").to_numpy(object)
     if "start" in roles:
@@ -201,6 +273,32 @@ def _recording(table: Table, unit_ns: int | None, path: str | None = None) -> Re
                 f'event, after {format_time(fields["span_ns"])}. A line such as "# span: 10s" '
                 "above the header sets that."
             )
-    if ignored := [header for header in table.cells.columns if header not in (roles | facts).values()]:
-        notes.append(f"{table.path}: these columns were not used: {', '.join(map(shown, ignored))}.")
-    return Recording(format="csv", events=events, lost=table.skipped, notes=tuple(notes), path=path, **fields)
+    return events
+
+
+def _histogram(
+    table: Table, roles: dict[str, str], cpus: NDArray[np.int64], unit_ns: int | None, notes: list[str]
+) -> pd.DataFrame:
+    """Return the buckets of a table that gives their lower edges, their upper edges or both."""
+
+    def edges(role: str) -> "pd.Series[int]":
+        """An upper edge that is blank or infinite marks the overflows."""
+        column, times = roles[role], pd.Series(pd.NA, range(len(cpus)), "Int64")
+        endless = table.cells[column].str.fullmatch(r"(?i)|\+?inf(inity)?").to_numpy(bool) & (role in ("high", "le"))
+        times[~endless] = _times(replace(table, cells=table.cells[~endless]), column, unit_ns)
+        return times
+
+    rows = pd.DataFrame({"cpu": cpus, "count": _whole_numbers(table, roles["count"])})
+    if {"low", "high"} <= roles.keys():
+        return buckets.between(rows.assign(low_ns=edges("low"), high_ns=edges("high")))
+    role = next(role for role in ("duration", "value", "low", "high", "le") if role in roles)
+    if role in ("high", "le"):
+        rows = buckets.up_to(rows.assign(high_ns=edges(role)), cumulative=role == "le")
+        table.reject(roles["count"], rows["count"] < 0, "is less than the count of a lower bucket, which it includes.")
+        return buckets.between(rows)
+    lows = edges(role)
+    width = buckets.width_of(lows.tolist(), _name_and_unit(roles[role])[1] or unit_ns or 1)
+    notes.append(
+        f"{table.path}: each row was read as a bucket that begins at its value and is {format_time(width)} wide."
+    )
+    return buckets.between(rows.assign(low_ns=lows, high_ns=lows + width))

@@ -1,8 +1,10 @@
 """cyclictest's histogram, status lines, stream of samples and JSON: how late a sleeping thread woke."""
 
+import math
 import re
 from array import array
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ import pandas as pd
 from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
 from jitterlab.base.units import format_time
+from jitterlab.noise.completeness import UNCOUNTED_OVERFLOWS
+from jitterlab.noise.deadlines import DEFAULT_INTERVAL_NS
 from jitterlab.noise.formats import rt_tests
 from jitterlab.noise.formats.format import Format, InputFile
 from jitterlab.noise.formats.text import Bucket, Text, histogram_table, starts_a_line, totals_table
@@ -17,12 +21,15 @@ from jitterlab.noise.recording import Recording
 
 _FOOTER = re.compile(r"#\s*(Total|Min Latencies|Avg Latencies|Max Latencies|Histogram Overflows):(.*)")
 _STATUS = re.compile(
-    r"T: *(\d+) *\( *\d+\).*?C: *(\d+) +Min: *(\d+) +Act: *-?\d+ +Avg: *(\d+) +Max: *(-?\d+)",
+    r"T: *(?P<thread>\d+) *\( *(?P<id>\d+)\)(?:.*?I: *(?P<interval>\d+))?.*?C: *(?P<count>\d+) +Min: *(?P<min>\d+) +"
+    r"Act:(?P<act> *-?\d+) +Avg:(?P<mean> *\d+) +Max: *(?P<max>-?\d+)"
 )
+_SPIKE = re.compile(r"T: *(\d+) Spike: *(\d+): TS: *\d+")
+_FACT = re.compile(r"(?:# )?(Online CPUs|Thread \d+ Interval|Thread Ids|Break thread|Break value)(?::| =)((?: +\d+)+)")
 _SAMPLE = re.compile(r"(\d+): *(\d+): *(\d+)(?: +\d+)?")
 _ROW = re.compile(r"\d+(?:\s+\d+)+")
 _PADDED_ROW = r"\d{6,} \d{6,}(?:\s+\d{6,})*[ \t]*$"
-_LIMIT = re.compile(r"(?:\s-[a-zA-Z]*[hH]\s*|--hist(?:ogram|ofall)[=\s]+)(\d+)(?!\S)")
+_DEFAULT_DISTANCE_NS = 500_000  # by which each thread's interval exceeds that of the one before
 
 
 @register("cyclictest")
@@ -45,43 +52,141 @@ class Cyclictest(Format):
         return _Output(text).recording()
 
 
+class _Status(NamedTuple):
+    """A thread's status line, in the file's unit."""
+
+    id: int
+    cycles: int
+    lowest: int
+    mean: int
+    highest: int
+
+    def follows(self, earlier: "_Status") -> bool:
+        """Within one run a thread keeps its id, once it has started, and its count and its maximum never fall."""
+        same = self.id == earlier.id and self.cycles >= earlier.cycles and self.highest >= earlier.highest
+        return same or not earlier.cycles
+
+
 class _Output:
-    """The text of one run. With several of -v, -h and status lines, the most detailed is used."""
+    """cyclictest's text. With several of -v, -h and status lines, the most detailed is used."""
 
     def __init__(self, text: Text) -> None:
-        self.text, self.unit = text, text.unit("cyclictest")
+        self.text = text
         self.rows: list[list[int]] = []
         self.footer: dict[str, list[int]] = {}
-        self.status: dict[int, list[int]] = {}
+        self.status: dict[int, list[_Status]] = {}  # by thread, the last line of each run
         self.samples = array("q")  # thread, cycle and latency in turn
-        self.interval_ns = 0  # the longest; the banner's figures are a little too high
+        self.facts: dict[str, list[int]] = {}
+        self.spikes: dict[int, int] = {}  # by thread, the longest latency that another line names
+        self.intervals: dict[int, set[int]] = {}  # by thread, in nanoseconds
+        self.shown_units: set[int] = set()
+        self.coarse_timers = False
         for line in text:
             self._add(line)
+        self.intervals = self.intervals or self._intervals_of_banner()
+        self.unit = self._unit()
+        if "Online CPUs" in self.facts:
+            text.details["node_cpus"] = self.facts["Online CPUs"][0]
 
     def _add(self, line: str) -> None:
         text = self.text
         if sample := _SAMPLE.fullmatch(line):
             if not text.cut():
-                self.samples.extend((text.scaled(sample[1]), text.scaled(sample[2]), text.scaled(sample[3], self.unit)))
+                self.samples.extend((text.scaled(sample[1]), text.scaled(sample[2]), self._latency(sample[3])))
         elif _ROW.fullmatch(line):
             if not text.cut():
                 self._add_row([text.scaled(word) for word in line.split()])
         elif footer := _FOOTER.fullmatch(line):
             words = footer[2].split()
+            if footer[1] in self.footer:
+                raise text.error("belongs to a second histogram. Put each run in a file of its own.")
             if text.unfinished and not (words and len(words[-1]) >= 5 and len(words) >= self._fewest_threads()):
                 text.reject("a whole footer line")
             else:  # a thread that never woke has a maximum of -1
                 self.footer[footer[1]] = [text.scaled(word.replace("-0001", "0")) for word in words]
         elif status := _STATUS.match(line):
             if not (self.status and text.cut()):
-                self.status[int(status[1])] = [text.scaled(word.lstrip("-")) for word in status.groups()[1:]]
+                self._add_status(status)
+        elif spike := _SPIKE.fullmatch(line):
+            self._add_spike(text.scaled(spike[1]), spike[2])
         elif re.match(r"\d+:|T: ?\d" if not self.rows or self.footer else r"\d", line):
             if self.samples or self.status or self.rows:
                 text.reject("a row of cyclictest's output")
-        elif interval := re.fullmatch(r"Thread \d+ Interval: (\d+)", line):
-            self.interval_ns = max(self.interval_ns, text.scaled(interval[1], 1000))
-        elif line.startswith("# Break value"):
-            text.notes.append(f"{text.file.path}: cyclictest stopped early, at a latency above its limit (-b).")
+        elif fact := _FACT.fullmatch(line):
+            self.facts[fact[1]] = [text.scaled(word) for word in fact[2].split()]
+            if fact[1] == "Break value":
+                self._add_break(fact[2].split()[0])
+        elif "High resolution timers not available" in line:
+            self.coarse_timers = True
+
+    def _latency(self, word: str) -> int:
+        """The unit is known only at the end, so leave room for it."""
+        unit = self.text.file.unit_ns or 1000
+        return self.text.scaled(word.strip(" -"), unit) // unit
+
+    def _add_status(self, line: re.Match[str]) -> None:
+        text = self.text
+        status = _Status(
+            *map(text.scaled, line.group("id", "count")), *map(self._latency, line.group("min", "mean", "max"))
+        )
+        if line["max"].startswith("-") or not status.cycles:
+            status = status._replace(highest=0)
+        runs = self.status.setdefault(thread := text.scaled(line["thread"]), [])
+        if runs and status.follows(runs[-1]):
+            runs.pop()
+        runs.append(status)
+        if line["interval"] and (interval := text.scaled(line["interval"], 1000)):
+            self.intervals.setdefault(thread, set()).add(interval)
+        # These two fields are padded to 8 characters with -N, and to 5 without.
+        widths = {len(field) for field in line.group("act", "mean") if field.startswith(" ")}
+        if len(widths) == 1 and widths <= {5, 8} and len(line["act"]) == len(line["mean"]):
+            self.shown_units.add(1 if widths == {8} else 1000)
+
+    def _add_spike(self, thread: int, latency: str) -> None:
+        self.spikes[thread] = max(self.spikes.get(thread, 0), self._latency(latency))
+
+    def _add_break(self, latency: str) -> None:
+        """The last status lines and samples can be older than the latency that stopped the run."""
+        ids = self.facts.get("Thread Ids", [])
+        threads = {runs[-1].id: thread for thread, runs in self.status.items()} | {id: at for at, id in enumerate(ids)}
+        self._add_spike(threads.get(self.facts.get("Break thread", [0])[0], min(self.status, default=0)), latency)
+        self.text.notes.append(f"{self.text.file.path}: cyclictest stopped early, at a latency above its limit (-b).")
+
+    def _intervals_of_banner(self) -> dict[int, set[int]]:
+        """Without -h, the banner of -v gives each thread the interval of the next."""
+        shown = {
+            int(key.split()[1]): 1000 * values[0] for key, values in self.facts.items() if key.endswith("Interval")
+        }
+        distance = 0
+        if {0, 1} <= shown.keys():
+            distance = shown[1] - shown[0]
+        elif 0 in shown and not self.footer:
+            distance = _DEFAULT_DISTANCE_NS * (_DEFAULT_DISTANCE_NS < shown[0] != DEFAULT_INTERVAL_NS)
+            self.text.notes.append(
+                f"{self.text.file.path}: with one thread, its banner gives only the sum of -i and -d. "
+                f"The interval was taken to be {format_time(shown[0] - distance)}."
+            )
+        return {thread: {interval - distance} for thread, interval in shown.items() if interval > distance}
+
+    def _unit(self) -> int:
+        text, named = self.text, self.text.file.unit_ns
+        if len(self.shown_units) > 1:
+            raise InputError(f"{text.file.path} holds runs with and without -N. Put each in a file of its own.")
+        if self.shown_units:
+            if named not in (None, shown := self.shown_units.pop()):
+                text.notes.append(
+                    f"{text.file.path}: by its columns' widths its unit is {format_time(shown)}. Check --unit."
+                )
+            return named or shown
+        usual = self.samples[2::3] or [runs[-1].mean for runs in self.status.values()]
+        longest_interval = max((max(each) for each in self.intervals.values()), default=math.inf)
+        if named is None and usual and not self.coarse_timers and 1000 * np.median(usual) > 10 * longest_interval:
+            text.notes.append(
+                f"{text.file.path} was read as nanoseconds (-N), since in microseconds the usual latency would be "
+                "over ten times the interval between wake-ups."
+            )
+            return 1
+        return text.unit("cyclictest")
 
     def _fewest_threads(self) -> int:
         return len(self.footer.get("Min Latencies", self.rows[0][2:] if self.rows else ()))
@@ -91,20 +196,35 @@ class _Output:
             raise self.text.error("begins a second histogram. Put each run in a file of its own.")
         if self.rows and len(row) != len(self.rows[0]):
             raise self.text.error(f"has {len(row)} numbers, and the rows above have {len(self.rows[0])}. Mend it.")
-        self.text.scaled(str(row[0]), self.unit)
+        self._latency(str(row[0]))
         self.rows.append(row)
 
     def recording(self) -> Recording:
+        path, runs = self.text.file.path, max(map(len, self.status.values()), default=0)
+        if runs > 1 and (self.samples or self.rows or self.footer):
+            raise InputError(f"{path} holds a second run. Put each in a file of its own.")
         if self.samples:
             return self._from_samples()
         if self.rows or self.footer:
             return self._from_histogram()
         if not self.status:
-            raise InputError(f"{self.text.file.path} holds no results of cyclictest. Let it finish, with -h or -v.")
-        counts, *times = zip(*self.status.values(), strict=True)
+            raise InputError(f"{path} holds no results of cyclictest. Let it finish, with -h or -v.")
+        if runs > 1:
+            self.text.notes.append(f"{path} holds {runs} runs, which were taken together.")
+        counts, *times = zip(*map(_together, self.status.values()), strict=True)
         lowest, mean, highest = (self._times(column, counts) for column in times)
-        columns = {"events": counts, "min_ns": lowest, "mean_ns": mean, "max_ns": highest}
-        return self.text.recording("cyclictest", quantity="wakeup", totals=totals_table(list(self.status), columns))
+        totals = self._totals(
+            list(self.status), {"events": counts, "min_ns": lowest, "mean_ns": mean, "max_ns": highest}
+        )
+        return self.text.recording("cyclictest", quantity="wakeup", totals=totals)
+
+    def _totals(self, threads: Sequence[int], columns: dict[str, Any]) -> pd.DataFrame:
+        """Add each thread's interval, and raise its maximum to any spike."""
+        if highest := columns.get("max_ns"):
+            spikes = [self.spikes.get(thread, 0) * self.unit for thread in threads]
+            columns["max_ns"] = [max(own or 0, spike) or own for own, spike in zip(highest, spikes, strict=True)]
+        intervals = [min(own) if len(own := self.intervals.get(thread, set())) == 1 else None for thread in threads]
+        return totals_table(threads, columns | {"interval_ns": intervals})
 
     def _times(self, values: Sequence[int], counts: Sequence[int | None]) -> list[int | None] | None:
         """A thread without a cycle shows the values that it started with."""
@@ -112,21 +232,20 @@ class _Output:
         return known if len(known) == len(counts) else None
 
     def _from_samples(self) -> Recording:
-        threads, cycles, latencies = np.array(self.samples).reshape(-1, 3).T
-        events = pd.DataFrame({"cpu": threads, "duration_ns": latencies, "cycle": cycles})
-        if self.text.file.unit_ns is None and 0 < 10 * self.interval_ns < np.median(latencies):
-            self.text.notes.append(
-                f"{self.text.file.path}: the median latency is over ten times the interval between wake-ups, so "
-                "cyclictest probably ran with -N and these figures are 1,000 times too high. Pass --unit ns."
-            )
-        steps = events.groupby("cpu")["cycle"].diff().dropna()
+        text, rows = self.text, np.array(self.samples).reshape(-1, 3)
+        for thread, latency in self.spikes.items():
+            if latency > (own := rows[rows[:, 0] == thread])[:, 2].max(initial=-1):
+                rows = np.vstack([rows, (thread, own[:, 1].max(initial=-1) + 1, latency)])
+        events = pd.DataFrame({"cpu": rows[:, 0], "duration_ns": rows[:, 2] * self.unit, "cycle": rows[:, 1]})
+        cycles = events.groupby("cpu")["cycle"]
+        steps = cycles.diff().dropna()
         if skipped := int((steps[steps > 1] - 1).sum()):
-            self.text.lost["cycles without a line"] = skipped
-            self.text.notes.append(
-                f"{self.text.file.path} skips cycles. If cyclictest ran with -o, each line is the maximum of "
-                "several, and the percentiles are too high."
-            )
-        return self.text.recording("cyclictest", quantity="wakeup", events=events)
+            # With -o N, the k-th line is the worst of the k-th N cycles.
+            group = int((events["cycle"] // (cycles.cumcount() + 1)).max()) + 1
+            reduced = (events["cycle"] // group == cycles.cumcount()).all() and steps.median() > 1
+            text.lost["cycles that -o left out" if reduced else "cycles without a line"] = skipped
+        totals = self._totals(sorted(events["cpu"].unique()), {}) if self.intervals else None
+        return text.recording("cyclictest", quantity="wakeup", events=events, totals=totals)
 
     def _thread_count(self) -> int:
         """-H adds a column of sums, to the rows and to all footer lines but Min and Avg."""
@@ -153,11 +272,13 @@ class _Output:
         past_rows = self.rows[-1][0] + 1 if self.rows else 0
         overflows = self.footer.get("Histogram Overflows")
         if overflows is None:
-            text.notes.append(
-                f"{path} lacks the line that counts overflows. Any samples of {format_time(past_rows * self.unit)} "
-                "or more are missing from its counts and percentiles."
-            )
-            overflows = [0] * threads
+            overflows, highest = [0] * threads, self.footer.get("Max Latencies", [past_rows])
+            text.lost[UNCOUNTED_OVERFLOWS] = int(max(highest) >= past_rows)
+            if text.lost[UNCOUNTED_OVERFLOWS]:
+                text.notes.append(
+                    f"{path} lacks the line that counts overflows, so any samples of "
+                    f"{format_time(past_rows * self.unit)} or more are missing."
+                )
         elif any(overflows) and "Total" not in self.footer and len(self.rows) < past_rows:
             text.notes.append(f"{path} does not give its histogram's limit, which may lie well past its last row.")
         buckets += [(thread, past_rows * self.unit, None, overflows[thread]) for thread in range(threads)]
@@ -167,8 +288,24 @@ class _Output:
             name: self._times(self.footer.get(f"{label} Latencies", ()), ran)
             for name, label in (("min_ns", "Min"), ("mean_ns", "Avg"), ("max_ns", "Max"))
         }
-        totals = totals_table(range(threads), {"events": counts, **times})
+        totals = self._totals(range(threads), {"events": counts, **times})
         return text.recording("cyclictest", quantity="wakeup", histogram=histogram_table(buckets), totals=totals)
+
+
+def _together(runs: list[_Status]) -> tuple[int, int, int, int]:
+    """Return a thread's count, minimum, mean and maximum over its runs."""
+    cycles = sum(run.cycles for run in runs)
+    mean = round(sum(run.mean * run.cycles for run in runs) / max(cycles, 1))
+    return cycles, min((run.lowest for run in runs if run.cycles), default=0), mean, max(run.highest for run in runs)
+
+
+def _intervals(command: str, threads: int, *, histogram: bool) -> list[int] | None:
+    """Return each thread's interval, from the command line. A histogram gives all threads the same."""
+    if not command:
+        return None
+    first, distance = (rt_tests.option(command, name[0], name) for name in ("interval", "distance"))
+    step = 0 if histogram else _DEFAULT_DISTANCE_NS if distance is None else rt_tests.whole(distance, 1000)
+    return [(rt_tests.whole(first or 0, 1000) or DEFAULT_INTERVAL_NS) + thread * step for thread in range(threads)]
 
 
 def _from_json(text: Text) -> Recording:
@@ -185,9 +322,9 @@ def _from_json(text: Text) -> Recording:
         {whole(int(value), unit): whole(count) for value, count in (thread.get("histogram") or {}).items()}
         for thread in threads
     ]
-    stated_limit = _LIMIT.search(rt_tests.field(report, "cmdline"))
+    command = rt_tests.field(report, "cmdline")
     limit = max((max(each) + unit for each in histograms if each), default=0)
-    limit = max(limit, whole(int(stated_limit[1]), unit) if stated_limit else 0)
+    limit = max(limit, whole(rt_tests.option(command, "[hH]", "hist(?:ogram|ofall)") or 0, unit))
     buckets: list[Bucket] = []
     for cpu, histogram, count in zip(cpus, histograms, counts, strict=True):
         if (overflows := count - sum(histogram.values())) < 0:
@@ -200,11 +337,12 @@ def _from_json(text: Text) -> Recording:
         ]
         for name, key in (("min", "min"), ("mean", "avg"), ("max", "max"))
     }
+    intervals = _intervals(command, len(threads), histogram=bool(limit))
     return text.recording(
         "cyclictest",
         quantity="wakeup",
         span_ns=rt_tests.wall_time_ns(report),
         histogram=histogram_table(buckets) if limit else None,
-        totals=totals_table(cpus, {"events": counts, **times}),
+        totals=totals_table(cpus, {"events": counts, **times, "interval_ns": intervals}),
         **rt_tests.machine(report),
     )

@@ -19,11 +19,17 @@ class InputFile:
     path: Path
     unit_ns: int | None = None  # the length of the file's unit of time, from --unit
     clock_hz: float | None = None  # the rate of the clock whose ticks the file counts, from --unit 2.6GHz
+    text_path: Path | None = None  # a binary file's text, as its own tool wrote it out
+
+    @property
+    def content(self) -> Path:
+        """The file to open. Messages name `path`."""
+        return self.text_path or self.path
 
     @cached_property
     def start_bytes(self) -> bytes:
         """The first 64 KiB, decompressed."""
-        return files.read_start(self.path)
+        return files.read_start(self.content)
 
     @cached_property
     def start(self) -> str:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from jitterlab.base.kinds import register
 from jitterlab.noise.formats.format import Format, InputFile
-from jitterlab.noise.formats.kernel_trace.blocks import blocks, is_deflated, is_html
+from jitterlab.noise.formats.kernel_trace.blocks import blocks, is_deflated, is_html, is_json
 from jitterlab.noise.formats.text import plain, starts_a_line
 from jitterlab.noise.recording import Recording
 
@@ -13,7 +13,7 @@ from jitterlab.noise.recording import Recording
 PREFIX = re.compile(
     r"-(?P<pid>\d{1,7}) +(?:\([ \d-]+\) +)?"
     r"(?:\[(?P<cpu>\d{3,5})\] +(?:\S+ +)??|(?P<glued_cpu>\d{1,5})[A-Za-z.][\w.]{3,} +)"
-    r"(?P<time>\d{1,18}(?:\.\d{1,9})?)(?P<microseconds>us.?)?: +"
+    r"(?P<time>\d{1,18}(?:\.\d{1,9})?)(?P<microseconds>us.?)?: +(?:\(\+\d+\) +)?"
 )
 
 
@@ -26,7 +26,8 @@ class Ftrace(Format):
     def recognises(self, file: InputFile) -> bool:
         if is_html(file):
             return any(blocks(file))
-        return is_deflated(file) or starts_a_line("# tracer: ", file) or bool(PREFIX.search(plain(file.start)))
+        wrapped = is_deflated(file) or is_json(file)
+        return wrapped or starts_a_line("# tracer: ", file) or bool(PREFIX.search(plain(file.start)))
 
     def read(self, file: InputFile) -> Recording:
         from jitterlab.noise.formats.kernel_trace.activity import read_activity

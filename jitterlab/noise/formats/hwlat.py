@@ -1,7 +1,7 @@
 """hwlatdetect's report and the hwlat tracer's text: the worst gap of each window, with interrupts off."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
@@ -14,7 +14,9 @@ from jitterlab.noise.formats.kernel_trace.losses import Losses
 from jitterlab.noise.formats.text import Text, starts_a_line, totals_table
 from jitterlab.noise.recording import Recording
 
-_SAMPLE = re.compile(r"ts: *(\d+\.\d+), *inner: *(\d+), *outer: *(\d+)(?:, *cpu: *(\d+))?(?:, *count: *\d+)?")
+_SAMPLE = re.compile(
+    r"ts: *(\d+\.\d+),(?: *delta: *[-\w.]+,)? *inner: *(\d+), *outer: *(\d+)(?:, *cpu: *(\d+))?(?:, *count: *\d+)?"
+)
 _TRACED = re.compile(r"#\d+ +inner/outer\(us\): *(\d+)/(\d+) +ts:(\d+\.\d+)")
 _FACT = re.compile(
     r"(test duration|Latency threshold|Sample window|Sample width|Max Latency|Samples recorded):? *(\d+)(?=\D|$)"
@@ -48,6 +50,7 @@ class Hwlatdetect(Format):
             else:
                 losses.note(line, excused=True)
         text.lost += losses.counts
+        text.details |= losses.details
         if not samples and "Samples recorded" not in facts:
             raise InputError(f"{file.path} holds no samples and no summary, so the test did not finish. Record again.")
         return _recording(text, facts, samples)
@@ -62,7 +65,8 @@ def _recording(text: Text, facts: dict[str, int], samples: list[tuple[int, int, 
     events = pd.DataFrame(samples, columns=["cpu", "start_ns", "duration_ns"], dtype="int64")
     events["start_ns"] -= min((time for _, time, _ in samples), default=0)
     recorded = facts.get("Samples recorded", len(samples))
-    text.lost["samples without a line"] = max(recorded - len(samples), 0)
+    only_summary = bool(recorded and not samples)
+    text.lost["samples without a line"] = 0 if only_summary else max(recorded - len(samples), 0)
     cpus = sorted({cpu for cpu, _, _ in samples}) or [0]
     span = facts.get("test duration")
     if span:
@@ -71,13 +75,16 @@ def _recording(text: Text, facts: dict[str, int], samples: list[tuple[int, int, 
         f"{path} has only the worst gap of each window, so counts and totals are lower bounds. Interrupts were off: "
         "the gaps come from hardware, firmware or a hypervisor. A CPU without a gap may not have been watched."
     )
-    columns: dict[str, list[int] | None] = {}
+    columns: dict[str, Sequence[int | None] | None] = {}
     if span and facts.get("Sample window") and facts.get("Sample width"):
         share = min(facts["Sample width"] / facts["Sample window"], 1)
         columns["span_ns"] = [round(span * share / len(cpus))] * len(cpus)  # one CPU is watched at a time
         text.notes.append(f"{path}: the detector watched {format_percent(share)} of the time, which rates allow for.")
-    if only_summary := bool(recorded and not samples):
-        columns |= {"events": [recorded], "max_ns": [facts["Max Latency"] * 1000] if "Max Latency" in facts else None}
+    longest = facts.get("Max Latency", 0) * 1000
+    if only_summary:
+        columns |= {"events": [recorded], "max_ns": [longest] if longest else None}
+    elif samples and longest > events["duration_ns"].max():  # its line is missing, and with it the CPU
+        columns["max_ns"] = [longest, *[None] * len(cpus[1:])]
     return text.recording(
         "hwlatdetect",
         cpus=tuple(cpus),

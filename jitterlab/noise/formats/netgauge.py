@@ -12,7 +12,9 @@ from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_TIME_NS
+from jitterlab.noise.completeness import missing_from
 from jitterlab.noise.formats.format import Format, InputFile
+from jitterlab.noise.formats.text import plain
 from jitterlab.noise.recording import Recording
 
 _ROW = re.compile(r"\s*\d+(\.\d*)?\s+\d+(\.\d*)?\s*")
@@ -53,7 +55,7 @@ def _parse(file: InputFile) -> tuple[list[_Run], int]:
     runs, cut = [_Run()], 0
     with files.open_text(file.path) as stream:
         for number, line in enumerate(files.lines(stream, file.path), 1):
-            run = runs[-1]
+            run, line = runs[-1], plain(line)
             if comment := _COMMENT.fullmatch(line):
                 fact = comment[1].strip()
                 if fact == "Benchmark Method" and (run.starts or fact in run.facts):
@@ -129,6 +131,11 @@ class Netgauge(Format):
         )
         if all("Written by" in run.facts for run in runs):
             events = events[events["duration_ns"] > 0]  # the row that marks the trace's end
+        details = {
+            "kernel": runs[0].facts.get("Release"),
+            "node_cpus": int(runs[0].number("Node CPUs") or 0),
+            "incomplete": runs[0].facts.get("Incomplete"),
+        }
         return Recording(
             format="netgauge",
             events=events,
@@ -137,7 +144,7 @@ class Netgauge(Format):
             host=hosts[0] if len(hosts) == 1 else None,
             lost={"cut last lines": cut} if cut else {},
             notes=tuple(notes),
-            details={"kernel": runs[0].facts["Release"]} if "Release" in runs[0].facts else {},
+            details={key: value for key, value in details.items() if value},
             path=str(file.path),
         )
 
@@ -157,6 +164,8 @@ def write(recording: Recording, out: files.PathLike) -> tuple[int, list[str]]:
         "Written by": "jitterlab",
         "Nodename": "".join(filter(str.isprintable, recording.host or ""))[:200],
         "Threshold [ns]": recording.threshold_ns,
+        "Node CPUs": recording.details.get("node_cpus") if len(recording.cpus) == 1 else None,
+        "Incomplete": "yes" * missing_from(recording).longest,
     }
     with files.atomic_path(out) as partial, open(partial, "w", encoding="utf-8", newline="\n") as stream:
         stream.writelines(f"# {key}: {value}\n" for key, value in facts.items() if value)

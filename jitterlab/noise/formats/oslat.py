@@ -16,7 +16,7 @@ from jitterlab.noise.recording import Recording
 _US = 1000
 _DEFAULT_BUCKETS = 32
 _CROWDED = 0.01  # of all passes
-_ROW = re.compile(r"(?:([\d.]+) *\(us\)|(Core|Maximum|Duration)):(.*?)(\((?:us|sec|including overflows)\))?")
+_ROW = re.compile(r"(?:([\d.]+) *\(us\)|(Core|Minimum|Maximum|Duration)):(.*?)(\((?:us|sec|including overflows)\))?")
 _LABELS_TOO_HIGH = ((2, 5), (2, 6))  # these versions count a pass in the bucket after its own
 
 
@@ -28,6 +28,7 @@ class _Run:
     rows: dict[int, list[int]] = field(default_factory=dict)  # counts, by the bucket's upper edge
     last_edge: int | None = None  # of the bucket that also takes the overflows
     width: int | None = None
+    shortest: int | None = None
     maxima: list[int] | None = None
     spans: list[int] | None = None
     version: tuple[int, int] | None = None
@@ -51,7 +52,7 @@ class Oslat(Format):
 
 
 def _from_table(text: Text) -> _Run:
-    run, planned = _Run(), None
+    run, planned, steps, above = _Run(), None, [], None
     for line in text:
         if banner := re.fullmatch(r"oslat V (\S+)", line):
             run.version = rt_tests.version(banner[1])
@@ -59,6 +60,14 @@ def _from_table(text: Text) -> _Run:
             planned = text.scaled(runtime[1], 10**9)
         elif (row := _ROW.fullmatch(line)) and (row[4] or not text.unfinished):
             _add_row(text, run, row)
+            if row[1]:
+                edge = text.scaled(row[1], _US)
+                steps += [] if above is None else [edge - above]
+                above = edge
+        elif not line.strip("."):  # -z left rows out
+            above = None
+        elif re.search(r"Trace threshold \(\d+ us\) triggered", line):
+            raise text.error("says that oslat stopped at a spike, before it wrote its table. Record without -T.")
         elif row or (run.cores and line[0].isdigit()):
             text.reject("a row of oslat's table")
     if not run.rows:
@@ -67,13 +76,16 @@ def _from_table(text: Text) -> _Run:
         raise InputError(
             f"{text.file.path} is cut short, before its longest passes and its Maximum row. Copy it again."
         )
+    # Labels step by the width. If no two rows adjoin, the shortest pass tells whether the first bucket is wide.
+    if steps or min(run.rows) - (run.shortest or min(run.rows)) > _US:
+        run.width = math.gcd(*(steps or run.rows))
     if run.spans is None and planned:
         run.spans = [planned] * len(run.cores)
     return run
 
 
 def _add_row(text: Text, run: _Run, row: re.Match[str]) -> None:
-    factor = {"Maximum": _US, "Duration": 10**9}.get(row[2], 1)
+    factor = {"Minimum": _US, "Maximum": _US, "Duration": 10**9}.get(row[2], 1)
     values = [text.scaled(word, factor) for word in row[3].split()]
     if row[2] == "Core":
         if run.cores:
@@ -81,6 +93,8 @@ def _add_row(text: Text, run: _Run, row: re.Match[str]) -> None:
         run.cores = values
     elif len(values) != len(run.cores):
         raise text.error(f"has {len(values)} values for {len(run.cores)} cores. Mend it.")
+    elif row[2] == "Minimum":
+        run.shortest = min(values)
     elif row[2] == "Maximum":
         run.maxima = values
     elif row[2] == "Duration":
@@ -94,7 +108,6 @@ def _add_row(text: Text, run: _Run, row: re.Match[str]) -> None:
 def _from_json(report: Any) -> _Run:
     threads, whole, command = rt_tests.threads(report), rt_tests.whole, rt_tests.field(report, "cmdline")
     run = _Run([whole(thread["cpu"]) for thread in threads])
-    run.maxima = [whole(thread["max"], _US) for thread in threads]
     run.spans = [whole(thread["duration"], 10**9) for thread in threads]
     run.version = rt_tests.version(rt_tests.field(report, "rt_test_version"))
     for position, thread in enumerate(threads):
@@ -102,12 +115,14 @@ def _from_json(report: Any) -> _Run:
             run.rows.setdefault(whole(label, _US), [0] * len(threads))[position] = whole(count)
     if not run.rows:
         raise ValueError("its histograms are empty")
-    if width := re.search(r"(?:\s-W\s*|--bucket-width[=\s]+)(\d+)", command):
-        run.width = int(width[1])
+    run.width = rt_tests.option(command, "W", "bucket-width")
+    # Where the width is no whole number of microseconds, labels have decimals and maxima are nanoseconds.
+    in_ns = any("." in label for thread in threads for label in thread["histogram"])
+    run.maxima = [whole(thread["max"], 1 if in_ns else _US) for thread in threads]
     # Nothing marks the bucket of overflows. It is the top one if a maximum lies past it, or if it is the last.
-    size = re.search(r"(?:\s-b\s*|--bucket-size[=\s]+)(\d+)", command)
+    size = rt_tests.option(command, "b", "bucket-size") or _DEFAULT_BUCKETS
     top = max(run.rows)
-    if max(run.maxima) > top or top == (int(size[1]) if size else _DEFAULT_BUCKETS) * (run.width or _US):
+    if max(run.maxima) > top or top == size * (run.width or _US):
         run.last_edge = top
     return run
 

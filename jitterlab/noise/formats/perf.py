@@ -15,7 +15,9 @@ _SAMPLE_WITHOUT_CPU = re.compile(r"[ /]\d+ +\d+\.\d{6,9}: +(?:\d+ +)?[a-z][\w./=
 _HEADER = r"time +cpu +(?:[0-9a-f]+ +)?task name"
 _ROW_START = re.compile(r"(\d+\.\d+) +\[(\d{4,5})\] (.*)")
 _RUN = re.compile(
-    r" *+(?:<idle>|(.*)\[(-?\d{1,9})(?:/-?\d+)?\])(?: +-?\d+)? +\d+\.\d{3} +\d+\.\d{3} +(\d+\.\d{3})(?: .*)?",
+    r" *+(?:<idle>|(.*?)\[(-?\d{1,9})(?:/-?\d*)?\]?)"  # cut to 31 characters, so a long one lacks its end
+    r"(?: +-?\d+(?:->-?\d+)?)?"  # the priority, or its change
+    r" +\d+\.\d{3} +\d+\.\d{3} +(\d+\.\d{3})(?: .*)?",
 )
 
 
@@ -48,19 +50,22 @@ class PerfTimehist(Format):
         text, runs, map_width = Text(file), [], 0
         switches: dict[int, int] = {}  # the last, by CPU
         firsts: dict[int, int] = {}
+        after_loss: set[int] = set()  # CPUs whose next run time may hold the runs that were lost
         rows = 0
         for line in text:
             if header := re.match(r"time +cpu +([0-9a-f]+) +task name", line):
                 map_width = len(header[1]) + 1
-            elif lost := re.search(r"^\d+\.\d+ +lost (\d+) events on cpu", line):
+            elif lost := re.search(r"^\d+\.\d+ +lost (\d+) events on cpu *(\d*)", line):
                 text.lost["lost events"] += int(lost[1])
+                after_loss.add(int(lost[2] or -1))
             elif (row := _ROW_START.fullmatch(line)) and (run := _RUN.fullmatch(row[3][map_width:])):
                 cpu, end = int(row[2]), text.scaled(row[1], 10**9)
                 # Both figures are cut to microseconds, so a start can seem to precede the switch before it.
                 start = min(max(end - text.scaled(run[3], 10**6), switches.get(cpu, -(2**62))), end)
-                if run[1] is not None and int(run[2]) and (cpu in switches or start < end):
+                if run[1] is not None and int(run[2]) and (cpu in switches or start < end) and cpu not in after_loss:
                     runs.append((cpu, start, end - start, run[1].strip(), int(run[2])))
                 switches[cpu], rows = end, rows + 1
+                after_loss.discard(cpu)
                 firsts.setdefault(cpu, start)
             elif re.match(r"\d+\.\d*( +\[|$)|\d+$", line) and not re.search(r" (awakened|migrated): ", line):
                 text.reject("a row of perf sched timehist")

@@ -15,7 +15,7 @@ from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.base.units import format_percent, format_time
 from jitterlab.noise.formats.format import Format, InputFile
-from jitterlab.noise.formats.text import Text, starts_a_line, totals_table
+from jitterlab.noise.formats.text import Text, plain, starts_a_line, totals_table
 from jitterlab.noise.recording import Recording
 
 Floats = NDArray[np.float64]
@@ -28,7 +28,7 @@ _UNSTEADY = 0.05  # of a quantum, lost even in the median one
 
 def _first_rows(file: InputFile, columns: int) -> NDArray[np.int64] | None:
     """Return the first rows, if the file holds nothing but so many columns of whole numbers."""
-    rows = [line.split() for line in file.start.splitlines()[:200] if line.strip()][:-1]
+    rows = [line.split() for line in plain(file.start).splitlines()[:200] if line.strip()][:-1]
     bare = all(len(row) == columns and all(re.fullmatch("[0-9]{1,18}", word) for word in row) for row in rows)
     return np.array(rows, np.int64) if bare and len(rows) > 2 else None
 
@@ -54,7 +54,9 @@ def _recording(text: Text, format: str, tracks: dict[int, tuple[Floats, Floats]]
     if not 0 < min(spans) <= max(spans) <= MAX_TIME_NS:
         raise InputError(f"{path} would cover {format_time(max(spans))}. Check its numbers, and --unit.")
     for cpu, (taken, lost) in tracks.items():
-        parts.append(pd.DataFrame({"cpu": cpu, "start_ns": np.cumsum(taken) - taken, "duration_ns": lost}))
+        edges = np.append(0, np.cumsum(taken)).round()
+        lengths = np.minimum(lost.round(), np.diff(edges))  # rounding must not make quanta overlap
+        parts.append(pd.DataFrame({"cpu": cpu, "start_ns": edges[:-1], "duration_ns": lengths}))
     taken, lost = (np.concatenate(column) for column in zip(*tracks.values(), strict=True))
     text.notes.append(
         f"{path}: an event is all the time lost in one quantum of about {format_time(np.median(taken), 3)}, "
@@ -67,8 +69,6 @@ def _recording(text: Text, format: str, tracks: dict[int, tuple[Floats, Floats]]
             f"is overstated. Against the median it is {format_percent(beyond)} of the time."
         )
     uneven = totals_table(list(tracks), {"span_ns": spans}) if min(spans) < max(spans) else None
-    if min(spans) < 0.95 * max(spans):
-        text.notes.append(f"{path}: some workers finished early, and in a replay their CPUs are quiet from then on.")
     return text.recording(format, span_ns=max(spans), events=pd.concat(parts), totals=uneven, **fields)
 
 
@@ -115,13 +115,14 @@ class Ftq(Format):
         # After a stall one tool skips quanta and the other hurries through them, so the real lengths are used.
         taken = np.append(taken, quantum)
         lost = np.maximum(taken - quantum * counts / counts.max(), 0)
-        core = re.search(r"^thread \d+, core (\d{1,5})$", header, re.MULTILINE)
+        # On Linux the core is always written as -1, and thread N is pinned to core N.
+        core = re.search(r"^thread (\d{1,5}), core (?:(\d{1,5})|-1)$", header, re.MULTILINE)
         uname = re.search(r"^Linux\n(.+)\n(.+)", header, re.MULTILINE)
         details = {"quantum_ns": round(quantum), "best_count": int(counts.max()), "total_count": int(counts.sum())}
         return _recording(
             text,
             "ftq",
-            {int(core[1]) if core else 0: (taken, lost)},
+            {int(core[2] or core[1]) if core else 0: (taken, lost)},
             host=uname[1] if uname else None,
             details=details | ({"kernel": uname[2]} if uname else {}),
         )
@@ -161,7 +162,7 @@ class Fwq(Format):
             elif (speed := _SPEED.fullmatch(line)) and float(speed[2]):
                 ticks_ns[int(speed[1])] = 1 / float(speed[2])
             elif heading := _WORKER.fullmatch(line):
-                if (worker := int(heading[1])) in places:
+                if (worker := int(heading[1])) in samples:  # with -s, a heading is also printed at the start
                     raise text.error("begins a second run. Put each in a file of its own.")
                 places[worker] = heading[2]
             elif samples and not line.startswith("#"):

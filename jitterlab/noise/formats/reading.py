@@ -14,6 +14,7 @@ from jitterlab.noise.formats import (  # noqa: F401  (each registers its format)
     csv,
     cyclictest,
     ftrace,
+    hdr,
     hwlat,
     native,
     netgauge,
@@ -22,6 +23,7 @@ from jitterlab.noise.formats import (  # noqa: F401  (each registers its format)
     quanta,
     rtla,
     sysjitter,
+    trace_cmd,
     tracers,
 )
 from jitterlab.noise.formats.format import Format, InputFile
@@ -30,10 +32,6 @@ from jitterlab.noise.recording import Recording
 
 Readable = files.PathLike | Recording | pd.DataFrame
 
-_BINARY = {
-    b"\x17\x08Dtracing": ("a binary file of trace-cmd", "trace-cmd report -t"),
-    b"PERFILE2": ("a binary file of perf", "perf script --ns --show-lost-events"),
-}
 _SCENARIO_TABLE = re.compile(r"^\[(machine|cluster|workload|noise|scheduler)[].]", re.MULTILINE)
 
 
@@ -60,9 +58,10 @@ def read(path: Readable, *, format: str | None = None, unit: str | None = None, 
 def _read_file(path: files.PathLike, format: str | None, unit: str | None) -> Recording:
     file = _with_unit(Path(path), unit)
     files.require_modest_expansion(path)
-    reader: Format = _detect(file) if format is None else Format.registry.get(format)()
     try:
-        recording = reader.read(file)
+        with trace_cmd.as_text(file) as file:
+            reader: Format = _detect(file) if format is None else Format.registry.get(format)()
+            recording = reader.read(file)
     except (OverflowError, ValueError) as error:
         # Times are checked line by line. This is for the numbers of CPUs, threads and versions.
         if isinstance(error, ValueError) and "integer string conversion" not in str(error):
@@ -85,9 +84,11 @@ def _with_unit(path: Path, unit: str | None) -> InputFile:
 def _detect(file: InputFile) -> Format:
     if not file.start.strip():
         raise InputError(f"{file.path} is empty. Check how it was made.")
-    for magic, (what, command) in _BINARY.items():
-        if file.start_bytes.startswith(magic):
-            raise InputError(f"{file.path} is {what}. Turn it into text first: {command} -i {file.path} > trace.txt")
+    if file.start_bytes.startswith(b"PERFILE2"):
+        raise InputError(
+            f"{file.path} is a binary file of perf. Turn it into text first: "
+            f"perf script --ns --show-lost-events -i {file.path} > trace.txt"
+        )
     if file.path.suffix == ".toml" and _SCENARIO_TABLE.search(file.start):
         raise InputError(
             f"{file.path} is a scenario, not a recording. Give it to run or scale. To compare two configurations, "
@@ -102,7 +103,7 @@ def _detect(file: InputFile) -> Format:
     raise InputError(
         f"{file.path} begins with {shown(file.start.strip().splitlines()[0], 60)}, and is in no known format: "
         f"{', '.join(sorted(Format.registry.classes))}. Name its format with --format. "
-        "A CSV file needs a header with a duration column, such as start_ns,duration_ns."
+        "A table needs a header with a duration column, such as start_ns,duration_ns or duration_us,count."
     )
 
 

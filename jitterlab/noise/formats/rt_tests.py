@@ -9,10 +9,11 @@ from typing import Any
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.noise.formats.format import InputFile
+from jitterlab.noise.formats.text import plain
 
 
 def is_json(file: InputFile) -> bool:
-    return file.start.lstrip().startswith("{")
+    return plain(file.start).lstrip().startswith("{")
 
 
 def is_json_of(file: InputFile, program: str, own_key: str) -> bool:
@@ -24,6 +25,12 @@ def is_json_of(file: InputFile, program: str, own_key: str) -> bool:
 def field(report: Mapping[str, Any], key: str) -> str:
     """Return a text of the envelope. Two of its keys have a colon in their names."""
     return str(report.get(f"{key}:", report.get(key, "")))
+
+
+def option(command: str, letter: str, name: str) -> int | None:
+    """Return the number that a command line gives to an option."""
+    given = re.findall(rf"(?:\s-[a-zA-Z]*?{letter}\s*|\s--{name}[=\s]+)(\d+)(?!\S)", command)
+    return int(given[-1]) if given else None
 
 
 def version(text: str) -> tuple[int, int] | None:

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from jitterlab.base.errors import InputError, shown
+from jitterlab.base.limits import MAX_RANKS
 from jitterlab.noise.recording import Recording
 
 _LARGEST = 2**62  # also of a column's sum, which analyses take in 64 bits
@@ -41,6 +42,8 @@ def require_sound(path: object, recording: Recording) -> None:
         raise InputError(
             f"{path} has a span, a threshold or a CPU number that is too large. Mend it, or check the unit."
         )
+    if not (type(cpus := recording.details.get("node_cpus", 1)) is int and 0 < cpus <= MAX_RANKS):
+        raise InputError(f"{path} gives its node {shown(cpus)} CPUs. Mend that: it takes a whole number from 1 up.")
     if recording.events is not None and recording.event_column("duration_ns").sum(dtype=float) > _LARGEST:
         raise InputError(f"The events of {path} last over 146 years in all. Check their unit.")
     for title, needed in _NEEDED.items():

@@ -107,7 +107,12 @@ def _from_raw(text: Text) -> Recording:
     core = re.search(r"\.(\d{1,5})(?:\.(?:gz|xz|bz2|zst|txt))*$", path.name)
     if core is None:
         text.notes.append(f"{path}: only the file's name, as in raw.3, can give the core, so it is called 0.")
-    events = pd.DataFrame({"start_ns": np.maximum(ends - durations, 0), "duration_ns": durations})
+    order = np.argsort(ends, kind="stable")
+    ends, durations = ends[order], durations[order]
+    # One gap ends before the next begins, though their rounded times may overlap.
+    earlier = np.cumsum(durations) - durations
+    starts = earlier + np.maximum.accumulate(np.maximum(ends - durations - earlier, 0))
+    events = pd.DataFrame({"start_ns": starts, "duration_ns": durations})
     cpu = int(core[1]) if core else 0
     return text.recording(
         "sysjitter",

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
-from jitterlab.base.limits import MAX_TIME_NS
+from jitterlab.base.limits import MAX_TIME_NS, require_memory
 from jitterlab.base.progress import progress
 from jitterlab.base.units import counted, format_time
 from jitterlab.noise.formats.format import InputFile
@@ -20,12 +20,18 @@ from jitterlab.noise.recording import Recording
 Bucket = tuple[int, int, int | None, int]  # cpu, low_ns, high_ns, count
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|c)")
+# What CI services and container engines put before each line of a log.
+LOG_STAMP = re.compile(
+    r"^(?:\[?\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:?\d\d)\]?(?: \d\d[OE]| std(?:out|err) F)?"
+    r"|\[?(?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d(?:\.\d+)?\]?)(?: |(?=\r?$))",
+    re.MULTILINE,
+)
 _NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]*)?")
 
 
 def plain(text: str) -> str:
-    """Return text without a terminal's colour and cursor codes, and with ordinary spaces."""
-    return (_ESCAPE.sub("", text) if "\x1b" in text else text).replace("\u00a0", " ")
+    """Return text without a terminal's colour and cursor codes or a log's time stamps, and with ordinary spaces."""
+    return LOG_STAMP.sub("", _ESCAPE.sub("", text) if "\x1b" in text else text).replace("\u00a0", " ")
 
 
 def starts_a_line(pattern: str, file: InputFile) -> bool:
@@ -47,10 +53,14 @@ class Text:
         self._width = self._width_above = 0
         self.lost: Counter[str] = Counter()
         self.notes: list[str] = []
+        self.details: dict[str, Any] = {}
 
     def __iter__(self) -> Iterator[str]:
-        path, done = self.file.path, 0
-        with files.open_text(path) as stream, progress(f"Reading {path.name}", path.stat().st_size) as advance:
+        path, done = self.file.content, 0
+        with (
+            files.open_text(path) as stream,
+            progress(f"Reading {self.file.path.name}", path.stat().st_size) as advance,
+        ):
             for self.line_number, raw in enumerate(files.lines(stream, path), 1):
                 done += len(raw)
                 if not self.line_number % 2**16:
@@ -91,10 +101,11 @@ class Text:
         return value
 
     def recording(self, format: str, **fields: Any) -> Recording:
-        """Return a recording with the losses and notes so far, and a note on its overflows."""
+        """Return a recording with the losses, notes and details so far, and a note on its overflows."""
         if self.unfinished and not self.lost["cut last lines"]:
             self.notes.append(unfinished_note(self.file))
         notes = (*dict.fromkeys(self.notes), *overflow_notes(self.file, fields.get("histogram")))
+        fields["details"] = self.details | fields.get("details", {})
         return Recording(format=format, lost=dict(+self.lost), notes=notes, path=str(self.file.path), **fields)
 
     def unit(self, tool: str) -> int:
@@ -107,8 +118,10 @@ class Text:
         return self.file.unit_ns or 1000
 
     def json(self) -> Any:
+        content = files.read_bytes(self.file.path)
+        require_memory(10 * len(content), f"Reading {self.file.path}", "Record for less time.")
         try:
-            return json.loads(files.decode(files.read_bytes(self.file.path)))
+            return json.loads(plain(files.decode(content)))
         except json.JSONDecodeError as error:
             place = f"{self.file.path}, line {error.lineno}"
             raise InputError(f"{place}: the JSON is cut short or damaged ({error.msg}). Copy it again.") from None

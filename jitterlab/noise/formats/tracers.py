@@ -4,13 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
-from jitterlab.base.units import counted, format_time
+from jitterlab.base.units import counted, format_percent, format_time
+from jitterlab.noise.completeness import STOPPING_SPIKE
 from jitterlab.noise.formats.format import Format, InputFile
 from jitterlab.noise.formats.ftrace import PREFIX
 from jitterlab.noise.formats.kernel_trace.losses import Losses
@@ -42,12 +45,15 @@ def _events(text: Text) -> Iterator[_Event]:
                 time = text.scaled(prefix["time"], 1000 if prefix["microseconds"] else 10**9)
             else:
                 time = round(text.scaled(prefix["time"]) * text.file.tick_ns("its trace clock is a counter"))
+            if "stop tracing hit" in line:
+                text.details["stopped"] = True
             yield _Event(int(prefix["cpu"] or prefix["glued_cpu"]), time, int(prefix["pid"]), line[prefix.end() :])
         elif text.unfinished:
             _damaged(text)
         elif (cpu := losses.note(line)) is not None:
             yield _Event(cpu, 0, 0, None)
     text.lost += losses.counts
+    text.details |= losses.details
 
 
 def _damaged(text: Text) -> None:
@@ -86,16 +92,24 @@ class Timerlat(Format):
         main = main_context(text, set(contexts))
         maxima = table.groupby("cpu")[contexts].max()
         text.lost[f"wake-ups without a {main} latency"] = int(table[main].isna().sum())
+        # Tracing can stop in the IRQ, and the thread, which would have been at least as late, then has no line.
+        unfinished = table.loc[table[main].isna(), "irq"].dropna() if "irq" in table else pd.Series([])
+        if len(unfinished) and (text.details.get("stopped") or unfinished.max() > table[main].max()):
+            text.lost[STOPPING_SPIKE] = 1
+            text.lost[f"wake-ups without a {main} latency"] -= 1
         table["start_ns"] -= (origin := int(table["start_ns"].min()))
         span = int((table["start_ns"] + table[contexts].max(axis=1)).max())
         names = {name: "duration_ns" if name == main else f"{name}_ns" for name in contexts}
         others = maxima.drop(columns=main).add_suffix("_max_ns").reset_index().astype({"cpu": "int64"})
+        waits = table.groupby("cpu")["start_ns"].diff().dropna()
+        if len(waits) and (interval := int(round(waits.quantile(0.5, "lower"), -3))) > 0:
+            others["interval_ns"] = interval
         return text.recording(
             "timerlat",
             quantity="wakeup",
             span_ns=span or None,
             events=table[table[main].notna()].rename(columns=names),
-            totals=others if len(contexts) > 1 else None,
+            totals=others if len(others.columns) > 1 else None,
             details={"origin_ns": origin},
         )
 
@@ -116,9 +130,35 @@ class _Cpu:
     work: dict[int, list[tuple[int, str]]] = field(default_factory=dict)  # times and functions, by pid
     first: int | None = None
     last: int = 0
+    lost_from: int | None = None  # while events are being lost
+    unseen: list[tuple[int, int]] = field(default_factory=list)
 
     def seen(self, start: int, end: int) -> None:
+        if self.lost_from is not None:
+            self.unseen.append((self.lost_from, start))
+            self.lost_from = None
         self.first, self.last = min(start, start if self.first is None else self.first), max(end, self.last)
+
+    def add_period(self, figures: list[int]) -> None:
+        """The first period counts from its start only if the trace has the gaps that make up its noise."""
+        end, runtime, noise = figures[:3]
+        whole = self.periods or sum(duration for _, duration, _ in self.gaps) >= 0.9 * noise
+        self.seen(end - runtime if whole and self.lost_from is None else end, end)
+        self.periods.append(figures)
+
+    def watched(self, origin: int, end: int) -> int:
+        """Return the time between these in which the tracer neither rested nor lost events."""
+        runs = [(time - runtime, time) for time, runtime, *_ in self.periods]
+        unseen = [(before[1], after[0]) for before, after in pairwise(runs)]
+        if unseen:
+            rest = median_low(stop - start for start, stop in unseen)
+            unseen += [(runs[0][0] - rest, runs[0][0]), (runs[-1][1], runs[-1][1] + rest)]
+        unseen += self.unseen + ([] if self.lost_from is None else [(self.lost_from, end)])
+        watched, now = 0, origin
+        for start, stop in [*sorted(pair for pair in unseen if pair[0] < pair[1]), (end, end)]:
+            watched += max(min(start, end) - now, 0)
+            now = max(now, stop)
+        return watched
 
     def add_gap(self, start: int, duration: int) -> None:
         """Give a gap its causes. Those that came before it made no gap above the threshold."""
@@ -153,6 +193,7 @@ class Osnoise(Format):
             cpu = cpus[number]
             if payload is None:
                 cpu.work.clear()
+                cpu.lost_from = cpu.last
             elif (span := _SPAN.fullmatch(payload)) and (span[1] == _GAP or span[1] in _PREFIXES):
                 start, duration = text.scaled(span[4], 10**9), text.scaled(span[5])
                 counts[span[1]] += 1
@@ -167,7 +208,7 @@ class Osnoise(Format):
                 cpu.waiting.append(_Cause(start, duration, _PREFIXES[span[1]] + name))
             elif period := _PERIOD.fullmatch(payload):
                 figures = [text.scaled(word, 1000 if at < 3 else 1) for at, word in enumerate(period.groups())]
-                cpu.periods.append([time, *figures])
+                cpu.add_period([time, *figures])
             elif work := _WORK.match(payload):
                 cpu.work.setdefault(pid, []).append((time, work[1]))
             elif payload[:1].isdigit() or payload.startswith((_GAP, *_PREFIXES)) or text.unfinished:
@@ -186,6 +227,8 @@ def _from_periods(text: Text, periods: dict[int, list[list[int]]]) -> Recording:
         name: [(max if name == "max_ns" else sum)(row[at] for row in rows) for rows in periods.values()]
         for at, name in enumerate(names, 1)
     }
+    if text.details.get("stopped"):  # a period's line is written only at its end
+        text.lost[STOPPING_SPIKE] = 1
     text.notes.append(f"{text.file.path} has only each period's totals. Enable the osnoise events to name the sources.")
     return text.recording(
         "osnoise",
@@ -236,9 +279,11 @@ def _from_events(text: Text, cpus: dict[int, _Cpu], details: dict[str, Any]) -> 
     if counts.keys() == {_GAP}:
         events = events.drop(columns=["detour", "source"])
     overwritten = text.lost["overwritten events"] or text.lost["overwritten buffers"]
-    watched = [round((end - (cpu.first or 0 if overwritten else origin)) * _duty(cpu.periods)) for cpu in cpus.values()]
-    if partly := min(watched) < end - origin:
-        text.notes.append(f"{path} does not cover each CPU all of the time, so a replay of it has too little noise.")
+    watched = [cpu.watched(cpu.first or 0 if overwritten else origin, end) for cpu in cpus.values()]
+    partly = min(watched) < 0.99 * (end - origin) or any(cpu.unseen for cpu in cpus.values())
+    if partly and end > origin:
+        share = format_percent(sum(watched) / len(watched) / (end - origin))
+        text.notes.append(f"{path} covers its CPUs for {share} of its span, which rates allow for.")
     return text.recording(
         "osnoise",
         cpus=tuple(cpus),
@@ -247,10 +292,3 @@ def _from_events(text: Text, cpus: dict[int, _Cpu], details: dict[str, Any]) -> 
         totals=totals_table(list(cpus), {"span_ns": watched}) if partly else None,
         details={"origin_ns": origin} | details,
     )
-
-
-def _duty(periods: list[list[int]]) -> float:
-    """Return the share of the time in which the tracer ran, where its period lines show that it rested."""
-    elapsed = periods[-1][0] - periods[0][0] if periods else 0
-    share = sum(row[1] for row in periods[1:]) / elapsed if elapsed > 0 else 1
-    return share if share < 0.99 else 1

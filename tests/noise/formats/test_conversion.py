@@ -41,7 +41,8 @@ def test_odd_names_are_inert_in_a_csv_and_come_back_unchanged(tmp_path):
 def test_a_histogram_is_written_as_its_buckets(samples, tmp_path):
     result = jl.convert(samples / "oslat.txt", tmp_path / "out.csv")
     assert pd.read_csv(tmp_path / "out.csv")["count"].tolist() == [40, 3, 20, 5]
-    assert "only from Parquet" in result.warnings[-1]
+    assert "lacks the totals" in result.warnings[-1]
+    pd.testing.assert_frame_equal(jl.read(tmp_path / "out.csv").histogram, jl.read(samples / "oslat.txt").histogram)
 
 
 def test_netgauge_text_suits_loggopsim_and_reads_back(tmp_path):
@@ -115,9 +116,9 @@ def test_the_input_is_never_overwritten(cli):
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.txt"])
-def test_text_that_dilutes_the_rates_says_by_how_much(tmp_path, name):
+def test_text_keeps_the_rates_of_cpus_that_were_watched_for_part_of_the_time(tmp_path, name):
     totals = pd.DataFrame({"cpu": [0, 1], "span_ns": [1000, 500]})
     half_watched = recording([10, 20], [30, 30], cpu=[0, 1], span_ns=1000, totals=totals)
-    assert "rates read from it are 75% of the true ones" in jl.convert(half_watched, tmp_path / name).warnings[-1]
-    before, after = (jl.inspect(each).summary["noise_fraction"] for each in (half_watched, tmp_path / name))
-    assert (before, after) == (0.04, 0.03)
+    jl.convert(half_watched, tmp_path / name)
+    # Netgauge's text has one span, so there each CPU weighs the same.
+    assert jl.inspect(tmp_path / name).summary["noise_fraction"] == {"out.csv": 60 / 1500, "out.txt": 0.045}[name]

@@ -55,7 +55,7 @@ def test_a_damaged_histogram_is_refused(read_sample, changes, message):
 
 def test_the_last_status_line_counts_and_a_thread_without_cycles_has_no_times(read_sample):
     totals = read_sample("cyclictest-status.txt").totals
-    assert rows(totals) == [(0, 12345678, 3000, 6000, 123456789000), (1, 0, None, None, None)]
+    assert rows(totals) == [(0, 12345678, 3000, 6000, 123456789000, 10**6), (1, 0, None, None, None, 15 * 10**5)]
 
 
 def test_a_stream_has_lengths_and_no_times(read_sample):
@@ -70,10 +70,28 @@ def test_a_stream_has_lengths_and_no_times(read_sample):
     assert not recording.timed
 
 
-def test_a_stream_of_maxima_or_of_nanoseconds_is_pointed_out(read_text):
-    recording = read_text("Thread 0 Interval: 1500\n  0:  0:  90000\n  0:  10:  80000\n")
-    assert "probably ran with -N" in recording.notes[1]
-    assert recording.lost == {"cycles without a line": 9}
+def test_a_stream_whose_latencies_dwarf_its_interval_is_in_nanoseconds(read_text):
+    stream = "Thread 0 Interval: 1500\n  0:  0:  90000\n  0:  1:  80000\n"
+    assert read_text(stream).events["duration_ns"].max() == 90_000
+    assert read_text(stream, unit="us").events["duration_ns"].max() == 90_000_000
+    assert read_text("WARN: High resolution timers not available\n" + stream).events["duration_ns"].max() == 90_000_000
+
+
+def test_a_frame_from_before_the_threads_started_is_no_run_of_its_own(read_sample):
+    early = "T: 0 (    0) P:80 I:1000 C:      0 Min:1000000 Act:    0 Avg:    0 Max:       0\n"
+    assert read_sample("cyclictest-status.txt", {"500\n\n": f"500\n{early}"}).notes == ()
+
+
+def test_a_second_run_is_told_by_its_maximum_where_a_container_repeats_the_ids(read_text):
+    line = "T: 0 (    7) P:80 I:1000 C:    100 Min:      2 Act:    4 Avg:{:5} Max:{:8}\n"
+    totals = read_text(line.format(9, 640) + line.format(5, 31)).totals
+    assert rows(totals[["events", "mean_ns", "max_ns"]]) == [(200, 7000, 640_000)]
+
+
+def test_a_stream_gets_the_latency_that_stopped_it_and_the_size_of_its_node(samples, read_text):
+    stop = "# Thread Ids: 00070 00071\n# Break thread: 71\n# Break value: 900\n"
+    recording = read_text((samples / "cyclictest-stream.txt").read_text() + stop)
+    assert (rows(recording.events)[-1], recording.details) == ((1, 900_000, 2), {"node_cpus": 4})
 
 
 def test_json_gives_real_cpus_and_overflows_from_the_cycles(read_sample):

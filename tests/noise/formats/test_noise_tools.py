@@ -80,7 +80,7 @@ def test_osnoise_top_takes_the_last_frame_and_the_columns_of_its_header(read_sam
 def test_osnoise_hist_has_lower_edges_and_counts_its_overflows(read_sample):
     recording = read_sample("rtla-osnoise-hist.txt")
     assert rows(recording.histogram)[:3] == [(1, 5000, 10000, 700), (1, 10000, 15000, 90), (1, 30000, None, 1)]
-    assert rows(recording.totals) == [(1, 791, 400_000), (5, 604, 25_000)]
+    assert rows(recording.totals) == [(1, 791, 400_000, 404_999), (5, 604, 25_000, 29_999)]
     with pytest.raises(jl.InputError, match="count line says"):
         read_sample("rtla-osnoise-hist.txt", {"10           90         0\n": ""})
 

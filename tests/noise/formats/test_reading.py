@@ -41,8 +41,10 @@ def test_a_file_reads_alike_however_it_was_saved(samples, read_text, name):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_parquet_keeps_everything(samples, tmp_path, name):
-    recording = jl.read(samples / name)
+def test_parquet_keeps_everything(samples, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(samples)  # a stored recording names no folder, and none of a command's arguments
+    recording = jl.read(name)
+    recording.details.pop("command", None)
     recording.save(tmp_path / "saved")
     assert_same(stored := jl.read(tmp_path / "saved"), recording)
     assert stored.notes == recording.notes
@@ -70,7 +72,7 @@ def test_an_unknown_format_lists_the_known_ones(cli):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"\n", "is empty"), (b"PERFILE2h\0\0", "perf script"), (b"\x17\x08Dtracing6\0", "trace-cmd report")],
+    [(b"\n", "is empty"), (b"PERFILE2h\0\0", "perf script")],
 )
 def test_what_is_not_text_gets_its_fix(read_text, content, message):
     with pytest.raises(jl.InputError, match=message):

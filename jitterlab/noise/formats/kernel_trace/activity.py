@@ -239,7 +239,7 @@ def read_activity(file: InputFile, format: str, *, perf: bool) -> Recording:
             fix = "perf record -a" if perf else "no filter on tasks"
             notes.append(
                 f"Many switches in {file.path} do not follow from the one before, as when only some tasks were "
-                f"traced. Those runs are left out, so its totals are too low. Record with {fix}."
+                f"traced. Those runs are left out. Record with {fix}."
             )
         seen_from = cpus["first_time"] if trace.losses.overwritten else origin
         if ((watched := end - seen_from - cpus["unseen_ns"]) < end - origin).any():
@@ -261,6 +261,6 @@ def read_activity(file: InputFile, format: str, *, perf: bool) -> Recording:
         totals=totals,
         lost=dict(lost),
         notes=tuple(notes),
-        details={"origin_ns": origin, "event_counts": dict(+trace.event_counts)},
+        details={"origin_ns": origin, "event_counts": dict(+trace.event_counts)} | trace.losses.details,
         path=str(file.path),
     )

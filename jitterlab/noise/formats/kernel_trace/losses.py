@@ -3,9 +3,14 @@
 import re
 from collections import Counter
 
+from jitterlab.noise.completeness import UNKNOWN_LOSS
+
 _LOST = re.compile(r"CPU: ?(\d{1,9}) \[(?:LOST (\d*) ?EVENTS|(\d*) ?EVENTS DROPPED)\]")
 _BUFFER = re.compile(r"#.*(?:entries-in-buffer/entries-written: |latency: \d+ us, #)(\d+)/(\d+)")
 _RESTART = re.compile(r"#+ CPU \d+ buffer started")
+_NODE_CPUS = re.compile(r"(?:#.*#P:|cpus=|# nrcpus online : )([1-9]\d{0,4})\b")
+# A prompt or a title: words, and nothing that looks like a part of an event.
+_OTHER_TEXT = re.compile(r"(?!.*(?:\[\d{3}|\d\.\d{6}|\w=\S|duration \d|timer_latency))\S* ?[A-Za-z]{2}.* ")
 _HARMLESS = re.compile(r"#|```|cpus=\d|version = \d|CPU \d+ is empty|TRACE:|capturing trace|\[ perf |=> ")
 
 
@@ -15,6 +20,7 @@ class Losses:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.example: str | None = None  # the first unreadable line
+        self.details: dict[str, int] = {}  # what else the header says
 
     @property
     def overwritten(self) -> bool:
@@ -26,12 +32,14 @@ class Losses:
         if lost := _LOST.search(line):
             self._add(lost[2] or lost[3])
             return int(lost[1])
+        if cpus := _NODE_CPUS.match(line):
+            self.details["node_cpus"] = int(cpus[1])
         if buffer := _BUFFER.match(line):
             self.counts["overwritten events"] += max(int(buffer[2]) - int(buffer[1]), 0)
         elif _RESTART.match(line):
             self.counts["overwritten buffers"] += not self.counts["overwritten events"]
         elif line and not excused and not _HARMLESS.match(line):
-            self.counts["unreadable lines"] += 1
+            self.counts["lines of other text" if _OTHER_TEXT.match(line) else "unreadable lines"] += 1
             self.example = self.example or line
         return None
 
@@ -41,4 +49,4 @@ class Losses:
         self._add(number[1] if number else "")
 
     def _add(self, number: str | None) -> None:
-        self.counts["lost events" if number else "losses of unknown size"] += int(number or 1)
+        self.counts["lost events" if number else UNKNOWN_LOSS] += int(number or 1)

@@ -36,7 +36,7 @@ LINE = np.dtype(
 )
 
 _TAB, _RETURN, _SPACE, _OPEN, _CLOSE, _DASH, _DOT, _SLASH, _ZERO, _COLON, _EQUALS = b"\t\r ()-./0:="
-_LEFT, _RIGHT, _U, _S, _ARROWHEAD = b"[]us>"
+_LEFT, _RIGHT, _U, _S, _ARROWHEAD, _PLUS = b"[]us>+"
 _PREV_COMM, _PREV_PID, _NEXT_COMM, _NEXT_PID, _NEXT_PRIO, _ARROW, _NAME_IS, _ACTION, _FUNCTION, _DELTA = (
     np.frombuffer(word, np.uint8)
     for word in (
@@ -209,6 +209,8 @@ def scan_prefixes(lines: Lines, text: Text, ends: NDArray[np.intp], perf: bool) 
         line["kind"] = UNREAD if place < 0 else OTHER
         if place >= 0:
             place = _skip_spaces(text, place)
+            if _at(text, place) == _OPEN and _at(text, place + 1) == _PLUS:  # the column of trace-cmd's --ts-diff
+                place = _skip_spaces(text, _word_end(text, place))
             if perf and _at(text, _number(text, place)[1]) == _SPACE:  # the sample's period
                 place = _skip_spaces(text, _word_end(text, place))
             _set_name(line["event"], text, place, _word_end(text, place))
