@@ -42,7 +42,8 @@ def reserve_folder(folder: files.PathLike, command: str, names: Collection[str])
         guard.require_not_output(target / name, "--out")
     own = {name: digest for name, digest in earlier.files.items() if name not in names}
     reserved = replace(earlier, command=command, kind=command, files=own, reserved=sorted(names))
-    files.write_text(target / MANIFEST, reserved.text())
+    if reserved != earlier:
+        files.write_text(target / MANIFEST, reserved.text())
     return target
 
 
