@@ -79,6 +79,9 @@ def run_events(
         work = round(work / factor)  # as the workload states it, so that a faster clock gets more done
     stolen = books[:, ledger.FIRST_SOURCE :].sum(axis=0, dtype=float)
     findings = {name: gather() for name, gather in gatherers.items()}
+    findings["task_keys"] = {
+        key for task in threads.tasks for key in ("nice", "priority", "time_slice") if getattr(task, key)
+    }
     return Outcome(int(env.now), stolen, work, books, cpu, findings, any(task.background for task in threads.tasks))
 
 

@@ -303,6 +303,8 @@ class Cfs(LinuxScheduler):
     With `start_debit`, a new task starts one slice behind the others.
     """
 
+    _task_keys = ("nice",)
+
     kernel: Annotated[str, PlainValidator(as_kernel)] = "2.6.32"
     tick: PositiveTime = parse_time("1ms")
     latency: PositiveTime = parse_time("5ms")

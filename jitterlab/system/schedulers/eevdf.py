@@ -193,6 +193,8 @@ class Eevdf(LinuxScheduler):
     its own `time_slice`. A slice's end is noticed at the next `tick`. `balance_interval` is for each core of a domain.
     """
 
+    _task_keys = ("nice", "time_slice")
+
     tick: PositiveTime = parse_time("1ms")
     base_slice: PositiveTime = parse_time("0.7ms")
     scale_with_cores: bool = True

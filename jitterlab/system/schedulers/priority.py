@@ -71,6 +71,8 @@ class _Queue:
 class Fifo(Scheduler):
     """The highest priorities run, each until it blocks or a higher one comes. Equals go in order of arrival."""
 
+    _task_keys = ("priority",)
+
     def setup(self) -> None:
         self._queue = _Queue(self.system)
 

@@ -66,6 +66,7 @@ class Scheduler(Part):
     registry: ClassVar[Registry] = Registry("scheduler")
 
     _follows_affinity: ClassVar[bool] = True
+    _task_keys: ClassVar[tuple[str, ...]] = ()  # which of nice, priority and time_slice a built-in one reads
 
     switch_cost: Time = parse_time(0)
 
