@@ -92,18 +92,6 @@ def test_caches_that_no_thread_uses_get_a_warning():
     assert any("No thread makes memory references" in each for each in simulate(phases(None)).warnings)
 
 
-@pytest.mark.parametrize(
-    ("apart", "quantum", "warns"), [(False, "10us", True), (False, "20ns", False), (True, "10us", False)]
-)
-def test_false_sharing_costs_its_transfers_if_the_quantum_is_short_and_else_gets_a_warning(apart, quantum, warns):
-    counter = {"size": 64, "writes": 1, "shared": None if apart else "counters"}
-    workload = phases({"references": 0.02, "data": {"counter": counter}}, work="20us")  # a write every 50 ns
-    result = simulate(workload, cores=2, transfer="30ns", quantum=quantum)
-    assert any("'counters' more than once in a quantum" in each for each in result.warnings) == warns
-    if not warns:
-        assert result.summary["cpi"] == pytest.approx(1 if apart else 1 + 30 / 50, abs=0.02)
-
-
 def test_a_machine_without_a_cache_for_data_gets_a_warning():
     result = simulate(phases(loop(2)), caches={"l1": cache(1, 1, 1, holds="instructions")})
     assert result.summary["runtime_ns"] == 100_000

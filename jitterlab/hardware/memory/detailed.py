@@ -12,6 +12,7 @@ from jitterlab.base.streams import fold
 from jitterlab.hardware.memory import doubts
 from jitterlab.hardware.memory.chip import Chip
 from jitterlab.hardware.memory.config import Memory
+from jitterlab.hardware.memory.contention import Contention
 from jitterlab.hardware.memory.epochs import Epochs
 from jitterlab.hardware.memory.heatmaps import Heatmaps
 from jitterlab.hardware.memory.interface import KERNEL, PRIVILEGED, Census, CoreCounts, TaskCounts, Traffic
@@ -31,6 +32,7 @@ class DetailedMemory:
         self.chip = chip = Chip(config, cores, frequency_hz, key)
         self._config, self._key, self._sample, self._cores = config, key, config.sample, chip.core_addresses
         self._feeds = Feeds(chip, 1e9 / frequency_hz, key, self.warnings)
+        self._contention = Contention(config, cores, 1e9 / frequency_hz, 1 << int(chip.system["block_shift"]))
         self._privileges: dict[object, int] = {}
         self._kernels: dict[int, int] = {}
         self._overshoot = [0.0] * cores  # of each core's detours, which its next ones make up for
@@ -48,6 +50,8 @@ class DetailedMemory:
         self.chip.counters.admit(owner)
         record, stream = self._feeds.open(owner, key, references, privileged)
         self._privileges[stream] = int(privileged)
+        if owner != KERNEL and self.chip.system["directory"]:  # a detour's references are made once it is over
+            self._contention.admit(stream, references)
         if self._heatmaps:
             self._heatmaps.watch(record, references)
         return stream
@@ -56,6 +60,15 @@ class DetailedMemory:
         self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
     ) -> tuple[int, int, Traffic]:
         """Go on with a stream, and return its work, its stall and its traffic."""
+        if not (contention := self._contention).streams:
+            return self._advance(core, stream, now, work_ns, time_ns, speed)
+        done = self._advance(core, stream, now, work_ns, min(time_ns, contention.turn(core, stream, now)), speed)
+        contention.ran(stream, done[0], done[0] / speed + done[1])
+        return done
+
+    def _advance(
+        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
+    ) -> tuple[int, int, Traffic]:
         if self._epochs:
             time_ns = min(time_ns, self._epochs[core].prepare(self._privileges[stream], now))
         while not (done := advance(self._cores[core], stream, work_ns, time_ns, float(speed)))[0]:  # type: ignore[arg-type]
@@ -78,7 +91,7 @@ class DetailedMemory:
             self._kernels[core] = self.open(KERNEL, int(fold(self._key, core)), self._config.kernel, bool(PRIVILEGED))
         left, waits, on_bus, to_memory = time_ns - self._overshoot[core], 0, 0, 0
         while left >= 1:
-            work, stall, traffic = self.run(core, self._kernels[core], now, LONGEST_NS, math.floor(left), speed)
+            work, stall, traffic = self._advance(core, self._kernels[core], now, LONGEST_NS, math.floor(left), speed)
             left -= work / speed + stall
             waits, on_bus, to_memory = waits + traffic[0], on_bus + traffic[1], to_memory + traffic[2]
         self._overshoot[core] = -left

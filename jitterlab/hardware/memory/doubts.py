@@ -5,9 +5,8 @@ from itertools import pairwise
 from jitterlab.base.errors import shown
 from jitterlab.base.units import exact_time
 from jitterlab.hardware.memory.config import Memory
-from jitterlab.workloads.profile import Profile, Use
-
-_NOTABLE_SHARE = 0.02  # of a thread's time
+from jitterlab.workloads.profile import Profile
+from jitterlab.workloads.traces.trace import Trace
 
 
 def of_machine(config: Memory) -> list[str]:
@@ -54,39 +53,9 @@ def of_sampling(config: Memory, profile: Profile) -> list[str]:
     ]
 
 
-def of_sharing(config: Memory, profile: Profile, cores: int, cycle_ns: float) -> dict[str, str]:
-    """Return, for each shared region that needs one, the warning to give if a second thread uses it."""
-    if not config.transfer:
-        return {region: _of_free_transfers(region) for region in _moving_regions(config, profile, cores)}
-    return {region: _of_contention(config, region) for region in _contended_regions(config, profile, cycle_ns)}
-
-
-def _contended_regions(config: Memory, profile: Profile, cycle_ns: float) -> list[str]:
-    """Return the shared regions whose lines would change hands much more often than once a quantum."""
-    instructions = config.quantum_ns / (profile.cpi * cycle_ns)
-    line = max(cache.line for cache in config.caches.values())
-    return [
-        use.region.shared
-        for use in profile.uses()
-        if use.region.shared is not None
-        and (instructions * _taken_lines(use, line) - max(use.region.size / line, 1)) * config.transfer
-        > _NOTABLE_SHARE * config.quantum_ns
-    ]
-
-
-def _taken_lines(use: Use, line: int) -> float:
-    """Return how often in an instruction a visit to a line writes to it."""
-    in_a_line = min(use.burst, max(line // use.stride, 1)) * use.region.repeats
-    return float(use.rate / in_a_line * (1 - (1 - use.region.writes) ** in_a_line))
-
-
-def _of_contention(config: Memory, region: str) -> str:
-    """Warn of a contended region that several threads use."""
-    return (
-        f"Threads write each line of the shared region {region!r} more than once in a quantum of "
-        f"{exact_time(config.quantum_ns)}, but a line changes hands only once in each. If they run side by side, "
-        "their stalls are too low. Shorten machine.memory.quantum until the result settles."
-    )
+def of_sharing(config: Memory, references: Profile | Trace, cores: int) -> dict[str, str]:
+    """Return, for each name of shared pages that needs one, the warning to give if a second thread uses them."""
+    return {} if config.transfer else {name: _of_free_transfers(name) for name in _moving(config, references, cores)}
 
 
 def _of_free_transfers(region: str) -> str:
@@ -97,11 +66,11 @@ def _of_free_transfers(region: str) -> str:
     )
 
 
-def _moving_regions(config: Memory, profile: Profile, cores: int) -> list[str]:
-    """Return the shared regions whose lines can come from another core's cache."""
+def _moving(config: Memory, references: Profile | Trace, cores: int) -> list[str]:
+    """Return the names of the shared pages whose lines can come from another core's cache."""
     sharers = [cache.sharers(cores) for cache in config.caches.values()]
-    return [
-        use.region.shared
-        for use in profile.uses()
-        if use.region.shared is not None and use.rate and (min if use.region.writes else max)(sharers) < cores
-    ]
+    if isinstance(references, Trace):
+        written = [(references.shared, True)]
+    else:
+        written = [(use.region.shared, bool(use.region.writes)) for use in references.uses() if use.rate]
+    return [name for name, writes in written if name is not None and (min if writes else max)(sharers) < cores]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from jitterlab.base import files
 from jitterlab.base.config import ConfigError
+from jitterlab.base.streams import Streams, fold
 from jitterlab.hardware.memory import doubts
 from jitterlab.hardware.memory.arena import address_of
 from jitterlab.hardware.memory.chip import Chip
@@ -75,12 +76,16 @@ class Feeds:
         stream["instruction_ns"] = references.cpi * self._cycle_ns * config.sample
         if isinstance(references, Profile):
             self._lay_out(stream, references)
-            if config.transfer or references is not config.kernel:  # free transfers cannot shorten a detour
-                self._check_sharing(key, references)
+            if references is not config.kernel:  # free transfers cannot shorten a detour
+                self._check_sharing(key, self._if_shared[id(references)])
             self._opened[key] += 1
             chores.begin_stream(address, self._shared_key, key, self._opened[key], self._alignment)
         else:
-            stream["offset"] = generator.base_address(key, self._alignment)
+            pages = (
+                key if references.shared is None else int(fold(self._shared_key, Streams(0, 0).key(references.shared)))
+            )
+            stream["offset"] = generator.base_address(pages, self._alignment)
+            self._check_sharing(key, doubts.of_sharing(config, references, self._chip.core_count))
             self._traces[address] = stream, self._laps(references, self._start(references))
         return stream, address
 
@@ -88,16 +93,14 @@ class Feeds:
         if id(profile) not in self._regions:
             regions = regions_of(profile, self._chip.config.sample, self._grain)
             self._regions[id(profile)] = profile, regions, address_of(regions)
-            self._if_shared[id(profile)] = doubts.of_sharing(
-                self._chip.config, profile, self._chip.core_count, self._cycle_ns
-            )
+            self._if_shared[id(profile)] = doubts.of_sharing(self._chip.config, profile, self._chip.core_count)
             self._warn(*doubts.of_sampling(self._chip.config, profile))
         (_, regions, stream["regions"]), arena = self._regions[id(profile)], self._chip.arena
         stream["region_count"], stream["places"] = len(regions), arena.reserve(len(regions) * generator.PLACE.itemsize)
         stream["room"], stream["buffer"] = _ROOM, arena.reserve(_ROOM * layout.REFERENCE_BYTES)
 
-    def _check_sharing(self, key: int, profile: Profile) -> None:
-        for region, warning in self._if_shared[id(profile)].items():
+    def _check_sharing(self, key: int, warnings: dict[str, str]) -> None:
+        for region, warning in warnings.items():
             if self._first_users.setdefault(region, key) != key and self._chip.core_count > 1:
                 self._warn(warning)
 

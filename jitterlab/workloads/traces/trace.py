@@ -10,11 +10,15 @@ from jitterlab.base.errors import InputError, shown
 
 
 class Trace(Config):
-    """The references in `file`, whose instructions take `cpi` cycles each without stalls. It loops at its end."""
+    """The references in `file`, whose instructions take `cpi` cycles each without stalls. It loops at its end.
+
+    Traces with the same `shared` name are in one address space, as a process's threads are. Others have their own.
+    """
 
     file: FilePath
     format: str | None = None
     cpi: Positive = 1.0
+    shared: str | None = None
 
 
 def as_trace(value: object) -> Trace:
