@@ -38,10 +38,10 @@ class _Sharer:
 
     uses: list[tuple[SharedLines, _Pages]]
     transfer_ns: float
+    work_ns: float  # of late. It begins as a quantum without stalls, so that the first misses lengthen no turn
+    time_ns: float
     conflicts: list[Floats] | None = None  # for each use
     turns: dict[tuple[int, ...], int] = field(default_factory=dict)  # by its pace, and the other cores on its pages
-    work_ns: float = 1.0  # of late
-    time_ns: float = 1.0
 
 
 class Contention:
@@ -72,7 +72,7 @@ class Contention:
         for known in self._by_text.values() if uses else ():
             known.conflicts, known.turns = None, {}
         transfer_ns = config.transfer * (1 - (config.overlap if overlap is None else overlap)) or _USUAL_TRANSFER_NS
-        return _Sharer([(use, self._pages[use.name]) for use in uses], transfer_ns)
+        return _Sharer([(use, self._pages[use.name]) for use in uses], transfer_ns, self._quantum, self._quantum)
 
     def turn(self, core: int, stream: object, now: int) -> int:
         """Return for how long a core may run a stream before the others catch up."""

@@ -21,7 +21,7 @@ class SharedLines(NamedTuple):
     name: str  # of the pages
     first: NDArray[np.int64]
     end: NDArray[np.int64]
-    lines: Floats  # how many of them are in use at a time
+    lines: Floats  # how many of them are in use
     visits: Floats  # to each line that is in use
     writes: Floats  # those of the visits that write
     burst: float = 1.0  # references in a visit
@@ -48,11 +48,9 @@ def shared_lines(references: Profile | Trace, line: int, cycle_ns: float) -> lis
     if references.shared is None:
         return []
     status = references.file.stat()
-    first, in_use, visits, writes = _of_trace(
-        references.file, references.format, (status.st_mtime_ns, status.st_size), line
-    )
-    found = SharedLines(references.shared, first, first + 1, in_use, visits / instruction_ns, writes / instruction_ns)
-    return [found] if len(first) else []
+    first, *rates = _of_trace(references.file, references.format, (status.st_mtime_ns, status.st_size), line)
+    visits, writes = (rate / instruction_ns for rate in rates)
+    return [SharedLines(references.shared, first, first + 1, np.ones(len(first)), visits, writes)] if len(first) else []
 
 
 def _of_region(name: str, use: Use, line: int, instruction_ns: float, reference_ns: float) -> SharedLines:
@@ -72,26 +70,19 @@ def _of_region(name: str, use: Use, line: int, instruction_ns: float, reference_
 @lru_cache(maxsize=64)
 def _of_trace(
     file: Path, format: str | None, version: tuple[int, int], line: int
-) -> tuple[NDArray[np.int64], Floats, Floats, Floats]:
-    """Return the lines, the share of the time in which each is in use, and its rates an instruction at its busiest."""
+) -> tuple[NDArray[np.int64], Floats, Floats]:
+    """Return the lines, and each one's visits and writes an instruction in the block where it has the most."""
     import pandas as pd
 
     from jitterlab.workloads.traces.reader import Reader
 
-    def merged(tables: list[pd.DataFrame]) -> pd.DataFrame:
-        return pd.concat(tables).groupby(level=0).agg({"uses": "sum", "visits": "max", "writes": "max"})
-
-    tables, instructions = [], 0
+    tables = []
     for block in Reader(file, format):
-        length = int(block["instructions"].sum()) or len(block)
         data = block[np.isin(block["kind"], (READ, WRITE, MISCELLANEOUS))]
-        lines, which, uses = np.unique(data["address"] // line, return_inverse=True, return_counts=True)
-        writes = np.bincount(which, data["kind"] == WRITE, len(lines))
-        columns = {"uses": uses, "visits": uses / length, "writes": writes / length}
-        tables.append(pd.DataFrame(columns, lines.astype(np.int64)))
-        instructions += length
+        lines, which, visits = np.unique(data["address"] // line, return_inverse=True, return_counts=True)
+        counts = {"visits": visits, "writes": np.bincount(which, data["kind"] == WRITE, len(lines))}
+        tables.append(pd.DataFrame(counts, lines.astype(np.int64)) / (int(block["instructions"].sum()) or len(block)))
         if sum(map(len, tables[1:])) > len(tables[0]) + len(block):  # so that memory follows the footprint
-            tables = [merged(tables)]
-    whole = merged(tables)
-    visits = whole["visits"].to_numpy()
-    return whole.index.to_numpy(), whole["uses"].to_numpy() / instructions / visits, visits, whole["writes"].to_numpy()
+            tables = [pd.concat(tables).groupby(level=0).max()]
+    most = pd.concat(tables).groupby(level=0).max()
+    return most.index.to_numpy(), most["visits"].to_numpy(), most["writes"].to_numpy()
