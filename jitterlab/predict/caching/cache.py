@@ -1,6 +1,6 @@
 """One pass of a trace through a hierarchy, its shadows and the stacks of the miss-ratio curve."""
 
-from jitterlab.base import files
+from jitterlab.base import files, guard
 from jitterlab.display.result import Result
 from jitterlab.hardware.memory.config import Memory
 from jitterlab.hardware.memory.hierarchy import Hierarchy
@@ -16,6 +16,7 @@ from jitterlab.workloads.traces.trace import Trace, as_trace
 _TAPPED = 2**14  # references at a time, so that the accesses which they cause stay few
 
 
+@guard.guarding()
 def cache(
     trace: Trace | files.PathLike,
     *,
@@ -39,7 +40,7 @@ def cache(
     specs = {name: spec for name, spec in given.items() if spec is not None}
     caches = caches_of(specs or USUAL)
     if profile is not None:
-        profiling.require_output(profile, trace)
+        files.require_writable(profile, inputs=[trace.file])
     reader = Reader(trace.file, format or trace.format)
     hierarchy = Hierarchy(Memory(caches=caches), tap=True)
     kinds = {name: MissKinds(caches[name]) for name in hierarchy.levels}

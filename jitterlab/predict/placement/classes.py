@@ -1,10 +1,12 @@
 """Each program alone, beside each other one, and beside two standard probes that tell its class."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitterlab.hardware.machine import Machine
-from jitterlab.predict.placement.steady import Bench, Pace
+from jitterlab.predict.placement.cliffs import Cliffs, Estimate
+from jitterlab.predict.placement.steady import Pace
 from jitterlab.workloads.profile import MAX_REGION_BYTES, Profile
 
 NOTICEABLE_SENSITIVITY, NOTICEABLE_PRESSURE = 0.05, 0.10
@@ -34,9 +36,9 @@ def probes(machine: Machine) -> list[Profile]:
 class Pairs:
     """Runs two programs on cores that share only the last level, or by turns on one core if no cores share it."""
 
-    def __init__(self, bench: Bench, machine: Machine, *, with_bandwidth: bool) -> None:
+    def __init__(self, cliffs: Cliffs, machine: Machine, *, with_bandwidth: bool) -> None:
         assert machine.memory is not None
-        self._bench, sharers = bench, machine._cores_a_cache
+        self._cliffs, sharers = cliffs, machine._cores_a_cache
         self.by_turns = sharers == 1
         caches = {
             name: cache.model_copy(update={"shared_by": 2 if cache.sharers(machine.cores) >= sharers > 1 else 1})
@@ -47,21 +49,22 @@ class Pairs:
         self._machine = machine.model_copy(update={"cores": 2, "memory": memory, "bus": bus})
 
     def alone(self, program: int) -> Pace:
-        return self._bench.run(self._machine, ((program,),), False)[program]
+        return self._cliffs.run(self._machine, ((program,),), False)[program].pace
 
-    def together(self, one: int, other: int) -> tuple[Pace, Pace]:
-        paces = self._bench.run(self._machine, ((one, other),) if self.by_turns else ((one,), (other,)), self.by_turns)
-        return paces[one], paces[other]
+    def together(self, one: int, other: int, *, check: bool = True) -> tuple[Estimate, Estimate]:
+        mapping = ((one, other),) if self.by_turns else ((one,), (other,))
+        found = self._cliffs.run(self._machine, mapping, self.by_turns, check=check)
+        return found[one], found[other]
 
 
 def characters(pairs: Pairs, programs: Sequence[int], stream: int, victim: int) -> list[Character]:
     """Class each program by its own nature, whatever the others are."""
     found, victim_alone = [], pairs.alone(victim)
     for program in programs:
-        alone, attacked = pairs.alone(program), pairs.together(program, stream)[0]
+        alone, attacked = pairs.alone(program), pairs.together(program, stream)[0].known
         sensitivity = max(attacked.cpi / alone.cpi - 1, 0)
-        pressure = max(pairs.together(program, victim)[1].cpi / victim_alone.cpi - 1, 0)
-        suffers = sensitivity >= NOTICEABLE_SENSITIVITY
+        pressure = max(pairs.together(program, victim)[1].known.cpi / victim_alone.cpi - 1, 0)
+        suffers = sensitivity >= NOTICEABLE_SENSITIVITY or math.isnan(sensitivity)  # it is at a cliff
         if pressure >= NOTICEABLE_PRESSURE and (not suffers or alone.mpki >= _MISSES_ANYWAY * attacked.mpki):
             kind = "poison"
         else:

@@ -1,6 +1,5 @@
 """Advice on which programs to run on which cores."""
 
-import os
 from collections.abc import Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jitterlab.base import files
+from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.progress import progress
 from jitterlab.base.units import counted, exact_time, format_percent, parse_option_time
@@ -18,6 +17,7 @@ from jitterlab.hardware.memory.analytic.programs import program_of, shapes_of
 from jitterlab.hardware.memory.doubts import of_latencies
 from jitterlab.predict.placement import report
 from jitterlab.predict.placement.classes import Pairs, characters, probes
+from jitterlab.predict.placement.cliffs import USUAL_INSTRUCTIONS, Cliffs
 from jitterlab.predict.placement.machines import target_of
 from jitterlab.predict.placement.programs import Program, programs_of
 from jitterlab.predict.placement.ranking import independent_cores
@@ -32,6 +32,7 @@ _SHORTEST_TURN_NS, _LONGEST_TURN_NS = 100_000, 10 * 10**9
 _USES_OF_A_LINE, _SETTLED = 10, 0.95
 
 
+@guard.guarding()
 def place(
     programs: Sequence[Given] | Mapping[str, Given],
     machine: Machine | Scenario | files.PathLike | None = None,
@@ -50,7 +51,7 @@ def place(
     A program is a trace, a profile, a file of either, or a built-in profile's name. The machine is this one (its
     `cpus`), a preset, a scenario or a `Machine`, with `changes` at dotted paths. Programs on one core take turns of
     `time_slice`. `commands` go into the `taskset` lines, by name, and `output` is a shell script to write them to.
-    `effort` lengthens the search.
+    `effort` lengthens the search, and the checks in detailed memory of the placements that are at a cache's cliff.
     """
     turn = int(parse_option_time("time-slice", time_slice))
     if not _SHORTEST_TURN_NS <= turn <= _LONGEST_TURN_NS:
@@ -59,9 +60,7 @@ def place(
         raise InputError(f"An effort of {shown(effort)} is not allowed. Give a number above 0 and up to 1000.")
     each = programs_of(programs, commands or {}, format)
     if output is not None:
-        files.require_writable(output)
-        if os.path.exists(output) and any(program.file and program.file.samefile(output) for program in each):
-            raise InputError(f"{output} is one of the programs. Give the script another name.")
+        files.require_writable(output, inputs=[program.file for program in each])
     target = target_of(machine, cpus, changes or {})
     chip, count, references = target.machine, len(each), [program.references for program in each]
     with progress("Reading the programs", count) as advance:
@@ -76,13 +75,15 @@ def place(
 
     # Each program comes twice, so that it can run beside a copy of itself.
     bench = Bench(chip, [*references, *references, *probes(chip)], turn)
-    pairs = Pairs(bench, chip, with_bandwidth=True)
+    cliffs = Cliffs(bench, chip, USUAL_INSTRUCTIONS * effort)
+    pairs = Pairs(cliffs, chip, with_bandwidth=True)
     alone = [pairs.alone(program) for program in range(count)]
-    classes = characters(Pairs(bench, chip, with_bandwidth=False), range(count), 2 * count, 2 * count + 1)
-    matrix = _matrix(pairs, alone)
-    search = Search(bench, chip, independent_cores(chip, references), alone, matrix)
+    search = Search(cliffs, chip, independent_cores(chip, references), alone, _matrix(pairs, alone, check=False))
     with progress("Searching", 1) as advance:
         found = search.run(USUAL_EFFORT * effort, seed, advance)
+    # These come last, so that the advice has the first claim on the checks.
+    matrix = _matrix(pairs, alone, check=True)
+    classes = characters(Pairs(cliffs, chip, with_bandwidth=False), range(count), 2 * count, 2 * count + 1)
 
     provenance = {
         "seed": seed,
@@ -90,7 +91,7 @@ def place(
         "programs": {program.name: program.references.to_dict() for program in each},
         "inputs": {str(program.file): files.digest(program.file) for program in each if program.file},
     }
-    findings = report.Findings(each, target, alone, classes, matrix, pairs.by_turns, search, found)
+    findings = report.Findings(each, target, alone, classes, matrix, pairs.by_turns, search, found, cliffs)
     result = report.describe(findings, [*doubts, *bench.warnings], provenance)
     if output is not None:
         lines = "".join(f"{line} &\n" for line in result.tables["placement"]["command"])
@@ -98,12 +99,14 @@ def place(
     return result
 
 
-def _matrix(pairs: Pairs, alone: Sequence[Pace]) -> NDArray[np.float64]:
+def _matrix(pairs: Pairs, alone: Sequence[Pace], *, check: bool) -> NDArray[np.float64]:
+    """Return each program's slowdown beside each other. Without `check`, a cliff counts at its worst."""
     count = len(alone)
     cpi = np.zeros((count, count))
     with progress("Running each pair", count * (count + 1) / 2) as advance:
         for done, (one, other) in enumerate(combinations_with_replacement(range(count), 2)):
-            both = [pace.cpi for pace in pairs.together(one, other + count * (one == other))]
+            found = pairs.together(one, other + count * (one == other), check=check)
+            both = [each.known.cpi if check else each.slowest for each in found]
             # One of two copies may win the cache, and either could.
             cpi[one, other], cpi[other, one] = [np.mean(both)] * 2 if one == other else both
             advance(done + 1)

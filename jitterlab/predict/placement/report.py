@@ -12,6 +12,7 @@ from jitterlab.base.units import counted, format_percent
 from jitterlab.display.charts import Axis, Bars, Chart, Heatmap
 from jitterlab.display.result import Layout, Result
 from jitterlab.predict.placement.classes import Character
+from jitterlab.predict.placement.cliffs import Cliffs
 from jitterlab.predict.placement.machines import Target
 from jitterlab.predict.placement.mappings import cores_of
 from jitterlab.predict.placement.programs import Program
@@ -20,6 +21,7 @@ from jitterlab.predict.placement.steady import Pace
 from jitterlab.probes.cpus import write_list
 
 _TRIFLE, _DECIMALS = 0.005, 4
+_UNCERTAIN_GAIN = 0.05  # a gain that unchecked cliffs could move by more is unknown
 _WIDEST_MATRIX = 8  # programs, in the terminal
 
 
@@ -34,22 +36,33 @@ class Findings(NamedTuple):
     pairs_take_turns: bool
     search: Search
     found: Found
+    cliffs: Cliffs
+
+
+def _gains(found: Found) -> dict[str, float | None]:
+    best, (blind, slowest, fastest) = found.scores[found.best], zip(*map(found.scores.get, found.blind), strict=True)
+    low, high = best.low / np.mean(fastest) - 1, best.high / np.mean(slowest) - 1
+    is_known, is_exact = high - low <= _UNCERTAIN_GAIN, low == high and found.exhaustive
+    if not found.exhaustive:
+        least = intervals.mean(slowest).low
+        low, high = best.low / intervals.mean(fastest).high - 1, best.high / least - 1 if least > 0 else None
+    worst, worst_low, worst_high = np.min(list(found.scores.values()), axis=0)
+    knows_worst = found.exhaustive and best.high / worst_low - best.low / worst_high <= _UNCERTAIN_GAIN
+    return {
+        "gain": round(max(best.value / float(np.mean(blind)) - 1, 0), _DECIMALS) if is_known else None,
+        "gain_low": None if is_exact else low,
+        "gain_high": None if is_exact else high,
+        "gain_over_worst": round(best.value / worst - 1, _DECIMALS) if knows_worst else None,
+    }
 
 
 def _summary(findings: Findings) -> dict[str, Any]:
     found, machine = findings.found, findings.target.machine
-    best, blind = found.scores[found.best], intervals.mean([found.scores[mapping] for mapping in found.blind])
-    bounds = (
-        (None, None) if found.exhaustive else (best / blind.high - 1, best / blind.low - 1 if blind.low > 0 else None)
-    )
-    return {
-        "gain": round(max(best / float(blind.value) - 1, 0), _DECIMALS),
-        "gain_low": bounds[0],
-        "gain_high": bounds[1],
-        "gain_over_worst": round(best / min(found.scores.values()) - 1, _DECIMALS) if found.exhaustive else None,
+    return _gains(found) | {
         "exhaustive": found.exhaustive,
         "mappings": float(count) if (count := findings.search.space.count) > 2**53 else count,
         "mappings_tried": len(found.scores),
+        "cliffs_checked": findings.cliffs.checked,
         "programs": len(findings.programs),
         "cores": machine.cores,
         "last_level_caches": machine.cores // machine._cores_a_cache,
@@ -78,13 +91,17 @@ def _placement(findings: Findings) -> pd.DataFrame:
 def _headline(findings: Findings, summary: dict[str, Any]) -> str:
     kinds = Counter(each.kind for each in findings.classes)
     counts = ", ".join(f"{kinds[kind]} {kind}" for kind in ("poison", "vulnerable", "neutral") if kinds[kind])
-    these, gain = counted(len(findings.programs), "program"), format_percent(summary["gain"])
+    these, gain = counted(len(findings.programs), "program"), summary["gain"]
     if summary["mappings"] == 1:
         advice = f"On this machine, every balanced placement of {these} is the same."
-    elif summary["gain"] < _TRIFLE:
+    elif gain is None:
+        advice = (
+            f"The placement below is the safest for these {these}. Its gain hangs on a cache's cliff, and is unknown."
+        )
+    elif gain < _TRIFLE:
         advice = f"No placement of these {these} was found to gain much over spreading them at random."
     else:
-        advice = f"Placed as below, these {these} get {gain} more done than when spread at random."
+        advice = f"Placed as below, these {these} get {format_percent(gain)} more done than when spread at random."
     return f"{advice} By class: {counts}."
 
 
@@ -95,6 +112,11 @@ def _limits(findings: Findings, summary: dict[str, Any]) -> list[str]:
         limits.append(
             f"The search is not exhaustive: it simulated {summary['mappings_tried']:,} of {count} mappings, so a "
             "better one may exist. Raise --effort to try more."
+        )
+    if unchecked := findings.cliffs.unchecked:
+        limits.append(
+            f"In {counted(unchecked, 'run')} a loop only just fits a cache, or only just does not, and a check in "
+            "detailed memory would have taken too long. Figures that hang on them are unknown. Raise --effort."
         )
     if findings.pairs_take_turns:
         limits.append("No two of these cores share a cache, so the pairs and classes are for turns on one core.")
@@ -142,6 +164,7 @@ def describe(findings: Findings, warnings: list[str], provenance: dict[str, Any]
         fractions=["gain", "gain_over_worst", "sensitivity", "pressure", *matrix.columns[1:]],
         details=["pairs", *["matrix"] * (len(names) > _WIDEST_MATRIX)],
         hidden=["cpus"],
+        plain=["command"],
     )
     warnings = [*warnings, *_limits(findings, summary), *findings.target.warnings]
     return Result(summary, tables, warnings, provenance, _headline(findings, summary), layout)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.base.progress import progress
 from jitterlab.hardware.machine import Machine
+from jitterlab.predict.placement.cliffs import Cliffs, Estimate, Estimates
 from jitterlab.predict.placement.mappings import Mapping, Mappings, cores_of, split
 from jitterlab.predict.placement.ranking import MOST_MAPPINGS
-from jitterlab.predict.placement.steady import Bench, Pace
+from jitterlab.predict.placement.steady import Pace
 
 Floats = NDArray[np.float64]
 USUAL_EFFORT = 400_000
@@ -20,11 +22,22 @@ _OVERRUN = 2.5  # of the effort, which a certain answer is worth
 _GUESS_EFFORT = 15
 
 
+class Score(NamedTuple):
+    """The mean over the programs of the work that they get done, as a share of theirs alone.
+
+    The bounds differ from it only at a cliff that was not checked.
+    """
+
+    value: float
+    low: float
+    high: float
+
+
 class Found(NamedTuple):
-    """A score is the mean over the programs of the work that they get done, as a share of theirs alone."""
+    """The `best` mapping is the one with the highest score that is certain."""
 
     best: Mapping
-    scores: dict[Mapping, float]  # of all that were simulated
+    scores: dict[Mapping, Score]  # of all that were simulated
     blind: list[Mapping]  # those that a load balancer might choose: all, or a random sample
     exhaustive: bool
 
@@ -32,28 +45,40 @@ class Found(NamedTuple):
 class Search:
     """`pairs[i, j]` is the slowdown of i beside j. Sets of `size` cores are simulated apart, each only once."""
 
-    def __init__(self, bench: Bench, machine: Machine, size: int, alone: Sequence[Pace], pairs: Floats) -> None:
+    def __init__(self, cliffs: Cliffs, machine: Machine, size: int, alone: Sequence[Pace], pairs: Floats) -> None:
         self.space = Mappings(len(alone), machine.cores, machine.domains)
-        self._bench, self._size, self._pairs = bench, size, pairs
+        self._cliffs, self._bench, self._size, self._pairs = cliffs, cliffs.bench, size, pairs
         self._machine, self._cores_a_cache = machine.model_copy(update={"cores": size}), machine._cores_a_cache
         self._alone = np.array([pace.cpi for pace in alone])
         self._takes_turns = len(alone) > machine.cores
-        self._parts: dict[Mapping, dict[int, Pace]] = {}
-        self._scores: dict[Mapping, float] = {}
+        self._parts: dict[Mapping, Estimates] = {}
+        self._scores: dict[Mapping, float] = {}  # their low bounds, so that the search keeps away from cliffs
 
     def slowdowns(self, mapping: Mapping) -> Floats:
-        """Return each program's slowdown while it has its core."""
-        cpi = np.zeros(len(self._alone))
-        for part in filter(any, split(mapping, self._size)):
-            if part not in self._parts:
-                self._parts[part] = self._bench.run(self._machine, part, self._takes_turns)
-            for program, pace in self._parts[part].items():
-                cpi[program] = pace.cpi
+        """Return each program's slowdown while it has its core, or NaN where that is unknown."""
+        return self._slowdowns([each.known.cpi for each in self._estimates(mapping)])
+
+    def _slowdowns(self, cpi: Sequence[float]) -> Floats:
         return np.asarray(np.maximum(cpi / self._alone - 1, 0))
+
+    def _estimates(self, mapping: Mapping, check: bool = False) -> list[Estimate]:
+        found: Estimates = {}
+        for part in filter(any, split(mapping, self._size)):
+            if part not in self._parts or (check and self._cliffs.unchecked):
+                self._parts[part] = self._cliffs.run(self._machine, part, self._takes_turns, check=check)
+            found |= self._parts[part]
+        return [found[program] for program in range(len(self._alone))]
+
+    def _bounded(self, mapping: Mapping, check: bool = False) -> Score:
+        cpis = zip(
+            *((each.pace.cpi, each.slowest, each.fastest) for each in self._estimates(mapping, check)), strict=True
+        )
+        shares = core_shares(mapping)
+        return Score(*(float(np.mean(shares / (1 + self._slowdowns(cpi)))) for cpi in cpis))
 
     def _score(self, mapping: Mapping) -> float:
         if mapping not in self._scores:
-            self._scores[mapping] = float(np.mean(core_shares(mapping) / (1 + self.slowdowns(mapping))))
+            self._scores[mapping] = self._bounded(mapping).low
         return self._scores[mapping]
 
     def _guess(self, mapping: Mapping) -> float:
@@ -118,10 +143,17 @@ class Search:
         return mapping
 
     def _found(self, blind: list[Mapping], *, exhaustive: bool) -> Found:
+        promising = sorted(self._scores, key=lambda mapping: -self._bounded(mapping).high)
+        scores = {}
+        with progress("Checking cliffs", len(promising)) as advance:
+            for done, mapping in enumerate(promising, 1):
+                scores[mapping] = self._bounded(mapping, check=True)
+                self._scores[mapping] = scores[mapping].low
+                advance(done)
         best = max(self._scores, key=self._score)
         plain = max(blind, key=self._score)  # crowding some caches is not worth a trifle
         best = plain if self._score(plain) * (1 + _TIE) >= self._score(best) else best
-        return Found(best, self._scores, blind, exhaustive or len(self._scores) == self.space.count)
+        return Found(best, scores, blind, exhaustive or len(self._scores) == self.space.count)
 
 
 def core_shares(mapping: Mapping) -> Floats:

@@ -1,4 +1,4 @@
-"""How fast programs run in a mapping once the caches have settled, from a short simulation with analytic memory."""
+"""How fast programs run in a mapping once the caches have settled, from a short simulation."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -28,6 +28,7 @@ from jitterlab.workloads.traces.trace import Trace
 _WARM_UP, _MEASURED, _WITHOUT_TURNS, _LONG_PHASE = 10, 20, 8, 20
 _LEAST_LATENCY_NS, _LEAST_FILL_NS = 20, 100_000
 _SLICES, _SLICES_A_TURN, _ROUNDS, _READINGS = 32, 4, 16, 8
+_DETAILED_SLICES = 64  # a fill
 _PAGES = ("code", "data")
 
 
@@ -78,42 +79,49 @@ class Bench:
         self.effort = 0.0
         self.warnings: list[str] = []
         self._turn, self._fill = time_slice, _fill_ns(machine.memory)
-        self._programs = [
+        self.programs = [
             _with_brief_phases(each, _LONG_PHASE * self._fill) if isinstance(each, Profile) and each.phases else each
             for each in programs
         ]
+        cycles_a_ns = (machine.work_frequency or machine.frequency) / 1e9
         self._laps, self._curves = [], []  # instructions, or 0 where any stretch is like any other
-        for each in self._programs:
+        for each in self.programs:
             if isinstance(each, Trace):
                 program = program_of(each, tuple(shapes_of(machine.memory).values()))
                 self._laps.append(program.ends[-1] if program.curves.shape[1] > 1 else 0)
                 self._curves.append(program.curves.shape[1])
             else:
-                self._laps.append(sum(work / stage.cpi for work, stage in each._stages()) * machine.frequency / 1e9)
+                self._laps.append(sum(work / stage.cpi for work, stage in each._stages()) * cycles_a_ns)
                 self._curves.append(1)
 
-    def run(self, machine: Machine, mapping: Mapping, takes_turns: bool) -> dict[int, Pace]:
-        """Return each program's pace. Runs that are to be compared should agree on `takes_turns`."""
+    def run(self, machine: Machine, mapping: Mapping, takes_turns: bool, sample: int | None = None) -> dict[int, Pace]:
+        """Return each program's pace. Runs that are to be compared should agree on `takes_turns`.
+
+        Memory is analytic, or with a `sample` detailed.
+        """
+        detailed = sample is not None
         assert machine.memory is not None
         where = dict(sorted(cores_of(mapping).items()))
-        fill = self._fill * (1 if takes_turns else _WITHOUT_TURNS)
-        sweep = _ROUNDS * self._turn * max(map(len, mapping))
-        measured = max(round(_MEASURED * fill / sweep), 1) * sweep if takes_turns else _MEASURED * fill
+        warm_up, measured, sweep = self._times(mapping, takes_turns, detailed)
         quantum = max(self._turn // _SLICES_A_TURN, 1) if takes_turns else measured // _SLICES
+        keys: dict[str, Any] = {"quantum": quantum}
+        if detailed:
+            quantum = min(quantum, self._fill // _DETAILED_SLICES)
+            keys = {"kind": "detailed", "quantum": quantum, "sample": sample}
         run = self._start(
-            machine,
+            machine.model_copy(update={"memory": machine.memory.model_copy(update=keys)}),
             where,
-            quantum,
             _DriftingTurns.of({"time_slice": f"{self._turn if takes_turns else measured}ns", "sweep": sweep}),
         )
 
         laps = np.array([self._laps[program] for program in where])
-        readings = [_read(run, _WARM_UP * fill)]
+        readings = [_read(run, warm_up)]
         while len(readings) <= _READINGS or (readings[-1][:, 0] - readings[0][:, 0] <= laps).any():
             readings.append(_read(run, measured // _READINGS))
         assert run.memory is not None
-        self.warnings += [warning for warning in run.memory.warnings if warning not in self.warnings]
-        self.effort += self._effort(machine, mapping, run.env.now / quantum)
+        if not detailed:
+            self.warnings += [warning for warning in run.memory.warnings if warning not in self.warnings]
+            self.effort += self._effort(machine, mapping, run.env.now / quantum)
 
         paces = {}
         for program, lap, (done, time, misses) in zip(
@@ -124,13 +132,32 @@ class Bench:
             paces[program] = Pace(float(cycles / whole), float(1000 * np.interp(whole, done, misses) / whole))
         return paces
 
-    def _start(self, machine: Machine, where: dict[int, int], quantum: int, scheduler: RoundRobin) -> Run:
-        assert machine.memory is not None
-        machine = machine.model_copy(update={"memory": machine.memory.model_copy(update={"quantum": quantum})})
+    def detailed_cost(
+        self,
+        machine: Machine,
+        mapping: Mapping,
+        takes_turns: bool,
+        fastest: dict[int, float],
+        slowest: dict[int, float],
+    ) -> float:
+        """Return the most instructions in a run with detailed memory, given bounds on each program's CPI."""
+        warm_up, measured, _ = (time * machine.frequency / 1e9 for time in self._times(mapping, takes_turns, True))
+        lap = max(self._laps[program] * slowest[program] * len(core) for core in mapping for program in core)
+        a_cycle = sum(1 / fastest[program] / len(core) for core in mapping for program in core)
+        return float((warm_up + max(measured, lap)) * a_cycle)
+
+    def _times(self, mapping: Mapping, takes_turns: bool, detailed: bool) -> tuple[int, int, int]:
+        """Return the warm-up, the time that is measured, and the time in which all turns drift past one another."""
+        fill = self._fill * (1 if takes_turns or detailed else _WITHOUT_TURNS)
+        sweep = _ROUNDS * self._turn * max(map(len, mapping))
+        measured = max(round(_MEASURED * fill / sweep), 1) * sweep if takes_turns else _MEASURED * fill
+        return _WARM_UP * fill, measured, sweep
+
+    def _start(self, machine: Machine, where: dict[int, int], scheduler: RoundRobin) -> Run:
         streams, scenario = Streams(1, 1), Scenario(machine=machine, scheduler=scheduler)
         run = compose(scenario, NoiseModel({}, machine.cores), streams, Events(), False)
         for program, core in where.items():
-            thread = ops.Thread(str(program), partial(_endless, self._programs[program]), cores=(core,))
+            thread = ops.Thread(str(program), partial(_endless, self.programs[program]), cores=(core,))
             run.threads.start(thread, Context(thread.name, program, program, streams, lambda: int(run.env.now)))
         return run
 

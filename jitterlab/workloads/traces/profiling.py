@@ -6,7 +6,6 @@ instruction) for each further line in it (Xiang, Ding, Luo and Bao, HOTL, 2013),
 of each cache size, and the regions' rates follow by non-negative least squares.
 """
 
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 import tomli_w
 from numpy.typing import NDArray
 
-from jitterlab.base import files
+from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown
 from jitterlab.workloads.profile import Profile, Region
 from jitterlab.workloads.traces.laps import Lap, Laps
@@ -174,18 +173,12 @@ def require_line(line: object) -> int:
     return line
 
 
-def require_output(output: files.PathLike, trace: Trace) -> None:
-    """Refuse a file for a profile that cannot be written, or that is its trace."""
-    files.require_writable(output)
-    if os.path.exists(output) and trace.file.exists() and trace.file.samefile(output):
-        raise InputError(f"{output} is the trace itself. Give the profile another name, such as program.toml.")
-
-
 def save_profile(profile: Profile, output: files.PathLike) -> None:
     """Write a profile as the TOML file that a task's `profile` takes."""
     files.write_text(output, tomli_w.dumps(profile.to_dict()))
 
 
+@guard.guarding()
 def derive_profile(
     trace: Trace | files.PathLike, output: files.PathLike | None = None, *, format: str | None = None, line: int = 64
 ) -> Profile:
@@ -195,7 +188,7 @@ def derive_profile(
     """
     trace, laps = as_trace(trace), Laps(require_line(line))
     if output is not None:
-        require_output(output, trace)
+        files.require_writable(output, inputs=[trace.file])
     reader = Reader(trace.file, format or trace.format)
     for block in reader.watched():
         laps.add(block)

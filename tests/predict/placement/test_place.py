@@ -164,7 +164,7 @@ def test_the_script_runs(tmp_path):
         (["mcf-like", "--command", "mcf-like=echo 'x"], "cannot be split"),
         (["mcf-like", "--time-slice", "1ns"], "from 100us"),
         (["mcf-like", "--effort", "nan"], "above 0"),
-        (["empty.din", "-o", "empty.din"], "one of the programs"),
+        (["empty.din", "-o", "empty.din"], "an output would replace it"),
     ],
 )
 def test_bad_input_is_named(cli, arguments, message):

@@ -3,7 +3,7 @@
 from jitterlab.base.config import ConfigError
 from jitterlab.base.errors import shown
 from jitterlab.hardware.memory.config import Memory
-from jitterlab.workloads.profile import Profile
+from jitterlab.workloads.profile import Profile, Region
 
 USE_DETAILED = 'Set machine.memory.kind to "detailed" to simulate that.'
 
@@ -34,6 +34,11 @@ def check_machine(config: Memory) -> list[str]:
     ]
 
 
+def is_nearly_a_loop(region: Region) -> bool:
+    """Tell whether a region's calls recur too often to be random, though not always."""
+    return region.pattern == "calls" and _MOST_RECURRENCE < region.recurrence < 1
+
+
 class ProfileScope:
     """Watches the profiles of a run for what the model would get wrong."""
 
@@ -47,7 +52,7 @@ class ProfileScope:
 
     def check(self, profile: Profile, owner: int) -> None:
         for region in (*profile.code.values(), *profile.data.values()):
-            if region.pattern == "calls" and _MOST_RECURRENCE < region.recurrence < 1:
+            if is_nearly_a_loop(region):
                 self.warn(f"Analytic memory takes calls that recur so often as random, or as a loop. {USE_DETAILED}")
             if region.shared is not None and self._first_user.setdefault(region.shared, owner) != owner:
                 traffic = ", and leaves out the coherence traffic of their writes" if region.writes else ""
