@@ -154,6 +154,13 @@ def count_calls(recording: Recording) -> int:
     return int((~require_calls(recording)["call"].isin(["start", "exit"])).sum())
 
 
+def recorded_cpu_ns(table: pd.DataFrame) -> int:
+    """Return the time that the threads of a recorder's table spent on CPUs."""
+    threads = table.groupby("thread")
+    lives = threads["end_ns"].max() - threads["start_ns"].min()
+    return int(lives.sum() - table["off_before_ns"].sum() - table["off_ns"].sum())
+
+
 def describe_program(recording: Recording) -> str:
     """Say in a sentence what was recorded."""
     table = require_calls(recording)

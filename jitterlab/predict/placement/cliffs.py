@@ -74,10 +74,10 @@ class Cliffs:
             self._efforts[key] = self.bench.effort - before
             if any(each.slowest > each.fastest for each in found.values()):
                 self._at_a_cliff.add(key)
-        if check and key in self._at_a_cliff:
-            if paces := self._settled(machine, mapping, takes_turns, self._runs[key]):
-                self._runs[key] = _certain(paces)
-                self._at_a_cliff.remove(key)
+        is_due = check and key in self._at_a_cliff
+        if is_due and (paces := self._settled(machine, mapping, takes_turns, self._runs[key])):
+            self._runs[key] = _certain(paces)
+            self._at_a_cliff.remove(key)
         return self._runs[key]
 
     def _settled(self, machine: Machine, mapping: Mapping, takes_turns: bool, found: Estimates) -> dict[int, Pace]:

@@ -27,6 +27,7 @@ class Run(NamedTuple):
     began_at: int
     ended_at: int
     cpu_ns: int  # with that of the children which it waited for
+    own_cpu_ns: int | None
 
 
 def words_of(command: Any) -> list[str]:
@@ -63,15 +64,24 @@ def run_child(words: list[str], environment: Mapping[str, str], streams: Mapping
         raise InputError(f"{words[0]} cannot be run: {error.strerror}. Check that it runs by itself.") from None
     try:
         with passing_signals_to(child.pid):
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+            ended_at, own_cpu_ns = time.monotonic_ns(), _cpu_ns(child.pid)
             _, status, usage = os.wait4(child.pid, 0)
     except BaseException:
         child.kill()
         child.wait()
         raise
-    ended_at, code = time.monotonic_ns(), os.waitstatus_to_exitcode(status)
-    child.returncode = code
+    code = child.returncode = os.waitstatus_to_exitcode(status)
     cpu_ns = round((usage.ru_utime + usage.ru_stime) * 1e9)
-    return Run(child.pid, 128 - code if code < 0 else code, -code if code < 0 else None, began_at, ended_at, cpu_ns)
+    status, number = (128 - code, -code) if code < 0 else (code, None)
+    return Run(child.pid, status, number, began_at, ended_at, cpu_ns, own_cpu_ns)
+
+
+def _cpu_ns(pid: int) -> int | None:
+    try:
+        return time.clock_gettime_ns(~pid << 3 | 2)  # the kernel's number for that process's CPU clock
+    except OSError:
+        return None
 
 
 @contextmanager

@@ -25,6 +25,7 @@
 #define WARY_SLEEPS 8
 #define REFRESH_QUEUE_NS 50000000
 #define OPEN_BYTES (1 << 21)
+#define OWN_QUEUE "/proc/thread-self/schedstat"
 
 static struct header *header;
 static size_t log_bytes, opened_bytes;
@@ -34,7 +35,7 @@ static pthread_key_t exit_key;
 static struct block **process;
 
 static __thread struct {
-    struct block *process;
+    struct block *process, *first;
     struct row *next, *limit;
     uint32_t number;
     int busy, exit_rounds, wary;
@@ -58,11 +59,11 @@ static int64_t voluntary_switches(void)
     return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_nvcsw;
 }
 
-/* Returns the time that this thread has spent in run queues, or -1 where the kernel does not say. */
-static int64_t time_in_queues(void)
+/* Returns the time that a thread has spent in run queues, or -1 where the kernel does not say. */
+static int64_t time_in_queues(const char *path)
 {
     char text[80];
-    long file = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return -1;
     long size = syscall(SYS_read, file, text, sizeof text - 1);
@@ -72,12 +73,19 @@ static int64_t time_in_queues(void)
     return second ? strtoll(second, NULL, 10) : -1;
 }
 
+static void publish_clocks(void)
+{
+    if (me.first)
+        me.first->clocks.recorded = (struct absence){me.wall - me.cpu, me.queue < 0 ? -1 : me.queue + me.explained};
+}
+
 /* Adds to `absence` the time off the CPU since the last look, and returns how often the thread blocked. */
 static int64_t look_back(int64_t now, struct absence *absence, int waker_known)
 {
     int64_t cpu = read_clock(CLOCK_THREAD_CPUTIME_ID);
     int64_t off = (now - me.wall) - (cpu - me.cpu);
     me.wall = now, me.cpu = cpu;
+    publish_clocks();
     if (off < LONG_NS / 2)
         return 0;
     int saved = errno;
@@ -87,7 +95,7 @@ static int64_t look_back(int64_t now, struct absence *absence, int waker_known)
     if (sleeps)
         me.wary = !waker_known ? WARY_SLEEPS : me.wary - (me.wary > 0);
     if (sleeps && (me.off += off) >= (me.wary ? ASK_QUEUE_NS : REFRESH_QUEUE_NS)) {
-        int64_t queue = time_in_queues(), fresh = queue - me.queue - me.explained;
+        int64_t queue = time_in_queues(OWN_QUEUE), fresh = queue - me.queue - me.explained;
         if (queue >= 0 && me.queue >= 0 && fresh > 0)
             queued = fresh < off ? fresh : off;
         me.queue = queue, me.off = me.explained = 0;
@@ -95,6 +103,7 @@ static int64_t look_back(int64_t now, struct absence *absence, int waker_known)
         me.explained += queued;
     }
     absence->off += off, absence->queued += queued;
+    publish_clocks();
     errno = saved;
     return sleeps;
 }
@@ -147,7 +156,12 @@ static struct row *new_row(void)
         struct block *block = new_block();
         if (!block)
             return NULL;
-        block->process = me.process->process, block->thread = me.number, block->content = THREAD;
+        block->process = me.process->process, block->thread = me.number;
+        if (!me.first) {
+            me.first = block, block->pid = syscall(SYS_gettid);
+            publish_clocks();
+        }
+        __atomic_store_n(&block->content, THREAD, __ATOMIC_RELEASE);
         me.next = block->rows, me.limit = block->rows + CALLS_A_BLOCK;
     }
     return me.next++;
@@ -199,7 +213,7 @@ static void begin_thread(uint32_t number)
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     me.process = *process, me.number = number;
     me.wall = me.stamp = read_clock(CLOCK_MONOTONIC), me.cpu = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    me.sleeps = voluntary_switches(), me.queue = time_in_queues();
+    me.sleeps = voluntary_switches(), me.queue = time_in_queues(OWN_QUEUE);
     pthread_setspecific(exit_key, &me);
     leave(open_row(START, (uintptr_t)pthread_self(), 0), 0);
     errno = saved;
@@ -222,6 +236,8 @@ static void end_thread(void)
     if (me.busy != GONE)
         me.busy = FREE;
     leave(enter(EXIT, (uintptr_t)pthread_self(), 0), 0);
+    if (me.first && me.process == *process)
+        me.first->pid = 0;
     me.busy = GONE;
 }
 
@@ -234,10 +250,40 @@ static void thread_exits(void *unused)
         end_thread();
 }
 
+static void look_at(struct block *thread, uint32_t id)
+{
+    char path[48] = "/proc/self/task/", *end = path + strlen(path);
+    for (uint32_t place = 1000000000; place; place /= 10)
+        if (id >= place)
+            *end++ = '0' + id / place % 10;
+    strcpy(end, "/schedstat");
+    struct timespec cpu;
+    if (clock_gettime(~id << 3 | 6, &cpu)) /* the kernel's number for that thread's CPU clock */
+        return;
+    int64_t now = read_clock(CLOCK_MONOTONIC);
+    thread->clocks.at_exit = (struct absence){now - (cpu.tv_sec * 1000000000LL + cpu.tv_nsec), time_in_queues(path)};
+    thread->clocks.time = now;
+}
+
+/* The other threads end with the process, and make no call that would tell what they have done since their last. */
+static void look_at_other_threads(void)
+{
+    int saved = errno;
+    uint64_t used = header->used < header->capacity ? header->used : header->capacity;
+    if (!header->full_at && open_up_to(used * BLOCK_BYTES))
+        for (struct block *block = *process + 1; block < (struct block *)header + used; block++) {
+            uint32_t id = block->pid;
+            if (id && block->content == THREAD && block->process == (*process)->process && block != me.first)
+                look_at(block, id);
+        }
+    errno = saved;
+}
+
 static void process_exits(void)
 {
     /* A child of vfork runs in its parent's memory. */
     if (process && *process && (*process)->pid == (uint32_t)getpid()) {
+        look_at_other_threads();
         end_thread();
         (*process)->ended = 1;
     }

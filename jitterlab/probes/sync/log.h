@@ -25,6 +25,13 @@ struct row {
     uint16_t sleeps; /* how often the thread blocked since its last call */
 };
 
+/* A thread's clocks. `off` is the wall clock less its CPU clock, and `queued` its time in run queues, or -1. */
+struct clocks {
+    struct absence recorded; /* as far as its rows account for them */
+    int64_t time;            /* of another thread's look, as the process exits; or 0 */
+    struct absence at_exit;
+};
+
 enum content { UNUSED, PROCESS, THREAD };
 
 /* Each block has one writer: it describes a process, or holds some of one thread's calls. */
@@ -32,10 +39,13 @@ struct block {
     uint32_t content;
     uint32_t process; /* the number of the block that describes it */
     uint32_t thread;
-    uint32_t pid;
+    uint32_t pid;    /* in a thread's first block its own id, until it ends */
     uint32_t nested; /* calls that a signal handler made inside another */
     uint32_t ended;  /* whether the process reached exit */
-    char name[40];
+    union {
+        char name[40];
+        struct clocks clocks; /* in a thread's first block */
+    };
     union {
         struct row rows[CALLS_A_BLOCK];
         cpu_set_t cpus;

@@ -6,6 +6,7 @@ import mmap
 import os
 import resource
 import secrets
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.noise.sync.calls import CALLS, JOINS, NONE, RESULTS, WAITS
 
 BLOCK_BYTES, CALLS_A_BLOCK = 4096, 56
-_PROCESS, _THREAD = 1, 2
+_UNUSED, _PROCESS, _THREAD = range(3)
 _ABSENCES = ("off_before_ns", "queued_before_ns", "off_ns", "queued_ns")
 _ROW = np.dtype(
     [("start", "i8"), ("end", "i8"), ("object", "u8"), ("other", "u8")]
@@ -27,6 +28,7 @@ _BLOCK = np.dtype(
     [(name, "u4") for name in ("content", "process", "thread", "pid", "nested", "ended")]
     + [("name", "S40"), ("rows", _ROW, CALLS_A_BLOCK)]
 )
+_CLOCKS = np.dtype([(name, "i8") for name in ("off", "queued", "exit_time", "exit_off", "exit_queued")])  # as a name
 _HEADER = np.dtype([("token", "S32"), ("capacity", "u8"), ("used", "u8"), ("threads", "u8"), ("full_at", "i8")])
 _CPU_SET_BYTES = 128
 _CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
@@ -52,6 +54,24 @@ class Process(NamedTuple):
     nested: int  # calls made by signal handlers inside other calls
     threads: int
     calls: int  # besides its threads' starts and exits
+
+
+class Look(NamedTuple):
+    """A thread's clocks at a time: the wall clock less its CPU clock, and its time in run queues or -1."""
+
+    time: int
+    off: int
+    queued: int
+
+
+class LiveThread(NamedTuple):
+    """A thread that has not ended. `off` and `queued` are its clocks as far as its rows account for them."""
+
+    thread: int  # in the table
+    number: int  # in the log
+    off: int
+    queued: int
+    at_exit: Look  # its time is 0 if the process did not exit
 
 
 def _memory_file() -> int:
@@ -92,6 +112,24 @@ class Log:
         """What tells the library where to write."""
         return {"JITTERLAB_SYNC_LOG": f"{self._token}/proc/{os.getpid()}/fd/{self._file}"}
 
+    def live_threads(self) -> Iterator[list[tuple[int, int, int]]]:
+        """Yield the number, the process's id and the own id of each thread that is alive, anew each time."""
+        places, scanned = np.zeros(0, np.int64), 0
+        while True:
+            blocks, full_at = self.read()
+            places, scanned = np.append(places, np.arange(scanned, len(blocks))), len(blocks)
+            places = places[(blocks["pid"][places] > 0) | (blocks["content"][places] == _UNUSED)]
+            heads = [
+                *zip(*(blocks[name][places].tolist() for name in ("content", "process", "thread", "pid")), strict=True)
+            ]
+            pids = {process: pid for content, process, _, pid in heads if content == _PROCESS}
+            current = {pid: process for process, pid in pids.items()}  # an exec has ended the others
+            yield [
+                (number, pids[process], tid)
+                for content, process, number, tid in heads
+                if content == _THREAD and current.get(pids.get(process)) == process and not full_at
+            ]
+
     def read(self) -> "Contents":
         """Return what has been written so far."""
         header = np.frombuffer(os.pread(self._file, _HEADER.itemsize, 0), _HEADER)[0]
@@ -124,8 +162,8 @@ class Contents(NamedTuple):
             processes.append(Process(number, int(block["pid"]), name, cpus, *facts))
         return processes
 
-    def table(self, process: Process) -> tuple[pd.DataFrame, int]:
-        """Return a process's calls as a `sync` table, and the clock's reading at its time zero."""
+    def table(self, process: Process) -> tuple[pd.DataFrame, int, list[LiveThread]]:
+        """Return a process's calls as a `sync` table, the clock's reading at its time zero, and its live threads."""
         places = np.flatnonzero((self.blocks["content"] == _THREAD) & (self.blocks["process"] == process.number))
         places = places[np.argsort(self.blocks["thread"][places], kind="stable")]
         stored, cut = self.blocks["rows"], self.full_at or np.iinfo(np.int64).max
@@ -158,7 +196,16 @@ class Contents(NamedTuple):
             copy=False,
         )
         _start_at_creation(table)
-        return table, origin
+        return table, origin, self._live(places[(self.blocks["pid"][places] > 0) & written.any(axis=1)], numbers)
+
+    def _live(self, firsts: NDArray[np.int64], numbers: NDArray[Any]) -> list[LiveThread]:
+        own, clocks = self.blocks["thread"][firsts], self.blocks["name"][firsts].view(_CLOCKS).tolist()
+        return [
+            LiveThread(thread, number, off, queued, Look(*at_exit))
+            for thread, number, (off, queued, *at_exit) in zip(
+                np.searchsorted(numbers, own).tolist(), own.tolist(), clocks, strict=True
+            )
+        ]
 
 
 def _objects(

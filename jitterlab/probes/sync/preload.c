@@ -32,6 +32,7 @@ static struct {
     int (*sem_trywait)(sem_t *);
     int (*sem_timedwait)(sem_t *, deadline);
     int (*sem_clockwait)(sem_t *, clockid_t, deadline);
+    int (*thrd_create)(pthread_t *, int (*)(void *), void *);
     void (*exit_now)(int);
 } real;
 
@@ -65,7 +66,7 @@ __attribute__((constructor)) static void begin(void)
     FIND_CONDITION(cond_wait), FIND_CONDITION(cond_timedwait), FIND(cond_clockwait);
     FIND(barrier_init), FIND(barrier_wait);
     FIND_PLAIN(sem_init), FIND_PLAIN(sem_post), FIND_PLAIN(sem_wait), FIND_PLAIN(sem_trywait);
-    FIND_PLAIN(sem_timedwait), FIND_PLAIN(sem_clockwait);
+    FIND_PLAIN(sem_timedwait), FIND_PLAIN(sem_clockwait), FIND_PLAIN(thrd_create);
     real.exit_now = dlsym(RTLD_NEXT, "_exit");
     dlerror(); /* an older glibc lacks the clock forms, which is no error of the program's */
     state = READY;
@@ -237,33 +238,71 @@ int pthread_cancel(pthread_t thread)
 #include "semaphores.c"
 
 struct launch {
-    void *(*routine)(void *);
-    void *argument;
+    void *routine, *argument;
     uint32_t number;
 };
 
-static void *launch_thread(void *given)
-{
-    struct launch launch = *(struct launch *)given;
-    begin_thread(launch.number);
-    free(given);
-    return launch.routine(launch.argument);
-}
-
-int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *), void *argument)
+static struct launch *new_launch(void *routine, void *argument)
 {
     attach_once();
     int saved = errno;
     struct launch *launch = process && *process ? malloc(sizeof *launch) : NULL;
     errno = saved;
-    if (!launch)
-        return real.create(thread, attributes, routine, argument);
-    *launch = (struct launch){routine, argument, new_thread_number()};
+    if (launch)
+        *launch = (struct launch){routine, argument, new_thread_number()};
+    return launch;
+}
+
+static struct row *enter_create(const struct launch *launch)
+{
     struct row *row = enter(CREATE, 0, launch->number);
     if (row)
         me.busy = IN_LIBRARY;
-    int result = leave(row, real.create(thread, attributes, launch_thread, launch));
-    if (result)
+    return row;
+}
+
+static int leave_create(struct row *row, struct launch *launch, int result)
+{
+    if (leave(row, result))
         free(launch);
     return result;
+}
+
+static struct launch begin_launched(struct launch *given)
+{
+    struct launch launch = *given;
+    begin_thread(launch.number);
+    free(given);
+    return launch;
+}
+
+static void *launch_thread(void *given)
+{
+    struct launch launch = begin_launched(given);
+    return ((void *(*)(void *))launch.routine)(launch.argument);
+}
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *), void *argument)
+{
+    struct launch *launch = new_launch(routine, argument);
+    if (!launch)
+        return real.create(thread, attributes, routine, argument);
+    struct row *row = enter_create(launch);
+    return leave_create(row, launch, real.create(thread, attributes, launch_thread, launch));
+}
+
+static int launch_c11_thread(void *given)
+{
+    struct launch launch = begin_launched(given);
+    return ((int (*)(void *))launch.routine)(launch.argument);
+}
+
+/* The C library starts these without pthread_create, and their work would be missed. */
+int thrd_create(pthread_t *thread, int (*routine)(void *), void *argument)
+{
+    struct launch *launch = new_launch(routine, argument);
+    if (!launch)
+        return real.thrd_create(thread, routine, argument);
+    struct row *row = enter_create(launch);
+    return leave_create(row, launch, real.thrd_create(thread, launch_c11_thread, launch));
 }

@@ -2,21 +2,28 @@
 
 import os
 import platform
-import shlex
+import shutil
 import sys
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
-from jitterlab.base import files
+from jitterlab.base import files, guard, limits, rescue, signals
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_size
+from jitterlab.display import privacy
 from jitterlab.noise.recording import Recording
+
+if TYPE_CHECKING:
+    from jitterlab.probes.sync.child import Run
+    from jitterlab.probes.sync.log import Contents
+    from jitterlab.probes.sync.survivors import Sighting
 
 Stream = IO[Any] | int | None
 _LARGEST_DEFAULT_BUFFER = 2**30
 _SMALLEST_BUFFER = 2**14
 
 
+@guard.guarding()
 def record_sync(
     command: str | Sequence[str | files.PathLike],
     output: files.PathLike | None = None,
@@ -30,27 +37,39 @@ def record_sync(
     """Run a command, and return the recording of its pthread calls. With `output` it is saved too.
 
     The program has this process's streams unless files are given, and `details["exit_status"]` is its status, or 128
-    plus the signal that ended it. `buffer` is the most memory that the calls may take, at 73 bytes each. `anonymize`
-    leaves out the host's name, its kernel and the command's arguments.
+    plus the signal that ended it. `buffer` is the most memory that the calls may take, at 73 bytes each. The
+    arguments are kept only within `keep_private`. `anonymize` leaves out the host's name, its kernel and the command.
     """
     if sys.platform != "linux":
         raise InputError("record sync needs Linux. Record there, and bring the file here.")
-    from jitterlab.probes.sync import shortcomings
     from jitterlab.probes.sync.child import own_environment, run_child, words_of
     from jitterlab.probes.sync.executable import require_preloadable
     from jitterlab.probes.sync.library import preload_library
     from jitterlab.probes.sync.log import Log
+    from jitterlab.probes.sync.survivors import watching
 
     words, size = words_of(command), _buffer_bytes(buffer)
     if output is not None:
-        files.require_writable(output)
+        files.require_writable(output, inputs=[shutil.which(words[0]), *words[1:]])
     require_preloadable(words[0])
-    with preload_library() as library, Log(size) as log:
+    # While the program runs it gets the signals, and afterwards they wait until its recording is safe.
+    with preload_library() as library, Log(size) as log, signals.deferred():
         # Last, since sanitizers must come first, and a library that wraps the same calls passes them on to us.
         preload = ":".join(filter(None, (os.environ.get("LD_PRELOAD"), str(library))))
         environment = own_environment() | log.environment | {"LD_PRELOAD": preload}
-        run = run_child(words, environment, {"stdin": stdin, "stdout": stdout, "stderr": stderr})
-        contents = log.read()
+        with watching(log) as seen:
+            run = run_child(words, environment, {"stdin": stdin, "stdout": stdout, "stderr": stderr})
+        recording = _recording(words, run, log.read(), seen, anonymize)
+        if output is not None:
+            rescue.save_or_rescue(recording.save, output)
+    return recording
+
+
+def _recording(
+    words: list[str], run: "Run", contents: "Contents", seen: "dict[int, Sighting]", anonymize: bool
+) -> Recording:
+    from jitterlab.probes.sync import shortcomings
+    from jitterlab.probes.sync.survivors import with_survivors
 
     processes = [process for process in contents.processes() if process.threads]
     if not processes:
@@ -60,12 +79,15 @@ def record_sync(
         )
     # A shell or a launcher is of no interest, so a process with threads comes before the command's own.
     kept = max(processes, key=lambda each: (each.threads > 1, each.calls > 0, each.pid == run.pid, each.calls))
-    table, origin = contents.table(kept)
+    table, origin, live = contents.table(kept)
+    is_last = kept is [each for each in processes if each.pid == kept.pid][-1]
+    died = run.signal is not None and kept.pid == run.pid and is_last and not (kept.ended or contents.full_at)
+    table = with_survivors(table, origin, live, seen, run if died else None)
     span = max(int(table["end_ns"].max()), 1)
     notes, lost = shortcomings.of(run, kept, processes, table, run.ended_at - origin - span, bool(contents.full_at))
     details = {"program": kept.name, "threads": int(table["thread"].max()) + 1, "exit_status": run.status}
     details |= {"signal": run.signal, "elapsed_ns": run.ended_at - run.began_at}
-    recording = Recording(
+    return Recording(
         quantity="sync",
         cpus=kept.cpus,
         span_ns=span,
@@ -73,15 +95,12 @@ def record_sync(
         sync=table,
         lost=lost,
         notes=tuple(notes),
-        details=details | ({} if anonymize else {"command": shlex.join(words), "kernel": platform.release()}),
+        details=details | ({} if anonymize else {"command": privacy.command_text(words), "kernel": platform.release()}),
     )
-    if output is not None:
-        recording.save(output)
-    return recording
 
 
 def _buffer_bytes(buffer: object) -> int:
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    installed = limits.memory_room().total
     if buffer is None:
         return min(_LARGEST_DEFAULT_BUFFER, installed // 16)
     try:

@@ -5,7 +5,7 @@ import signal
 import pandas as pd
 
 from jitterlab.base.units import counted, format_percent, format_time
-from jitterlab.noise.sync.calls import thread_name
+from jitterlab.noise.sync.calls import recorded_cpu_ns, thread_name
 from jitterlab.probes.sync.child import Run
 from jitterlab.probes.sync.log import Process
 
@@ -16,7 +16,7 @@ _START_UP_NS = 20 * 10**6  # the CPU time that loading and unloading a program m
 def of(
     run: Run, kept: Process, processes: list[Process], table: pd.DataFrame, uncovered_ns: int, full: bool
 ) -> tuple[list[str], dict[str, int]]:
-    """Return the notes and the counts of what is lost. The run went on for `uncovered_ns` after the last call."""
+    """Return the notes and the counts of what is lost. The run went on for `uncovered_ns` after the table's end."""
     others = [process for process in processes if process is not kept]
     notes = [*_on_calls(kept), *_on_processes(run, kept, others), *_on_the_end(run, kept, others, uncovered_ns, full)]
     if not notes:
@@ -25,10 +25,13 @@ def of(
         "calls of other processes": sum(process.calls for process in others),
         "calls in signal handlers": kept.nested,
     }
+    own = table[(table["call"] != "exit") | (table["result"] != "unfinished")]  # the rows that the threads wrote
     if full or not kept.ended:
-        lost["threads without an end"] = table["thread"].nunique() - int((table["call"] == "exit").sum())
-        lost["calls that never returned"] = int((table["result"] == "unfinished").sum())
-    return notes + _on_unseen_waits(table), {what: count for what, count in lost.items() if count}
+        lost["threads without an end"] = own["thread"].nunique() - int((own["call"] == "exit").sum())
+        lost["calls that never returned"] = int((own["result"] == "unfinished").sum())
+    return notes + _on_unseen_waits(own, int(table["end_ns"].max())), {
+        what: count for what, count in lost.items() if count
+    }
 
 
 def _on_calls(kept: Process) -> list[str]:
@@ -69,12 +72,11 @@ def _on_the_end(run: Run, kept: Process, others: list[Process], uncovered_ns: in
         how = f"replaced itself with {later[0].name} by exec"
     elif run.signal is not None and kept.pid == run.pid:
         how = f"{'crashed' if run.signal in _CRASHES else 'was killed'} with signal {_signal_name(run.signal)}"
+        if run.own_cpu_ns is not None:
+            return [f"{kept.name} {how}. The recording has its calls and its work until then."]
     else:
         how = "did not reach its exit: it was killed, crashed, ran another program by exec or is still running"
-    return [
-        f"{kept.name} {how}. The recording has every call until then. It lacks what each thread did after its last "
-        f"call, and {rest}."
-    ]
+    return [f"{kept.name} {how}. The recording has every call until then, and lacks the work in {rest}."]
 
 
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGTRAP)
@@ -87,25 +89,19 @@ def _signal_name(number: int) -> str:
         return str(number)
 
 
-def _lives(table: pd.DataFrame) -> "pd.Series[int]":
-    threads = table.groupby("thread")
-    return threads["end_ns"].max() - threads["start_ns"].min()
-
-
 def _on_missing_work(run: Run, table: pd.DataFrame) -> list[str]:
-    recorded = int(_lives(table).sum() - table["off_before_ns"].sum() - table["off_ns"].sum())
+    recorded = recorded_cpu_ns(table)
     if run.cpu_ns - recorded < _NOTABLE_SHARE * run.cpu_ns + _START_UP_NS:
         return []
     return [
         f"The command took {format_time(run.cpu_ns, 3)} of CPU time, and the recording has {format_time(recorded, 3)}. "
-        "It lacks the work of threads that were still running at exit (as OpenMP's are), of a launcher, or of unseen "
-        "processes."
+        "It lacks the work of a launcher, of unseen processes, or of threads that a raw clone started."
     ]
 
 
-def _on_unseen_waits(table: pd.DataFrame) -> list[str]:
+def _on_unseen_waits(table: pd.DataFrame, span: int) -> list[str]:
     asleep = (table["off_before_ns"] - table["queued_before_ns"]).groupby(table["thread"]).sum()
-    share = asleep.max() / max(table["end_ns"].max(), 1)
+    share = asleep.max() / max(span, 1)
     if share < _NOTABLE_SHARE:
         return []
     longest = int(asleep.index[int(asleep.argmax())])

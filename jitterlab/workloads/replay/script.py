@@ -139,8 +139,11 @@ def _columns(program: RecordedProgram) -> list[NDArray[Any]]:
     for rows in (found.signaller, found.releaser, creator):
         awaited[rows[rows != NONE]] = True
 
-    preempted_before = gaps.queued - own_before
-    kept = awaited | (gaps.asleep + preempted_before + program.delay + asleep + preempted > 0)
+    # A thread that was idle when another ended the process did not hold the run up, and must not in a replay.
+    survives = calls.are("exit") & calls.ended("unfinished")
+    survives[calls.end.argmax()] = False
+    asleep_before, preempted_before = gaps.asleep * ~survives, gaps.queued - own_before
+    kept = awaited | (asleep_before + preempted_before + program.delay + asleep + preempted > 0)
     for rows in (child, found.signaller, found.releaser, joined, found.last_arrival):
         kept |= rows != NONE
     kept[calls.lasts] = True
@@ -149,7 +152,7 @@ def _columns(program: RecordedProgram) -> list[NDArray[Any]]:
 
     by_the_clock = calls.are(*WAITS) & (found.signaller == NONE)
     columns: tuple[NDArray[Any], ...] = (
-        *(gaps.running, gaps.asleep, calls.sleeps, preempted_before, awaited, child, found.signaller, found.releaser),
+        *(gaps.running, asleep_before, calls.sleeps, preempted_before, awaited, child, found.signaller, found.releaser),
         *(joined, creator, found.last_arrival, ~calls.ended("unfinished"), by_the_clock),
         *(found.kind, program.delay, program.enters_kernel, work, asleep, preempted),
     )

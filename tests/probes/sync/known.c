@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <threads.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -174,6 +175,34 @@ static int dies(int number)
     return raise(number);
 }
 
+static void *works_and_stays(void *microseconds)
+{
+    work((long)microseconds);
+    __atomic_add_fetch(&counter, 1, __ATOMIC_SEQ_CST);
+    for (;;)
+        pause();
+}
+
+static int works_in_c11(void *microseconds)
+{
+    return works_and_stays(microseconds) != NULL;
+}
+
+/* Three threads make no call, and are alive when a signal, or with 0 an exit, ends the process. */
+static int leaves_threads(int number)
+{
+    pthread_t thread;
+    thrd_t c11;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    pthread_create(&thread, NULL, works_and_stays, (void *)0);
+    pthread_create(&thread, NULL, works_and_stays, (void *)100000);
+    thrd_create(&c11, works_in_c11, (void *)50000);
+    while (__atomic_load_n(&counter, __ATOMIC_SEQ_CST) < 3)
+        usleep(1000);
+    work(80000);
+    return raise(number);
+}
+
 static int forks(void)
 {
     in_four_threads(counts, 10, 0), fflush(stdout);
@@ -219,6 +248,7 @@ int main(int count, char **words)
            : !strcmp(name, "phases")  ? in_four_threads(meets, 0, 1)
            : !strcmp(name, "crashes") ? dies(SIGSEGV)
            : !strcmp(name, "killed")  ? dies(SIGKILL)
+           : !strcmp(name, "leaves")  ? leaves_threads(atoi(words[2]))
            : !strcmp(name, "jumps")   ? jumps()
            : !strcmp(name, "forks")   ? forks()
                                       : puts("no threads") < 0;

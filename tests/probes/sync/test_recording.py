@@ -7,12 +7,15 @@ import signal
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 
 import pytest
 
 import jitterlab as jl
+from jitterlab.display import privacy
 from jitterlab.noise.sync.calls import CALLS
 from jitterlab.noise.sync.program import RecordedProgram
+from jitterlab.probes.sync.log import Contents
 
 HOLD_NS = 20 * 10**6
 PYTHON = """
@@ -159,6 +162,55 @@ def test_a_program_that_dies_leaves_its_calls_and_says_what_is_missing(known, tm
     assert replayed_ns(made) == pytest.approx(made.span_ns, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("launcher", "number"), [(False, 0), (True, 0), (False, signal.SIGSEGV), (False, signal.SIGKILL)]
+)
+def test_threads_that_are_alive_at_the_end_keep_their_work(known, launcher, number):
+    made, _ = record(*["sh", "-c", '"$@"; true', "sh"] * launcher, known, "leaves", str(int(number)))
+    workload = jl.ProgramReplay(recording=made, delays="none")
+    replay = jl.simulate(jl.Scenario(replications=1, machine={"cores": 1}, workload=workload))
+    for result in (jl.inspect(made), replay):
+        assert list(result.tables["threads"]["cpu_ns"] / 1e6) == pytest.approx([80, 0, 100, 50], abs=15)
+    assert not any("lacks the work of a launcher" in each for each in made.warnings)
+
+
+def test_a_launched_program_that_is_killed_has_the_work_that_was_seen(known):
+    made, _ = record("sh", "-c", '"$0" leaves 9; true', known)
+    assert list(jl.inspect(made).tables["threads"]["cpu_ns"][1:] / 1e6) == pytest.approx([0, 100, 50], abs=15)
+    assert "lacks the work in the last" in made.warnings[1]
+
+
+def test_a_thread_that_idles_until_the_exit_does_not_hold_a_replay_up(known):
+    made, _ = record(known, "leaves", "0")
+    table = made.sync.copy()
+    table.loc[table["thread"] == 0, "queued_before_ns"] = table["off_before_ns"]  # so the ideal main never waits
+    workload = jl.ProgramReplay(recording=replace(made, sync=table), delays="none")
+    replay = jl.simulate(jl.Scenario(replications=1, machine={"cores": 4}, workload=workload))
+    assert replay.summary["runtime_ns"] < 0.7 * made.span_ns
+
+
+def test_arguments_are_kept_only_if_asked_for(known):
+    assert record(known, "--customer=acme")[0].details["command"] == "known"
+    with privacy.keep_private():
+        assert record(known, "--customer=acme")[0].details["command"] == f"{known} --customer=acme"
+
+
+def test_a_signal_between_the_programs_end_and_the_saving_loses_nothing(known, tmp_path, monkeypatch):
+    read = Contents.processes
+    monkeypatch.setattr(Contents, "processes", lambda self: signal.raise_signal(signal.SIGINT) or read(self))
+    with pytest.raises(KeyboardInterrupt):
+        record(known, "counts", output=tmp_path / "calls.parquet")
+    assert jl.read(tmp_path / "calls.parquet").details["threads"] == 5
+
+
+def test_a_recording_that_cannot_be_saved_where_it_should_is_saved_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.setattr("jitterlab.base.rescue.spare_folders", lambda: [tmp_path])
+    (folder := tmp_path / "gone").mkdir()
+    with pytest.raises(jl.JitterlabError, match="It was saved as"):
+        record("rmdir", folder, output=folder / "calls.parquet")
+    assert jl.read(*tmp_path.glob("jitterlab-*.parquet")).details["program"] == "rmdir"
+
+
 def test_a_fork_leaves_the_parents_calls_and_counts_the_childs(known):
     made, ran = record(known, "forks")
     assert ran == plainly(known, "forks")
@@ -256,11 +308,13 @@ def test_without_a_cache_the_recorder_is_built_for_one_use_and_not_in_the_packag
 
 
 def test_what_can_be_refused_is_refused_before_the_program_runs(tmp_path):
-    touch = ["touch", tmp_path / "ran"]
+    touch, kept = ["touch", tmp_path / "ran"], tmp_path / "input"
+    kept.touch()
     for command, options, message in (
         (["no-such-program"], {}, "no such program"),
         ([], {}, "is not a command"),
         (touch, {"buffer": "1KiB"}, "out of range"),
+        (["cat", kept], {"output": kept}, "would replace it"),
         (touch, {"output": tmp_path / "none/calls.parquet"}, "none"),
     ):
         with pytest.raises(jl.InputError, match=message):
