@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Protocol, cast
 
+from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.hardware import ledger
 from jitterlab.hardware.bus import Interconnect
 from jitterlab.hardware.clock import Process
@@ -43,6 +44,7 @@ class PacedCore(Core):
         "_spreads_stalls",
         "_transition",
         "batches_ns",
+        "horizon",
         "speed",
         "stall_ns",
         "work_ns",
@@ -63,6 +65,7 @@ class PacedCore(Core):
         """
         super().__init__(*core)
         self.speed = 1.0  # the frequency over the nominal one
+        self.horizon = MAX_TIME_NS  # no batch is asked for beyond it
         self.work_ns = 0  # done here, at nominal frequency
         self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
         self.batches_ns: defaultdict[int, float] = defaultdict(float)  # their work and stalls, by task; likewise
@@ -151,7 +154,7 @@ class PacedCore(Core):
         return work if speed == 1 else max(math.ceil((work - job.carry) / speed - _ROUNDING / 4), 1)
 
     def _take_batch(self, memory: MemorySystem, job: PacedJob, cursor: Cursor, now: int) -> None:
-        time = min(self._quantum, self._arrival - now) or 1
+        time = min(self._quantum, self._arrival - now, self.horizon - now) or 1
         work, stall, traffic = memory.run(self.number, cursor.stream, now, min(job.left, cursor.left), time, self.speed)
         if self._bus:
             stall += self._bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)

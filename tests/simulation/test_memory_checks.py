@@ -68,8 +68,23 @@ def test_sharing_without_a_transfer_latency_gets_a_warning(cores, transfer, shar
     assert "kernel" not in found
 
 
+def test_a_short_interval_shortens_the_default_quantum():
+    result = jl.simulate(scenario("20ms", kind="analytic", interval="500us"))
+    rows = result.tables["cache_intervals"]["instructions"].to_numpy()
+    assert rows == pytest.approx(rows.mean(), rel=0.15)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(("kind", "duration"), [("detailed", 15_000), ("analytic", 2_500_000)])
+def test_a_short_run_counts_no_instruction_past_its_end(kind, duration):
+    result = jl.simulate(scenario(f"{duration}ns", kind=kind))
+    done = result.summary["throughput"] * duration
+    assert result.summary["instructions"] == pytest.approx(done, rel=0.01, abs=100)  # the last miss may end past it
+    assert not result.warnings
+
+
 def test_an_interval_below_the_quantum_gets_a_warning():
-    result = jl.simulate(scenario("100ms", kind="analytic", interval="500us"))
+    result = jl.simulate(scenario("100ms", kind="analytic", interval="500us", quantum="1ms"))
     assert (result.tables["cache_intervals"]["instructions"] == 0).any()
     assert "nothing in others" in " ".join(result.warnings)
     assert not warnings_of(scenario("100ms", kind="analytic", interval="500us", quantum="100us"))

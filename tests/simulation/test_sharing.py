@@ -114,3 +114,23 @@ def test_transfers_are_counted_where_they_are_free_and_the_run_says_that_they_ar
     result = simulate(phases("20us", trace=trace), transfer=0)
     assert result.tables["memory_events"].set_index("event")["count"]["invalidations"] == pytest.approx(800, rel=0.1)
     assert any("Give machine.memory.transfer" in each for each in result.warnings)
+
+
+def test_analytic_memory_refuses_a_fight_that_would_spoil_its_answer():
+    with pytest.raises(jl.InputError, match="write the shared region 'counters' so often"):
+        simulate(phases(profile=counters()), kind="analytic")
+    with pytest.raises(jl.InputError, match="so often"):
+        simulate(side_by_side({"profile": counters(writes=0)}, {"profile": counters(writes=1)}), kind="analytic")
+
+
+@pytest.mark.parametrize("region", [{"share": 0.001}, {"writes": 0}, {"size": "64MiB"}])
+def test_analytic_memory_takes_sharing_that_costs_little(region):
+    workload = phases("200us", profile=counters(**region))
+    cpi = simulate(workload, kind="analytic").summary["cpi"]
+    assert cpi == pytest.approx(simulate(workload).summary["cpi"], rel=0.05)
+
+
+def test_threads_of_one_core_do_not_fight():
+    workload = side_by_side(*[{"profile": counters()}] * 2) | {"duration": "50ms"}
+    workload["tasks"]["task 1"]["cores"] = 0
+    assert simulate(workload, kind="analytic").summary["cpi"] == pytest.approx(1, abs=0.01)

@@ -20,6 +20,7 @@ MAX_CACHES, MAX_LEVELS, MAX_WAYS, MAX_LINE, MAX_PAGE, MAX_CACHE_BYTES, MAX_SAMPL
     2**40,
     1024,
 )
+_QUANTA_AN_INTERVAL = 10
 _LONGEST_DETAILED_QUANTUM_NS = 10**9  # its references are simulated in one call, which Ctrl-C cannot end
 
 Cycles = Annotated[Number, Field(ge=0, le=10**6)]
@@ -245,7 +246,10 @@ class Memory(Config):
     @property
     def quantum_ns(self) -> int:
         """The most that one core's caches run ahead of the clock."""
-        return int(self.quantum or (10**6 if self.kind == "analytic" else 10**4))
+        usual = 10**6 if self.kind == "analytic" else 10**4
+        if self.interval and self.interval < usual:  # or some of its rows would have too much, and others nothing
+            usual = max(self.interval // _QUANTA_AN_INTERVAL, 1)
+        return int(self.quantum or usual)
 
     @property
     def last_level(self) -> str:

@@ -103,7 +103,7 @@ class Contention:
 
     def _longest_turn(self, sharer: _Sharer, pace: float, others: list[int]) -> int:
         if sharer.conflicts is None:
-            sharer.conflicts = [_conflicts(use, pages) for use, pages in sharer.uses]
+            sharer.conflicts = [use.conflicts(pages.uses) for use, pages in sharer.uses]
         each = zip(sharer.uses, sharer.conflicts, others, strict=True)
         rivals = [(use, count * conflicts) for (use, _), conflicts, count in each if count and conflicts.any()]
         transfer_ns, turn = sharer.transfer_ns * pace, self._quantum  # the rates are by stall-free work
@@ -116,12 +116,6 @@ class Contention:
         while turn >= 2 * shortest and lost(turn) > allowed:
             turn //= 2
         return turn if turn < self._quantum else MAX_TIME_NS
-
-
-def _conflicts(own: SharedLines, pages: _Pages) -> Floats:
-    """Return the rate of one other core's visits to each line after which the next of `own` needs a transfer."""
-    visits, writes = np.max([use.rates_at(own.first) for use in pages.uses], axis=0)
-    return np.asarray(writes + (visits - writes) * own.writes / own.visits)
 
 
 def _lost_transfers(own: SharedLines, conflicts: Floats, transfer_ns: float, turn_ns: float) -> float:

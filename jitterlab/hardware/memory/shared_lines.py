@@ -1,5 +1,6 @@
 """How often a profile or a trace uses each line of the pages that it shares with other threads."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -27,8 +28,12 @@ class SharedLines(NamedTuple):
     burst: float = 1.0  # references in a visit
     visit_ns: float = 0.0  # without stalls
 
-    def rates_at(self, lines: NDArray[np.int64]) -> tuple[Floats, Floats]:
-        """Return the visits and the writes to some lines."""
+    def conflicts(self, others: Iterable["SharedLines"]) -> Floats:
+        """Return the rate of the busiest other's visits to each line after which the next of these needs a transfer."""
+        visits, writes = np.max([other._rates_at(self.first) for other in others], axis=0)
+        return np.asarray(writes + (visits - writes) * self.writes / self.visits)
+
+    def _rates_at(self, lines: NDArray[np.int64]) -> tuple[Floats, Floats]:
         group = (np.searchsorted(self.first, lines, "right") - 1).clip(0)
         inside = (self.first[group] <= lines) & (lines < self.end[group])
         return self.visits[group] * inside, self.writes[group] * inside

@@ -77,7 +77,8 @@ def target_of(machine: object, cpus: object, changes: Mapping[str, Any]) -> Targ
     ignored = [f"memory.{key}" for key in _DETAILED_ONLY if getattr(chosen.memory, key)] + ["dvfs"] * bool(chosen.dvfs)
     if ignored:
         warnings.append(f"Placement leaves out the machine's {' and '.join(ignored)}.")
-    analytic = {"kind": "analytic", "sample": 1, "interval": None, "quantum": None}
+    # Programs are processes apart, and one beside its copy must not fight with it over lines.
+    analytic = {"kind": "analytic", "sample": 1, "interval": None, "quantum": None, "transfer": 0}
     memory = chosen.memory.model_copy(update=_DETAILED_ONLY | analytic)
     chosen = chosen.model_copy(update={"memory": memory, "dvfs": None, "groups": ()})
     return Target(chosen, threads or [(core,) for core in range(chosen.cores)], warnings)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from jitterlab.simulation.plan import Plan
 
 KERNEL_NAME = "(kernel)"
+NOTABLY_AHEAD = 0.02  # the share of a run by which the counters may pass its end
 _MOST_SAMPLES, _MOST_SAMPLED_ROWS = 50_000, 10**7
 
 
@@ -53,6 +54,9 @@ def attach(run: Run) -> Callable[[], Findings | None]:
     memory, config = run.memory, run.machine._memory
     assert memory is not None
     assert config is not None
+    if (duration := run.scenario.workload.duration) and config.quantum_ns > NOTABLY_AHEAD * duration:
+        for core in run.cores:
+            cast(PacedCore, core).horizon = int(duration)
     if run.ideal:
         return lambda: None
     sampler = _Sampler()

@@ -11,7 +11,7 @@ from jitterlab.hardware.memory.analytic.curves import AT_RANDOM, CODE, CURVE, DA
 from jitterlab.hardware.memory.analytic.history import FREE, HISTORY
 from jitterlab.hardware.memory.analytic.occupancy import measure_occupancy, users_lines
 from jitterlab.hardware.memory.analytic.programs import Program, program_of, shapes_of
-from jitterlab.hardware.memory.analytic.scope import ProfileScope, check_machine
+from jitterlab.hardware.memory.analytic.scope import ProgramScope, check_machine
 from jitterlab.hardware.memory.analytic.sharing import LEVEL
 from jitterlab.hardware.memory.analytic.slices import ACCESSES, MISSES, NO_ROOM, WRITEBACKS, note_switch, run_slice
 from jitterlab.hardware.memory.analytic.state import CORE, STREAM
@@ -66,7 +66,8 @@ class AnalyticMemory:
 
     def __init__(self, config: Memory, cores: int, frequency_hz: float, key: int = 0) -> None:
         self.warnings = check_machine(config)
-        self._scope, self._config, self._cycle_ns = ProfileScope(self.warnings), config, 1e9 / frequency_hz
+        self._config, self._cycle_ns = config, 1e9 / frequency_hz
+        self._scope = ProgramScope(self.warnings, config, cores, self._cycle_ns)
         shapes = shapes_of(config)
         self._names, self._shapes = list(shapes), tuple(shapes.values())
         self._levels, rows = _levels(config, shapes, cores, self._cycle_ns)
@@ -102,8 +103,7 @@ class AnalyticMemory:
         known = self._holders.setdefault((owner, key), [])
         stream["holder"] = next((holder for its, holder in known if _mostly_the_same(pages, its)), index)
         known.append((pages, int(stream["holder"])))
-        if isinstance(references, Profile):
-            self._scope.check(references, owner)
+        self._scope.check(index, references, owner)
         self._streams_of.setdefault(owner, []).append(index)
         self._opened += 1
         return index
@@ -123,6 +123,8 @@ class AnalyticMemory:
         self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
     ) -> tuple[int, int, Traffic]:
         """Go on with a stream, and return its work, its stall and its traffic."""
+        if stream in self._scope.contended:
+            self._scope.require_no_fight(stream, core)
         work, stall, transfers, moved = run_slice(
             self._levels, self._histories, self._curves, self._cores, self._streams, self._counts,
             core, stream, now, work_ns, time_ns, speed,  # type: ignore[arg-type]
