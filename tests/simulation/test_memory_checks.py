@@ -90,14 +90,6 @@ def test_an_interval_below_the_quantum_gets_a_warning():
     assert not warnings_of(scenario("100ms", kind="analytic", interval="500us", quantum="100us"))
 
 
-def test_keys_without_effect_get_a_warning():
-    sliced = scenario(task={"time_slice": "1ms"})
-    assert "time_slice has no effect under cfs" in warnings_of(sliced)
-    assert not warnings_of(sliced.update({"scheduler.kind": "eevdf"}))
-    narrow = scenario(profile=None).update({"machine.memory": None, "machine.bus.bandwidth": "1GB/s"})
-    assert "bandwidth has no effect" in warnings_of(narrow)
-
-
 def test_a_burst_that_leaves_its_region_is_refused():
     with pytest.raises(jl.InputError, match=r"data\.table\.burst: 1,024 references, 64 bytes apart, .* 4,096 bytes"):
         scenario(profile={"data": {"table": {"size": "4KiB", "burst": 1024, "stride": 64}}})

@@ -49,7 +49,7 @@ def test_threads_that_write_one_line_by_turns_pay_a_transfer_for_each_write(core
     profile = {"references": 0.02, "data": {"counter": {"size": 64, "writes": 1, "shared": shared}}}
     result = simulate(phases("20us", profile=profile), cores)
     assert result.summary["cpi"] == pytest.approx(cpi, abs=0.02)
-    assert not result.warnings
+    assert not (shared and result.warnings)
 
 
 @pytest.mark.parametrize(

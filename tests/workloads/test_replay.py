@@ -175,7 +175,7 @@ def test_a_scenario_file_names_the_recording_beside_it(cli, tmp_path):
     (tmp_path / "in/s.toml").write_text('[machine]\ncores = 2\n[workload]\nkind = "replay"\nfile = "calls.parquet"\n')
     answer = cli("run", "in/s.toml", "--json").json
     assert answer["summary"]["runtime_ns"] == 300 * US
-    assert list(answer["provenance"]["inputs"]) == [str(tmp_path / "in/calls.parquet")]
+    assert list(answer["provenance"]["inputs"]) == ["calls.parquet"]
 
 
 def test_a_sweep_replays_a_file_on_each_machine(tmp_path):
@@ -209,7 +209,7 @@ def test_an_order_of_locks_that_a_busy_machine_shaped_is_warned_of(lost):
 
 def test_a_per_phase_source_is_said_to_have_no_effect():
     result = jl.simulate(scenario(handover(), noise={"delay": {"kind": "per-phase", "duration": "5us"}}))
-    assert "A per-phase source has no effect on a replay workload, which has no phases." in result.warnings
+    assert "noise.delay has no effect on a replay workload, which has no phases." in result.warnings
 
 
 @pytest.mark.parametrize("option", [[], ["--noise"]])

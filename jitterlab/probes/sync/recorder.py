@@ -100,7 +100,9 @@ def _recording(
 
 
 def _buffer_bytes(buffer: object) -> int:
-    installed = limits.memory_room().total
+    room = limits.memory_room()
+    assert room is not None  # Linux always says
+    installed = room.total
     if buffer is None:
         return min(_LARGEST_DEFAULT_BUFFER, installed // 16)
     try:

@@ -122,7 +122,7 @@ class ProgramReplay(Workload):
         if self.profile is not None:
             warnings.append(
                 "The recorded work already holds the real program's memory stalls. With caches the profile's come on "
-                "top, so use the slowdown and not the run time. Without caches the profile has no effect."
+                "top, so use the slowdown and not the run time."
             )
         if prepared.disturbed_locks > _NOTABLE_SHARE:
             warnings.append(
