@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jitterlab.base.limits import require_memory
 from jitterlab.noise.recording import Recording
 
 STOPPING_SPIKE = "spikes that stopped the run"
@@ -17,7 +18,7 @@ UNKNOWN_LOSS = "losses of unknown size"
 _NO_EVENTS = {"repeated headers", "lines of other text"}
 _CUT_OFF = {
     *("overwritten events", "overwritten buffers", "cut last lines", "further sheets", "events out of order"),
-    *("gaps without a row", "quanta in only one of its two files", "workers without samples"),
+    *("gaps without a row", "missing footers", "quanta in only one of its two files", "workers without samples"),
     *("wake-ups without a thread latency", "wake-ups without a user latency"),
 }
 _DROPPED_RUNS = {"unmatched events"}
@@ -34,6 +35,7 @@ class Missing(NamedTuple):
     only_long: bool = False  # those are longer than the ones that it holds
     longest: bool = False  # the run's longest event may be missing
     share: bool = False  # the share of time is a lower bound
+    unseen: bool = False  # a class of noise was not traced
 
 
 def missing_from(recording: Recording) -> Missing:
@@ -49,11 +51,14 @@ def missing_from(recording: Recording) -> Missing:
         recording.totals is not None and "span_ns" in recording.totals and "incomplete" not in recording.details
     )
     worst_only = recording.format == "hwlatdetect"  # of each window
+    traced = recording.details.get("event_counts", ())
+    unseen = recording.format == "osnoise" and bool(traced) and "sample_threshold" not in traced
     return Missing(
-        anything=bool(lost) or worst_only,
+        anything=bool(lost) or worst_only or unseen,
+        unseen=unseen,
         events=math.inf if countless else sum(lost[kind] for kind in inside),
         only_long=bool(inside) and inside <= {STOPPING_SPIKE, UNCOUNTED_OVERFLOWS},
-        longest=bool(lost.keys() - _MAXIMUM_IS_KEPT),
+        longest=bool(lost.keys() - _MAXIMUM_IS_KEPT) or unseen,
         share=bool(lost.keys() - _CUT_OFF - (_LEFT_OUT_OF_WATCHED_TIME if allowed_for else set())) or worst_only,
     )
 
@@ -71,6 +76,10 @@ def gapless(recording: Recording) -> Recording:
     if watched.min() >= _NEARLY_ALL * span or not watched.any():
         return recording
     longest, watched = int(watched.max()), watched[watched > 0]
+    rows = float((events["cpu"].value_counts() * (longest / watched + 2)).sum())
+    require_memory(
+        200 * rows, f"Repeating the briefly watched CPUs of {recording.name}", "Leave them out with convert."
+    )
     parts = [_continuous(events[events["cpu"] == cpu], span, int(own), longest) for cpu, own in watched.items()]
     totals = pd.DataFrame({"cpu": watched.index, "span_ns": longest})
     return replace(recording, cpus=tuple(watched.index), span_ns=longest, events=pd.concat(parts), totals=totals)
@@ -83,7 +92,7 @@ def _continuous(events: pd.DataFrame, span: int, watched: int, new_span: int) ->
     quiet = (np.append(starts, span) - np.append(0, np.maximum.accumulate(starts + lengths))).clip(0)
     cuts = np.cumsum(_off_the_top(quiet, span - watched))
     # The middle event keeps its time, and so its place beside those of the other CPUs.
-    lap = span - int(cuts[-1])
+    lap = max(span - int(cuts[-1]), watched)
     first = int(cuts[len(starts) // 2]) % lap - lap
     laps = np.repeat(np.arange((new_span - first) // lap + 1), len(starts))
     repeated = events.iloc[np.arange(len(laps)) % len(starts)]

@@ -47,8 +47,9 @@ def _bound(key: str, end: str) -> str:
 
 def _percentiles(lengths: Lengths | None, reported: Figures, missing: Missing) -> Figures:
     """A percentile in a bucket is its lower edge. It is unknown if it may be among the overflows or the lost."""
-    values, bounds = {}, {}
-    top = math.inf if missing.longest else reported.get("max_at_most_ns", reported.get("max_ns", math.inf))
+    values: Figures = {}
+    bounds: Figures = {}
+    top: float = math.inf if missing.longest else reported.get("max_at_most_ns", reported.get("max_ns", math.inf))
     for name, quantile in PERCENTILES.items():
         key = f"{name}_ns"
         values[key], bounds[_bound(key, "least")] = reported.get(key), None
@@ -179,7 +180,9 @@ def figures_of(recording: Recording, deadline_ns: int | None = None) -> tuple[Fi
     whole |= _pooled("deadline_misses", rows, sum)
     if recording.quantity == "wakeup":
         whole |= _pooled("skipped_periods", rows, sum)
-    whole = _with_share(whole, recording.quantity, watched_ns(recording), pooled and pooled.least_total_ns, missing)
+    least_ns = None if pooled is None else pooled.least_total_ns
+    whole = _with_share(whole, recording.quantity, watched_ns(recording), least_ns, missing)
+    whole = _unbounded(whole, ["noise_fraction"] * missing.unseen)
     whole = _unbounded(whole, ["events", "total_ns"] * missing.anything)
     whole = _unbounded(whole, ["max_ns", "deadline_misses", "skipped_periods"] * missing.longest)
     rows = [{key: value for key, value in row.items() if "_at_most" not in key} for row in rows]

@@ -32,11 +32,11 @@ def overlay(grid: NDArray[np.float64], user: NDArray[np.float64], master: NDArra
 
 
 def histogram(recording: Recording, lengths: Lengths | None) -> Curves | None:
-    """Single events as a smooth curve, or a tool's own buckets."""
+    """Single events or fine buckets as a smooth curve, or a tool's own buckets."""
     if lengths is None or not lengths.high.any():
         return None
     title = {"stolen": "Detours", "wakeup": "Wake-up lateness"}.get(recording.quantity, "Events")
-    if lengths.exact:
+    if (lengths.high <= 1.02 * lengths.low).all():  # buckets much finer than the window, as in HdrHistogram
         grid, (heights,) = parzen.smoothed([lengths])
         return Curves(title, _LENGTH, _SMOOTHED, [_curve("", grid, heights)])
     buckets = pd.Series(lengths.counts).groupby([lengths.low, lengths.high]).sum()

@@ -13,6 +13,7 @@ _ROWS_AT_ONCE = 400_000
 def _spans_by_cpu(events: pd.DataFrame) -> Iterator[tuple[int, Whole, Whole, Whole]]:
     """Yield each CPU with the positions, starts and ends of its events that take time."""
     cpus, starts, lengths = (events[name].to_numpy() for name in ("cpu", "start_ns", "duration_ns"))
+    cpus = cpus.astype(np.min_scalar_type(cpus.max(initial=0)))  # NumPy sorts small integers by radix
     rows = np.flatnonzero(lengths)
     rows = rows[np.argsort(cpus[rows], kind="stable")]
     for own in np.split(rows, np.flatnonzero(np.diff(cpus[rows])) + 1) if len(rows) else ():
@@ -51,7 +52,7 @@ def without_overlaps(events: pd.DataFrame, *, join: bool) -> pd.DataFrame:
 
     With `join` they become one detour, which is what the interrupted program saw.
     """
-    leaders, pieces = np.arange(len(events)), list[tuple[int, int, int]]()
+    leaders, pieces = np.arange(len(events), dtype=np.int64), list[tuple[int, int, int]]()
     cut = np.zeros(len(events), bool)
     for _, rows, starts, ends in _spans_by_cpu(events):
         leads = starts >= np.append(0, np.maximum.accumulate(ends)[:-1])
@@ -62,13 +63,13 @@ def without_overlaps(events: pd.DataFrame, *, join: bool) -> pd.DataFrame:
         ends = (events["start_ns"] + events["duration_ns"]).groupby(leaders).max().to_numpy()
         firsts = events.iloc[np.unique(leaders)]
         return firsts.assign(duration_ns=ends - firsts["start_ns"])
-    numbers = leaders if join else np.arange(len(events))
+    numbers: Whole = leaders if join else np.arange(len(events))
     if "detour" in events:
-        given = events.groupby(["cpu", "detour"], sort=False).ngroup().to_numpy()
+        given = events.groupby(["cpu", "detour"], sort=False).ngroup().to_numpy(np.int64)
         numbers = _joined(given, given[leaders]) if join else given
     events = events.assign(detour=numbers)
     owners, starts, lengths = np.array(pieces).T
-    return pd.concat([events[~cut], events.iloc[owners].assign(start_ns=starts, duration_ns=lengths)])
+    return pd.concat([events[~cut], events.take(owners).assign(start_ns=starts, duration_ns=lengths)])
 
 
 def _joined(numbers: Whole, others: Whole) -> Whole:

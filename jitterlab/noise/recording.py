@@ -1,5 +1,6 @@
 """What a noise tool saw."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
@@ -180,6 +181,13 @@ class Recording:
         span = f", {format_time(self.span_ns)}" if self.span_ns else ""
         tables = ", ".join(f"{name}: {len(table):,} rows" for name, table in self.tables.items())
         return f"<Recording of {self.quantity}, {len(self.cpus)} CPUs{span}, {tables}>"
+
+
+def with_file(recording: Recording, path: files.PathLike) -> Recording:
+    """Return it with its file's path and digest. Unlike `replace`, this does not check every event again."""
+    named = copy.copy(recording)
+    vars(named).update(path=str(path), file_digest=files.digest(path))
+    return named
 
 
 def digests(recordings: Iterable[Recording]) -> dict[str, str]:

@@ -89,17 +89,18 @@ def _is_histogram(table: Table, roles: dict[str, str]) -> bool:
         return False
     if "duration" not in roles:
         return True
-    if not table.is_numeric(roles["count"]):
+    vague = simplified(roles["count"]) in ("frequency", "samples")
+    if vague and not table.is_numeric(roles["count"]):
         return False
     counts, keys = (
         table.numbers(roles["count"]),
         [roles[role] for role in ("duration", "cpu", "source") if role in roles],
     )
     repeats = table.cells.duplicated(keys).any()
-    if simplified(roles["count"]) in ("frequency", "samples") and repeats:
+    if vague and repeats:
         return False
     running = len(counts) > 2 and counts[0] <= 1 and (np.diff(counts) == 1).all()
-    return not running or (not repeats and (np.diff(table.numbers(roles["duration"])) > 0).all())
+    return not running or (not repeats and bool((np.diff(table.numbers(roles["duration"])) > 0).all()))
 
 
 def _times(table: Table, column: str, default_unit: int | None) -> NDArray[np.int64]:

@@ -105,7 +105,10 @@ class _Output:
             else:  # a thread that never woke has a maximum of -1
                 self.footer[footer[1]] = [text.scaled(word.replace("-0001", "0")) for word in words]
         elif status := _STATUS.match(line):
-            if not (self.status and text.cut()):
+            padded = status["act"].startswith("  ") or len(status["act"]) >= 5
+            if text.unfinished and padded and len(line.partition("Max:")[2]) < 8:  # the width of that field
+                text.reject("a whole status line")
+            elif not (self.status and text.cut()):
                 self._add_status(status)
         elif spike := _SPIKE.fullmatch(line):
             self._add_spike(text.scaled(spike[1]), spike[2])
@@ -122,16 +125,17 @@ class _Output:
     def _latency(self, word: str) -> int:
         """The unit is known only at the end, so leave room for it."""
         unit = self.text.file.unit_ns or 1000
-        return self.text.scaled(word.strip(" -"), unit) // unit
+        return self.text.scaled(word, unit) // unit
 
     def _add_status(self, line: re.Match[str]) -> None:
         text = self.text
         status = _Status(
-            *map(text.scaled, line.group("id", "count")), *map(self._latency, line.group("min", "mean", "max"))
+            *map(text.scaled, line.group("id", "count")),
+            *(self._latency(word.strip(" -")) for word in line.group("min", "mean", "max")),
         )
         if line["max"].startswith("-") or not status.cycles:
             status = status._replace(highest=0)
-        runs = self.status.setdefault(thread := text.scaled(line["thread"]), [])
+        runs = self.status.setdefault(thread := int(line["thread"]), [])
         if runs and status.follows(runs[-1]):
             runs.pop()
         runs.append(status)

@@ -118,7 +118,7 @@ class Netgauge(Format):
         thresholds = [run.threshold_ns for run in runs if run.threshold_ns is not None]
         ends = np.cumsum([run.span_ns for run in runs])
         starts = [np.array(run.starts) + end - run.span_ns for run, end in zip(runs, ends, strict=True)]
-        notes = []
+        notes, lost = [], {"cut last lines": cut} if cut else {}
         if len(runs) > 1:
             notes.append(f"{file.path} holds {len(runs)} runs on {len(hosts)} hosts, which were joined end to end.")
         if (
@@ -126,6 +126,7 @@ class Netgauge(Format):
             and "Measurement period" not in runs[-1].facts
         ):
             notes.append(f"{file.path} lacks Netgauge's footer, so it was cut short. The part that is there was read.")
+            lost = lost or {"missing footers": 1}
         events = pd.DataFrame(
             {"start_ns": np.concatenate(starts), "duration_ns": np.concatenate([run.durations for run in runs])}
         )
@@ -142,7 +143,7 @@ class Netgauge(Format):
             span_ns=int(ends[-1]),
             threshold_ns=min(thresholds, default=None),
             host=hosts[0] if len(hosts) == 1 else None,
-            lost={"cut last lines": cut} if cut else {},
+            lost=lost,
             notes=tuple(notes),
             details={key: value for key, value in details.items() if value},
             path=str(file.path),

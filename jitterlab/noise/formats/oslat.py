@@ -52,7 +52,7 @@ class Oslat(Format):
 
 
 def _from_table(text: Text) -> _Run:
-    run, planned, steps, above = _Run(), None, [], None
+    run, planned, steps, above = _Run(), None, list[int](), None
     for line in text:
         if banner := re.fullmatch(r"oslat V (\S+)", line):
             run.version = rt_tests.version(banner[1])

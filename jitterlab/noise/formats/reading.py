@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -28,7 +27,7 @@ from jitterlab.noise.formats import (  # noqa: F401  (each registers its format)
 )
 from jitterlab.noise.formats.format import Format, InputFile
 from jitterlab.noise.formats.soundness import require_sound
-from jitterlab.noise.recording import Recording
+from jitterlab.noise.recording import Recording, with_file
 
 Readable = files.PathLike | Recording | pd.DataFrame
 
@@ -68,7 +67,7 @@ def _read_file(path: files.PathLike, format: str | None, unit: str | None) -> Re
             raise
         raise InputError(f"{path} has a number with too many digits for its place. Mend or remove that line.") from None
     require_sound(path, recording)
-    return replace(recording, path=str(path), file_digest=files.digest(path))
+    return with_file(recording, path)
 
 
 def _with_unit(path: Path, unit: str | None) -> InputFile:

@@ -159,7 +159,7 @@ def _latency_top(text: Text) -> Recording:
         groups = [group.split() for group in values.split("|")[1:]]
         if [len(group) for group in groups] != [4] * header.count("max"):
             text.reject("a row with cur, min, avg and max for each context")
-        elif not (rows and text.cut()):
+        elif not (text.cut() and rows):
             figures = [[top.time(word) for word in group[1:]] for group in groups]
             top.require_same_run(cpu, count, *(longest for *_, longest in figures[:2]))
             rows[cpu] = count, dict(zip(_CONTEXTS.values(), figures, strict=False))
@@ -270,8 +270,9 @@ class _Hist(_Table):
         if tool == "timerlat":
             main = {name: kind for kind, name in _CONTEXTS.items()}[main_context(text, {_CONTEXTS[k] for k in kinds})]
         own = {cpu: at for at, (kind, cpu) in enumerate(self.columns) if kind == main}
-        width = math.gcd(*self.rows) or unit
-        if width > unit:
+        stated_width = unit * (option(self.command, "b", "bucket-size") or 0)
+        width = stated_width or math.gcd(*self.rows) or unit
+        if width > unit and not stated_width:
             text.notes.append(f"{path} does not give its buckets' width, which was taken to be {format_time(width)}.")
         overflows = [count or 0 for count in self.footer.get("over", [0] * len(self.columns))]
         past_rows = max(self.rows, default=-width) + width

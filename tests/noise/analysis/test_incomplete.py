@@ -1,6 +1,7 @@
 """A gate never passes on a figure that its file shows to be incomplete, and skipped periods count."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,7 @@ def passed(given):
         ("osnoise-events.txt", "$ cat trace\n", "max p99 misses events total share"),
         ("osnoise-events.txt", STOP, "max p99 misses events total share"),
         ("osnoise-periods.txt", STOP, ""),
-        ("timerlat.txt", "CPU:1 [LOST EVENTS]\n", ""),
+        ("osnoise-periods.txt", "CPU:1 [LOST EVENTS]\n", "share"),
         ("ftrace.txt", "CPU:0 [LOST 12 EVENTS]\n", ""),
         ("perf-timehist.txt", "  9999.000000 lost 3 events on cpu 2\n", ""),
         ("rtla-osnoise-top.txt", MISSED, "share"),
@@ -66,7 +67,7 @@ def passed(given):
     ],
 )
 def test_a_loss_or_a_stop_fails_the_gates_that_it_bears_on(saved, tmp_path, name, added, still_passed):
-    assert {"max"} <= passed(saved(sample(name))) or name == "timerlat.txt"
+    assert "max" in passed(saved(sample(name)))
     damaged = jl.read(saved(sample(name) + added))
     assert passed(damaged) == set(still_passed.split())
     damaged.save(tmp_path / "stored.parquet")
@@ -100,6 +101,21 @@ def test_the_worst_of_each_window_gives_the_maximum_but_no_counts(saved):
         saved("".join(f"0: {10 * line + line % 7}: {line}\n" for line in range(50))), format="cyclictest"
     ).summary
     assert (summary["max_ns"], summary["p99_ns"]) == (49_000, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "end"),
+    [("netgauge.out", "9000000.00"), ("rtla-timerlat-top.txt", "  2 #"), ("cyclictest-status.txt", "T: 1")],
+)
+def test_a_file_that_was_cut_short_has_no_known_maximum(saved, name, end):
+    text = sample(name).partition(end)[0]
+    with suppress(jl.InputError):
+        assert "max" not in passed(saved(text if name == "netgauge.out" else text.rstrip()[:-1]))
+
+
+def test_causes_without_their_gaps_bound_nothing_from_above(saved):
+    lines = sample("osnoise-events.txt").splitlines(keepends=True)
+    assert passed(saved("".join(line for line in lines if "sample_threshold" not in line))) == {"p99"}
 
 
 def test_a_trace_that_only_names_the_detours_loses_none_of_them():

@@ -81,6 +81,11 @@ def test_the_time_stamps_of_a_log_change_nothing(samples, read_text, name, stamp
     assert all(table.equals(stamped.tables[title]) for title, table in clean.tables.items())
 
 
+def test_systrace_json_with_other_text_around_it_is_not_taken_for_a_quiet_trace(read_text):
+    with pytest.raises(jl.InputError, match="JSON is cut short or damaged"):
+        read_text("// node 7\n" + (FOLDER / "systrace.json").read_text())
+
+
 def test_wide_buckets_of_oslat_are_told_even_where_no_two_rows_adjoin(read_text):
     text = (FOLDER / "oslat-width-5us.txt").read_text()
     recording = read_text(text[: text.index("    010")] + text[text.index("    ...") :])

@@ -48,6 +48,7 @@ def test_events_with_a_running_number_or_a_clock_rate_are_no_buckets(read_text, 
     ("text", "message"),
     [
         ("value_us,count\n2,1.5\n", "line 2.*not a whole number"),
+        ("duration_us,count\n2,9\n3,many\n", "line 3.*not a number"),
         ("value,count\n2,1\n", "has no unit"),
         ("le_us,count\n2,5\n4,3\n", "line 3.*less than"),
         ("low_us,high_us,count\n5,2,1\n", "ends before it begins"),

@@ -16,6 +16,7 @@ from jitterlab.noise.formats.format import InputFile
 from jitterlab.noise.formats.text import LOG_STAMP, Text
 
 BLOCK_BYTES = 2**20
+_BLOCKS_A_CHECK = 32  # asking the system for its memory takes as long as reading a block
 _DEFLATED = re.compile(rb"(?:\A|\n)TRACE:\r?\n(?=\x78[\x01\x5e\x9c\xda])")
 _SCRIPT = re.compile(rb'<script class="trace-data"[^>]*>|(?P<legacy>var linuxPerfData = "\\\r?\n)')
 _LEGACY_LINE_END = re.compile(rb'(?:\\n)?(?:\\|";[ \t]*)\r?$', re.MULTILINE)  # the text is a JavaScript string
@@ -27,7 +28,7 @@ def is_html(file: InputFile) -> bool:
 
 def is_json(file: InputFile) -> bool:
     """Tell whether this is a trace in Chrome's format, as systrace --json writes."""
-    return file.start.lstrip().startswith("{") and re.search(r'"(?:systemT|t)raceEvents"\s*:', file.start) is not None
+    return not is_html(file) and re.search(r'[{,]\s*"(?:systemT|t)raceEvents"\s*:', file.start) is not None
 
 
 def is_deflated(file: InputFile) -> bool:
@@ -90,8 +91,9 @@ def _inflated(file: InputFile) -> Iterator[bytes]:
 
 def _whole_lines(file: InputFile, chunks: Iterator[bytes]) -> Iterator[bytes]:
     rest, check = b"", growth_check(f"Reading on in {file.path}", "Split it.")
-    for chunk in chunks:
-        check()
+    for number, chunk in enumerate(chunks, 1):
+        if not number % _BLOCKS_A_CHECK:
+            check()
         if end := chunk.rfind(b"\n") + 1:
             yield rest + memoryview(chunk)[:end]
             rest = b""
