@@ -33,7 +33,8 @@ def skipped_periods(lengths: Lengths | None, max_ns: int | None, interval_ns: in
     """Count the periods that had begun more than `deadline_ns` before a late wake-up from an earlier one."""
 
     def skipped(lateness: ArrayLike) -> NDArray[np.float64]:
-        return np.maximum(np.ceil((np.asarray(lateness, float) - deadline_ns) / interval_ns) - 1, 0)
+        periods = (np.asarray(lateness, float) - deadline_ns) / interval_ns
+        return np.asarray(np.maximum(np.ceil(periods) - 1, 0))
 
     by_longest = int(skipped(max_ns or 0))
     if lengths is None:
@@ -43,5 +44,5 @@ def skipped_periods(lengths: Lengths | None, max_ns: int | None, interval_ns: in
     top = math.inf if max_ns is None else max_ns
     low = np.minimum(lengths.low + (lengths.high > lengths.low), top)  # as in `Lengths.longer_than`
     high = np.where(lengths.high - lengths.low < RESOLUTION_NS, low, np.minimum(lengths.high, top))
-    least = skipped(low) @ lengths.counts + max(by_longest - skipped(low[-1]), 0)
-    return Count(int(least), max(float(skipped(high) @ lengths.counts), least))
+    least = int(skipped(low) @ lengths.counts) + max(by_longest - int(skipped(low[-1])), 0)
+    return Count(least, max(float(skipped(high) @ lengths.counts), least))

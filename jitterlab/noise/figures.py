@@ -49,7 +49,7 @@ def _percentiles(lengths: Lengths | None, reported: Figures, missing: Missing) -
     """A percentile in a bucket is its lower edge. It is unknown if it may be among the overflows or the lost."""
     values: Figures = {}
     bounds: Figures = {}
-    top: float = math.inf if missing.longest else reported.get("max_at_most_ns", reported.get("max_ns", math.inf))
+    top: Any = math.inf if missing.longest else reported.get("max_at_most_ns", reported.get("max_ns", math.inf))
     for name, quantile in PERCENTILES.items():
         key = f"{name}_ns"
         values[key], bounds[_bound(key, "least")] = reported.get(key), None

@@ -65,7 +65,7 @@ def without_overlaps(events: pd.DataFrame, *, join: bool) -> pd.DataFrame:
         return firsts.assign(duration_ns=ends - firsts["start_ns"])
     numbers: Whole = leaders if join else np.arange(len(events))
     if "detour" in events:
-        given = events.groupby(["cpu", "detour"], sort=False).ngroup().to_numpy(np.int64)
+        given = np.asarray(events.groupby(["cpu", "detour"], sort=False).ngroup(), np.int64)
         numbers = _joined(given, given[leaders]) if join else given
     events = events.assign(detour=numbers)
     owners, starts, lengths = np.array(pieces).T
