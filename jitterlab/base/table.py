@@ -74,6 +74,13 @@ class Table:
         filled = self.cells[column][~self.missing(column)]
         return [mark for mark, pattern in _NUMBER.items() if filled.str.fullmatch(pattern).all()]
 
+    def _holds_lists(self, column: str) -> bool:
+        """Tell whether a column may hold settings such as the CPUs "0,1", which say nothing about decimal marks."""
+        found = self.cells[column].unique()
+        pairs = (re.fullmatch("([0-9]{1,4}),(?!0)([0-9]{1,4})", cell) for cell in found if "," in cell)
+        rising = all(pair and int(pair[1]) < int(pair[2]) for pair in pairs)
+        return rising and (self.delimiter != ";" or 2 * len(found) <= len(self.cells))
+
     def _decimal_mark(self, column: str) -> str:
         """Decide what the marks mean from the column, else the whole table, else the delimiter."""
         for line in self.preamble:
@@ -86,7 +93,8 @@ class Table:
         marked = {mark for mark in _NUMBER if cells.str.contains(mark, regex=False).any()}
         if len(fitting) == 1 or not marked:
             return fitting[0]
-        evidence = {marks[0] for name in self.cells.columns if len(marks := self._marks_that_fit(name)) == 1}
+        telling = {name: marks[0] for name in self.cells.columns if len(marks := self._marks_that_fit(name)) == 1}
+        evidence = {mark for name, mark in telling.items() if mark == "." or not self._holds_lists(name)}
         if len(evidence) == 1:
             return evidence.pop()
         usual = "," if self.delimiter == ";" else "."

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -23,6 +25,7 @@ HeaderTest = Callable[[list[str]], bool]
 XLSX_MAGIC = b"PK\x03\x04"
 _NO_DELIMITER = "\x1f"
 _DELIMITERS = ("\t", ";", ",", "|", " ", _NO_DELIMITER)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SAMPLE_ROWS = 200
 _ROWS_AT_ONCE = 100_000
 _BYTES_A_CELL = 80
@@ -38,12 +41,41 @@ def read_table(path: files.PathLike, is_header: HeaderTest | None = None) -> Tab
         return _from_parquet(str(path), content)
     if content.startswith(XLSX_MAGIC):
         return _from_workbook(str(path), content, is_header)
-    text = files.decode(content)
+    text = _decoded(path, content)
     _require_short_lines(path, text)
+    text = _row_names_heading(text[: 2**17]) + text
     delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(text[: 2**17], candidate, is_header))
+    require_memory(
+        5 * len(text) + 45 * (text.count(delimiter) + text.count("\n")), f"Reading {path}", "Keep fewer rows."
+    )
     rows = _text_rows(str(path), text, delimiter)
     last_line = 0 if text.endswith("\n") else text.count("\n") + 1
     return _assemble(str(path), rows, is_header, delimiter, unfinished_line=last_line)
+
+
+def _decoded(path: files.PathLike, content: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # The library ranks readings by how much they look like prose, which would refuse or garble a table of signs.
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    if not readings:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
+    texts = ((io.StringIO(str(each), newline=None).read(), each.multi_byte_usage) for each in readings)
+    return max(texts, key=lambda each: ("\0" not in each[0], "\n" in each[0], each[1]))[0]
+
+
+def _row_names_heading(start: str) -> str:
+    """Return the empty heading that R's write.table leaves out above its row names, or nothing for any other table."""
+    for delimiter in _DELIMITERS:
+        with suppress(InputError, ValueError):
+            header, *rows = (cells for _, cells in islice(_text_rows("", start, delimiter), _SAMPLE_ROWS) if cells)
+            names = [cells[0] for cells in rows if len(cells) == len(header) + 1 and cells[-1]]
+            # A decimal comma or a unit after a number also adds a cell, so the names must be quoted or count up.
+            quoted = all(line.startswith('"') for line in start.split("\n", len(rows) + 1)[: len(rows) + 1])
+            counting = delimiter != "," and names == [str(number + 1) for number in range(len(rows))]
+            if len(set(names)) == len(rows) > 1 and (quoted or (counting and len(header) > 1)):
+                return f'""{delimiter}'
+    return ""
 
 
 def _require_short_lines(path: files.PathLike, text: str) -> None:
@@ -189,7 +221,7 @@ def _from_parquet(path: str, content: bytes) -> Table:
     import pyarrow.parquet
 
     try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content), page_checksum_verification=True)
         require_memory(_BYTES_A_CELL * file.metadata.num_rows * file.metadata.num_columns, path, "Keep fewer rows.")
         stored = file.read()
         columns = {name: list(map(_cell_text, stored[name].to_pylist())) for name in stored.column_names}

@@ -39,6 +39,38 @@ def test_an_ambiguous_mark_is_refused_until_a_line_settles_it(table_of):
     assert table_of("# decimal: comma\nname;time\na;1.234\n").numbers("time").tolist() == [1234]
 
 
+def test_lists_of_cpus_are_no_sign_of_decimal_commas(table_of):
+    assert table_of('cpus,time\n"0,1",1.234\n"2,3",2.345\n').numbers("time").tolist() == [1.234, 2.345]
+    assert table_of("load;time\n0,75;1.234\n2,25;2.345\n").numbers("time").tolist() == [1234, 2345]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"name" "time"\n"1" "a b" 1.5\n"3" "c" 2\n',
+        '"name","time"\n"x","a b",1.5\n"y","c",2\n',
+        '"name";"time"\n"1";"a b";1,5\n"2";"c";2\n',
+        "name\ttime\n1\ta b\t1.5\n2\tc\t2\n",
+    ],
+)
+def test_the_row_names_of_r_have_no_heading(table_of, text):
+    table = table_of(text)
+    assert (table.texts("name").tolist(), table.numbers("time").tolist()) == (["a b", "c"], [1.5, 2])
+
+
+def test_unquoted_decimal_commas_are_no_row_names(table_of):
+    with pytest.raises(InputError):
+        table_of("run,time\n1,2,5\n2,3,5\n").column("time")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("level", ["µs", "größer", "\u2013", "“€”"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_text_is_read_however_it_was_encoded(tmp_path, encoding, level, end):
+    (tmp_path / "t").write_bytes(f"A,y{end}{level},1{end}+,2{end}".encode(encoding))
+    assert read_table(tmp_path / "t").texts("A").tolist() == [level, "+"]
+
+
 def test_what_is_left_out_is_counted(table_of):
     table = table_of("a,b\n1,2\na,b\n3,4\n5")
     assert table.skipped == {"repeated headers": 1, "cut last lines": 1}
