@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 commands = Typer()
 
-_TABLE = "A sweep's folder, a table with a row a run, or the JSON of hyperfine or Google Benchmark."
-_RESPONSE = "The column to explain (default for a sweep or a benchmark: its slowdown or time)."
+_TABLE = "A sweep's folder, a table with a row a run, or JSON of hyperfine, Google Benchmark, JMH or pytest-benchmark."
+_RESPONSE = "The column to explain (default: the time, or a sweep's slowdown if all treatments have one ideal run)."
 _FACTORS = "The columns that were varied (default: the sweep's, or those that look like factors)."
 _BASELINE = "Compare the others with this treatment: its number, its level, or A=off,B=4."
 _DETECT = "Give the replications needed to detect this change of the mean (default: 0.02)."

@@ -22,7 +22,7 @@ from jitterlab.doe.response import Response
 
 _USUAL_CHANGE = 0.02
 _ROWS_SHOWN = 16  # longer tables of treatments and pairs are left to --json, --html and --out
-_IN_RESPONSE_UNITS = ("effect", "mean", "std", "median", "difference", "lenth_pse", "error_std")
+_IN_RESPONSE_UNITS = ("effect", "mean", "std", "median", "difference", "lenth_pse", "error_std", "drift")
 _FOR_FILES_ONLY = ("df", "f", "sum_sq", "mean_rank")
 
 
@@ -40,8 +40,8 @@ def analyze(
 ) -> Result:
     """Say which factors move the column `response`, by how much, and which treatments differ.
 
-    `table` has a row a run: a sweep's result or folder, a DataFrame, a table file, or the JSON of hyperfine or
-    Google Benchmark. `factors` default to the sweep's, or to the columns that look like factors.
+    `table` has a row a run: a sweep's result or folder, a DataFrame, a table file, or the JSON of hyperfine, Google
+    Benchmark, JMH or pytest-benchmark. `factors` default to the sweep's, or to the columns that look like factors.
 
     `baseline` is the treatment to compare the others with: its number, its level, or "A=off,B=4". `detect` is
     the change, as a fraction of the mean, that `replications_needed` is for (default 0.02). `paired` names a
@@ -58,25 +58,31 @@ def analyze(
     base = None if baseline is None else comparisons.find_treatment(cells, baseline, warnings)
     wanted = None if terms is None else list(dict.fromkeys(_members(cells, name) for name in _names(terms) or ()))
     effects = estimate(fit_model(cells, order, wanted), reduced=order is not None or terms is not None)
+    cells = effects.model.cells  # without the drift
 
     ranks = comparisons.rank_test(cells)
     against = base
     if base is None and cells.size > comparisons.MOST_TREATMENTS_PAIRED:
         against = int(cells.numbers.argmin())
         warnings.append(f"With {cells.size:,} treatments, pairs are only with the first. Choose it with --baseline.")
-    pairs = comparisons.compare_pairs(cells, ranks, effects.error, against)
+    pairs = comparisons.compare_pairs(effects.uncertainty, ranks, against)
     level = cells.trials.offset + (cells.means.mean() if base is None else cells.means[base])
     size = math.log1p(change) if log else change * level
     needed = comparisons.replications_needed(size, pairs.variance, paired=pairs.paired)
     if detect is not None and needed is None:
         why = "nothing measures the noise" if np.isnan(pairs.variance) else "the mean is too near zero for a fraction"
+        why = "runs timed out" if cells.timed_out.any() else why
         warnings.append(f"The replications needed are unknown: {why}.")
 
     power = None if log else residuals.box_cox(effects)
-    warnings += effects.model.warnings + verdict.on_design(effects) + residuals.check(effects, power)
+    unit = Response.called(cells.trials.response, source.kind)
+    warnings += effects.model.warnings + verdict.on_design(effects) + verdict.on_run_order(effects, unit)
+    warnings += residuals.check(effects, power)
+    counters = residuals.telling_counters(effects)
+    warnings += [f"{unit.name} depends on {name}. Name it with --factors, or with --paired." for name in counters]
     summary = _summary(effects) | {
-        "kruskal_h": ranks.h,
-        "kruskal_p": ranks.p,
+        "kruskal_h": None if np.isnan(pairs.kruskal_p) else ranks.h,
+        "kruskal_p": pairs.kruskal_p,
         "box_cox_power": power,
         "paired": pairs.paired,
         "baseline": None if base is None else cells.labels[base],
@@ -86,16 +92,20 @@ def analyze(
     tables = {
         "effects": effects.table.sort_values("sum_sq", ascending=False, kind="stable", ignore_index=True),
         "factors": _factor_table(cells),
-        "treatments": comparisons.treatment_table(cells, ranks),
+        "treatments": comparisons.treatment_table(effects.uncertainty, ranks),
         "pairs": pairs.table,
         "levels": level_table(effects),
         "aliases": alias_table(effects.model),
     }
 
-    unit = Response.called(cells.trials.response, source.kind)
     sentences = [verdict.on_effects(effects, tables["levels"], unit, brief=base is not None or detect is not None)]
     if base is not None:
-        sentences.insert(0, verdict.on_baseline(cells, base, pairs.table, unit))
+        sentences.insert(0, verdict.on_baseline(cells, base, pairs, unit))
+    if cells.timed_out.any():
+        sentences.insert(0, verdict.on_timeouts(cells, unit))
+    sentences.append(verdict.on_left_out(effects, counters, reduced=terms is not None))
+    if response is None and unit.name == "runtime" and "slowdown" in source.table.cells:
+        sentences.append("The ideal run changes too; for the cost of noise alone, give --response slowdown.")
     if detect is not None and needed is not None:
         mean = "the mean" if base is None else "the baseline's mean"
         sentences.append(f"Detecting {format_percent(change)} of {mean} takes {counted(needed, 'replication')}.")
@@ -105,11 +115,20 @@ def analyze(
     times = dict.fromkeys(_IN_RESPONSE_UNITS if unit.unit == "time" else (), unit.scale)
     names = list(tables["factors"]["factor"])
     hidden = [column for column in _FOR_FILES_ONLY if column not in names]
-    layout = Layout("analysis", charts_of(effects, tables, unit), fractions, details, hidden, times, names)
+    hidden += [] if cells.timed_out.any() else ["timed_out"]
+    layout = Layout(
+        "analysis",
+        charts_of(effects, tables, unit),
+        fractions,
+        details,
+        hidden,
+        times,
+        [*names, "factor", "level", "low", "high", "first", "second"],
+    )
     config = {"response": response, "factors": names, "baseline": baseline}
     config |= {"detect": change, "paired": paired, "order": order, "terms": _names(terms), "log": log}
     provenance = {"format": source.kind, "config": config, "inputs": source.inputs}
-    return Result(summary, tables, warnings, provenance, " ".join(sentences), layout)
+    return Result(summary, tables, warnings, provenance, " ".join(filter(None, sentences)), layout)
 
 
 def _fraction(detect: float | str) -> float:
@@ -157,18 +176,21 @@ def _members(cells: Cells, term: str) -> Members:
 
 def _summary(effects: Effects) -> dict[str, Any]:
     cells = effects.model.cells
+    cut = int(cells.timed_out.sum())
     return {
         "response": cells.trials.response,
-        "runs": len(cells.of_row),
+        "runs": len(cells.of_row) - cut,
         "missing": cells.trials.missing,
         "failed": cells.trials.failed,
+        "timed_out": cut,
         "treatments": cells.size,
         "resolution": resolution(effects.model),
-        "mean": cells.trials.offset + cells.trials.values.mean(),
+        "mean": None if cut else cells.trials.offset + cells.trials.values.mean(),
+        "drift": verdict.drift_size(effects),
         "test": effects.test,
-        "error_share": effects.residual_sum_sq / cells.total_sum_sq,
+        "error_share": effects.error_share,
         "error_df": effects.residual_df,
-        "error_std": math.sqrt(effects.error.variance) if effects.residual_df else None,
+        "error_std": math.sqrt(effects.uncertainty.variances.common) if effects.residual_df and not cut else None,
         "lenth_pse": effects.lenth_pse,
     }
 

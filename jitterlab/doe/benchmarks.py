@@ -1,18 +1,26 @@
-"""The JSON of hyperfine and of Google Benchmark, as a row a run with its `time` in seconds."""
+"""The JSON of hyperfine, Google Benchmark, JMH and pytest-benchmark, as a row a run with its `time` in seconds."""
 
 import json
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from jitterlab.base.errors import InputError, shown
-from jitterlab.base.table import is_number
 from jitterlab.base.units import counted, parse_time_unit
 
 _ABSENT = "none"  # the level of a parameter in a benchmark that does not have it
+_ONE_PROCESS = (
+    "{} times every run in one process. What differs from one process to the next, such as the layout of memory, is "
+    "not in the intervals."
+)
 _SETTING = re.compile(r"(min_time|min_warmup_time|iterations|repeats):.*|(real|manual|process)_time")
+_TO_KEEP_RUNS = {
+    "Google Benchmark": "Run without --benchmark_report_aggregates_only.",
+    "pytest-benchmark": "Run with --benchmark-json, or add --benchmark-save-data.",
+}
 _AGGREGATE_SUFFIX = re.compile(r"_(mean|median|stddev|cv|BigO|RMS)$")
 _NOT_COUNTERS = {"family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads", "real_time"}
 
@@ -28,33 +36,28 @@ class Benchmarks(NamedTuple):
     frame: pd.DataFrame
     factors: list[str]
     warnings: list[str]
+    response: str
+    process: str | None  # the column that tells which runs of a treatment shared a process
 
 
 def read_benchmarks(path: str, text: str) -> Benchmarks:
-    """Read either tool's JSON. The frame has a `status` and a `reason`, as a sweep's has."""
+    """Read any tool's JSON. The rows are in the order that they ran, with a `status` and a `reason` as in a sweep."""
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: the JSON is damaged ({error.msg}). Mend that line.") from None
     except (RecursionError, ValueError) as error:
         raise InputError(f"{path}: the JSON cannot be read ({error}). Export it again.") from None
-    readers = {"results": ("hyperfine", _hyperfine), "benchmarks": ("Google Benchmark", _google)}
-    key = next((key for key in readers if isinstance(document.get(key), list)), None)
-    if key is None:
-        raise InputError(
-            f"{path} is JSON, but not from hyperfine --export-json or Google Benchmark. Save the runs as CSV."
-        )
-    tool, reader = readers[key]
+    tool, reader, entries = _recognise(path, document)
     warnings: list[str] = []
     try:
-        runs = reader(document[key], warnings)
+        runs = reader(entries, warnings)
     except KeyError as error:
-        raise InputError(f"{path}: an entry of {key!r} has no {error}. Export it again with {tool}.") from None
-    except (TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise InputError(f"{path}: an entry of {key!r} cannot be read ({error}). Export it again.") from None
+        raise InputError(f"{path}: an entry has no {error}. Export it again with {tool}.") from None
+    except (TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"{path}: an entry cannot be read ({error}). Export it again.") from None
     if not runs:
-        fix = "Run without --benchmark_report_aggregates_only." if key == "benchmarks" else "Export it again."
-        raise InputError(f"{path} holds no single run. {fix}")
+        raise InputError(f"{path} holds no single run. {_TO_KEEP_RUNS.get(tool, 'Export it again.')}")
 
     frame = pd.DataFrame([run.figures for run in runs], dtype=float)
     frame["status"] = ["ok" if run.failure is None else "failed" for run in runs]
@@ -64,25 +67,79 @@ def read_benchmarks(path: str, text: str) -> Benchmarks:
         texts = [run.levels.get(name, _ABSENT) for run in runs]
         if len({text for text, run in zip(texts, runs, strict=True) if run.failure is None}) > 1:
             factors.append(f"{name} (parameter)" if name in frame else name)
-            frame[factors[-1]] = _typed(texts)
-    return Benchmarks(tool, frame, factors, warnings)
+            frame[factors[-1]] = pd.Categorical(texts)
+    if tool == "JMH":
+        rates = all(entry["mode"] == "thrpt" for entry in entries)
+        return Benchmarks(tool, frame, factors, warnings, "throughput" if rates else "time", "fork")
+    return Benchmarks(tool, frame, factors, warnings, "time", None)
 
 
-def _typed(texts: list[str]) -> Any:
-    """Return numbers, unless that would make one level of two, as of the versions 3.1 and 3.10."""
-    distinct = set(texts)
-    plain = all(is_number(text) and re.fullmatch(r"[-+.eE0-9]+", text) and text.count(".") < 2 for text in distinct)
-    if plain and len(set(map(float, distinct))) == len(distinct):
-        return list(map(float, texts))
-    return pd.Categorical(texts)
+def _recognise(path: str, document: Any) -> tuple[str, Callable[[Any, list[str]], list[Run]], list[Any]]:
+    """Return the tool that wrote a document, the reader of its entries, and those."""
+    if isinstance(document, list):
+        if document and all(isinstance(entry, dict) and "primaryMetric" in entry for entry in document):
+            return "JMH", _jmh, document
+    elif isinstance(document.get("results"), list):
+        return "hyperfine", _hyperfine, document["results"]
+    elif isinstance(document.get("benchmarks"), list):
+        if "machine_info" in document:
+            return "pytest-benchmark", _pytest, document["benchmarks"]
+        return "Google Benchmark", _google, document["benchmarks"]
+    raise InputError(
+        f"{path} is JSON, but not from hyperfine --export-json, Google Benchmark, JMH or pytest-benchmark. "
+        "Save the runs as CSV."
+    )
+
+
+def _with_parameters(levels: dict[str, str], parameters: dict[str, Any] | None) -> dict[str, str]:
+    """Add a benchmark's parameters to the levels that its tool gives it."""
+    named = {f"{name} (parameter)" if name in levels else name: value for name, value in (parameters or {}).items()}
+    return levels | {name: str(value) for name, value in named.items()}
+
+
+def _jmh(entries: list[dict[str, Any]], warnings: list[str]) -> list[Run]:
+    """Return a run for each iteration, with the `time` of one operation and the `throughput` in a second."""
+    classes = {entry["benchmark"].rpartition(".")[0] for entry in entries}
+    runs, fork = [], 0
+    for entry in entries:
+        name = entry["benchmark"].rpartition(".")[2] if len(classes) == 1 else entry["benchmark"]
+        metric, threads = entry["primaryMetric"], int(entry.get("threads", 1))
+        levels = {"benchmark": name, "mode": str(entry["mode"]), "threads": str(threads)}
+        levels = _with_parameters(levels, entry.get("params"))
+        above, below = metric["scoreUnit"].split("/")
+        seconds = parse_time_unit(below if above == "ops" else above) / 1e9
+        for iterations in metric["rawData"] if "rawData" in metric else metric["rawDataHistogram"]:
+            fork += 1
+            for score in iterations:
+                if isinstance(score, list):  # the mode `sample` gives pairs of a time and its count
+                    score = sum(time * count for time, count in score) / sum(count for _, count in score)
+                # A throughput is summed over the threads, and a time is not.
+                time = threads * seconds / float(score) if above == "ops" else float(score) * seconds
+                runs.append(Run(levels, {"time": time, "throughput": threads / time, "fork": fork}))
+    return runs
+
+
+def _pytest(entries: list[dict[str, Any]], warnings: list[str]) -> list[Run]:
+    """Return a run for each round, with the time of one call."""
+    modules = {entry["fullname"].partition("[")[0].rpartition("::")[0] for entry in entries}
+    runs = []
+    for entry in entries:
+        name = entry["name" if len(modules) == 1 else "fullname"].partition("[")[0]
+        parameters = entry.get("params") or {}
+        if any("UNSERIALIZABLE" in str(value) for value in parameters.values()):  # only the test's id names these
+            parameters = {"param": entry["param"]}
+        levels = _with_parameters({"benchmark": name}, parameters)
+        runs += [Run(levels, {"time": float(time)}) for time in entry["stats"].get("data", ())]
+    warnings.append(_ONE_PROCESS.format("pytest-benchmark"))
+    return runs
 
 
 def _hyperfine(results: list[dict[str, Any]], warnings: list[str]) -> list[Run]:
     parameters = [{name: str(value) for name, value in entry.get("parameters", {}).items()} for entry in results]
     runs = []
     for entry, levels, command in zip(results, parameters, _commands(results, parameters), strict=True):
-        own = {f"{name} (parameter)" if name == "command" else name: value for name, value in levels.items()}
-        runs += [Run({"command": command} | own, {"time": float(time)}) for time in entry["times"]]
+        own = _with_parameters({"command": command}, levels)
+        runs += [Run(own, {"time": float(time)}) for time in entry["times"]]
         if failed := sum(code != 0 for code in entry.get("exit_codes", ())):
             warnings.append(
                 f"{shown(entry['command'])} ended with an error in {counted(failed, 'run')}. "
@@ -136,6 +193,7 @@ def _google(entries: list[dict[str, Any]], warnings: list[str]) -> list[Run]:
         times = {"time": float(entry["real_time"]) * seconds, "cpu_time": float(entry["cpu_time"]) * seconds}
         runs.append(Run(levels, figures | times))
 
+    warnings.append(_ONE_PROCESS.format("Google Benchmark"))
     variants = defaultdict(set)
     for run, setting in zip(runs, settings, strict=True):
         variants[repr(run.levels)].add(setting)

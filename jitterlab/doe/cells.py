@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from jitterlab.doe.levels import Factor
 from jitterlab.doe.trials import Trials
 
 Floats = NDArray[np.float64]
+_ARITHMETIC = 1e-13  # of the root of the total sum of squares: what the analysis itself may lose
 
 
 def combinations(factors: Sequence[Factor]) -> NDArray[np.intp]:
@@ -47,6 +48,9 @@ class Cells:
         self.deviations = trials.values - self.means[self.of_row]
         self.sum_sq = np.bincount(self.of_row, self.deviations**2)
         self.total_sum_sq = float(np.sum((trials.values - trials.values.mean()) ** 2))
+        # A score or a deviation below this is the rounding of floating point, and so an exact zero.
+        self.negligible = _ARITHMETIC * self.total_sum_sq**0.5 + 2 * trials.precision * len(trials.values) ** 0.5
+        self.timed_out = np.bincount(self.of_row, trials.cut).astype(np.intp)
         self.replicated = bool(self.runs.max() > 1)
         self.balanced = bool(self.runs.min() == self.runs.max())
         self.numbers = np.arange(1, self.size + 1)
@@ -58,13 +62,22 @@ class Cells:
         """Return the mean in each cell of a value for each row."""
         return np.asarray(np.bincount(self.of_row, values) / self.runs)
 
+    def exact(self, values: Floats, runs: ArrayLike = 1) -> Floats:
+        """Return 0 for those scores, or means of so many runs, that are only the rounding of floating point."""
+        return np.where(np.abs(values) * np.sqrt(runs) < self.negligible, 0.0, values)
+
+    def known(self, values: Floats) -> Floats:
+        """Return a figure for each cell, with NaN where a run timed out."""
+        return np.where(self.timed_out, np.nan, values)
+
     @cached_property
     def variances(self) -> Floats:
         return self.sum_sq / np.where(self.runs > 1, self.runs - 1, np.nan)
 
     @cached_property
     def medians(self) -> Floats:
-        ordered = self.trials.values[np.lexsort((self.trials.values, self.of_row))]
+        values = np.where(self.trials.cut, np.nan, self.trials.values)  # NaN sorts last, as a run that timed out does
+        ordered = values[np.lexsort((values, self.of_row))]
         starts = np.cumsum(self.runs) - self.runs
         return np.asarray((ordered[starts + (self.runs - 1) // 2] + ordered[starts + self.runs // 2]) / 2)
 

@@ -9,7 +9,6 @@ from scipy import special
 from jitterlab.display.charts import Axis, Bars, Chart, Curves, Heatmap, Series
 from jitterlab.doe.cells import Cells, Floats
 from jitterlab.doe.effects import Effects
-from jitterlab.doe.residuals import residuals_of
 from jitterlab.doe.response import Response
 
 _MOST_BARS = 20
@@ -21,11 +20,11 @@ _MOST_POINTS = 20_000
 def charts_of(effects: Effects, tables: dict[str, pd.DataFrame], response: Response) -> dict[str, Chart]:
     """Return the charts that the design allows, by name."""
     cells, terms = effects.model.cells, effects.model.terms
-    short = _short_names(cells)
+    short = _short_names(cells) + effects.model.names[len(cells.factors) :]
     table = effects.table.assign(term=[":".join(short[member] for member in term.members) for term in terms])
     table = table.sort_values("sum_sq", ascending=False, kind="stable")
     ranked = [terms[row].members for row in table.index]
-    factors = list(dict.fromkeys(member for members in ranked for member in members))
+    factors = list(dict.fromkeys(member for members in ranked for member in members if member < len(cells.factors)))
     charts: dict[str, Chart] = {"pareto": _pareto(table)}
     if effects.table["effect"].count() >= 3:
         charts["half_normal"] = _half_normal(effects, table, response)
@@ -36,8 +35,10 @@ def charts_of(effects: Effects, tables: dict[str, pd.DataFrame], response: Respo
             charts["interactions" + (f"_{number}" if number > 1 else "")] = _interaction(cells, pair, response)
         charts["surface"] = _surface(cells, factors[:2], response)
     charts["treatments"] = _treatments(cells, tables["treatments"], response)
-    if effects.residual_df:
+    if effects.residual_df and not cells.timed_out.any():
         charts |= _residuals(effects, response)
+    if effects.uncertainty.drift.degree:
+        charts["drift"] = _drift(effects, response)
     return charts
 
 
@@ -72,7 +73,7 @@ def _half_normal(effects: Effects, table: pd.DataFrame, response: Response) -> C
     ]
     series = [each for each, count in zip(series, (active.sum(), (~active).sum()), strict=True) if count]
     if effects.block_scores is None:
-        error = np.sqrt(effects.error.variance) * np.nanmedian([term.scale for term in effects.model.terms])
+        error = pd.Series(np.sqrt(effects.score_variance) * [term.scale for term in effects.model.terms]).median()
         series.append(
             Series("noise alone", [0, quantiles[-1]], [0, quantiles[-1] * error * response.scale], "reference")
         )
@@ -88,7 +89,7 @@ def _main_effects(cells: Cells, chosen: list[int], levels: pd.DataFrame, respons
         mean, low, high = (rows[key].to_numpy() * response.scale for key in ("mean", "mean_low", "mean_high"))
         series.append(Series(factor.name, len(categories) + np.arange(factor.size), mean, "marked", low, high))
         categories += factor.labels
-    overall = (cells.trials.offset + cells.means.mean()) * response.scale
+    overall = (cells.trials.offset + cells.known(cells.means).mean()) * response.scale
     series.append(Series("mean of all treatments", [0, len(categories) - 1], [overall, overall], "reference"))
     x = Axis("level", categories=categories)
     title = "Main effects" + (f" (top {len(chosen)})" if len(chosen) < len(cells.factors) else "")
@@ -100,7 +101,7 @@ def _grid(cells: Cells, across: int, down: int, response: Response) -> Floats:
     columns, rows = cells.factors[across], cells.factors[down]
     places, size = rows.codes * columns.size + columns.codes, rows.size * columns.size
     counts = np.bincount(places, minlength=size)
-    means = np.bincount(places, cells.means, size) / np.where(counts, counts, np.nan)
+    means = np.bincount(places, cells.known(cells.means), size) / np.where(counts, counts, np.nan)
     return np.asarray((cells.trials.offset + means) * response.scale).reshape(rows.size, columns.size)
 
 
@@ -134,10 +135,19 @@ def _treatments(cells: Cells, table: pd.DataFrame, response: Response) -> Curves
     return Curves("Treatments", x, y, [Series("mean", places, mean, "points", low, high)])
 
 
+def _drift(effects: Effects, response: Response) -> Curves:
+    trials, trend = effects.model.cells.trials, effects.uncertainty.drift.trend * response.scale
+    rows = np.argsort(trials.sequence)[:: len(trend) // _MOST_POINTS + 1]
+    places, runs = trials.sequence[rows] + 1, effects.uncertainty.residuals[rows] * response.scale + trend[rows]
+    series = [Series("runs", places, runs, "points"), Series("drift taken out", places, trend[rows], "reference")]
+    y = response.axis(f"{response.name} less its treatment's mean")
+    return Curves("Drift over the run order", Axis("run", "count"), y, series)
+
+
 def _residuals(effects: Effects, response: Response) -> dict[str, Chart]:
     cells = effects.model.cells
-    residuals = residuals_of(effects) * response.scale
-    fitted = (cells.trials.offset + effects.fitted[cells.of_row]) * response.scale
+    residuals = effects.uncertainty.residuals * response.scale
+    fitted = (cells.trials.offset + effects.uncertainty.fitted[cells.of_row]) * response.scale
     # Of very many runs, an even choice by size is drawn, which keeps the two extremes.
     ranks = np.unique(np.linspace(0, len(residuals) - 1, min(len(residuals), _MOST_POINTS)).round().astype(int))
     rows = np.argsort(residuals)[ranks]

@@ -11,17 +11,21 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jitterlab.base.errors import InputError, shown, suggest
+from jitterlab.doe.batches import satterthwaite
 from jitterlab.doe.cells import Cells, Floats
-from jitterlab.doe.effects import Error, holm
+from jitterlab.doe.effects import holm
+from jitterlab.doe.uncertainty import Error, Uncertainty, with_open_ends
 
 MOST_TREATMENTS_PAIRED = 128  # beyond this many, the table of all pairs would bury the answer
 POWER = 0.8
+_SAME_SPREAD = 0.1  # ranks bear unequal variances better than means do, so they ask for more evidence of them
 
 
 class Ranks(NamedTuple):
     """The Kruskal-Wallis test. Without replication it says nothing, and its figures are NaN."""
 
     means: Floats
+    error: Error  # of each mean, from the treatment's own ranks
     variance: float  # of all ranks, which ties reduce
     h: float
     p: float
@@ -31,29 +35,35 @@ class Pairs(NamedTuple):
     table: pd.DataFrame
     variance: float  # of the difference between two single runs, on average over the pairs
     paired: bool
+    p_of_means: Floats  # by the test that goes with each interval, with Holm's correction
+    kruskal_p: float
 
 
 def rank_test(cells: Cells) -> Ranks:
     """Test whether any treatment tends to give larger values than another, with the correction for ties."""
-    ranks = np.asarray(pd.Series(cells.trials.values).rank(), np.float64)
+    grain = 10 ** np.ceil(np.log10(4 * cells.trials.precision))  # values that differ by less are ties
+    ranks = np.asarray(pd.Series(np.rint(cells.trials.values / grain)).rank(), np.float64)
     means = cells.average(ranks)
-    variance = float(ranks.var(ddof=1)) if cells.replicated else np.nan
+    variance = float(ranks.var(ddof=1)) if cells.replicated and cells.trials.cut_is_bound and np.ptp(ranks) else np.nan
     h = float(np.sum(cells.runs * (means - ranks.mean()) ** 2) / variance)
-    return Ranks(means, variance, h, float(special.chdtrc(cells.size - 1, h)))
+    df = np.where(cells.runs > 1, cells.runs - 1, np.nan)
+    error = Error(cells.average((ranks - means[cells.of_row]) ** 2) / df, df)
+    return Ranks(means, error, variance, h, float(special.chdtrc(cells.size - 1, h)))
 
 
-def treatment_table(cells: Cells, ranks: Ranks) -> pd.DataFrame:
+def treatment_table(uncertainty: Uncertainty, ranks: Ranks) -> pd.DataFrame:
     """Return a row a treatment, in Yates order or in the sweep's."""
-    means = cells.trials.offset + cells.means
-    margin = special.stdtrit(cells.runs - 1, 0.975) * np.sqrt(cells.variances / cells.runs)
+    cells = uncertainty.cells
+    means, cut = cells.trials.offset + cells.means, cells.timed_out > 0
+    error = uncertainty.finish(uncertainty.own, uncertainty.drift.loads, uncertainty.rounding)
+    interval = uncertainty.around_means(means, error, uncertainty.batches.counts.astype(float))
     figures = {
-        "runs": cells.runs,
-        "mean": means,
-        "mean_low": means - margin,
-        "mean_high": means + margin,
-        "std": np.sqrt(cells.variances),
+        "runs": cells.runs - cells.timed_out,
+        "timed_out": cells.timed_out,
+        **with_open_ends("mean", (means, *interval), cells, cut[:, None].astype(float)),
+        "std": cells.known(np.sqrt(cells.variances)),
         "median": cells.trials.offset + cells.medians,
-        "mean_rank": ranks.means,
+        "mean_rank": np.where(cells.trials.cut_is_bound, ranks.means, np.nan),
     }
     levels = {}
     for factor in cells.factors:
@@ -106,59 +116,81 @@ def _with_levels(cells: Cells, levels: dict[str, object], wanted: object) -> int
     return int(matching.argmax())
 
 
-def compare_pairs(cells: Cells, ranks: Ranks, error: Error, baseline: int | None) -> Pairs:
+def compare_pairs(uncertainty: Uncertainty, ranks: Ranks, baseline: int | None) -> Pairs:
     """Compare every treatment with the baseline, or else with every other. All figures are first minus second.
 
-    Intervals are Student's on paired differences, else Welch's. z is Dunn's (Technometrics 6, 1964).
+    Intervals are Student's on paired differences, else Welch's. Unpaired runs get Dunn's test (Technometrics 6,
+    1964), and z is the normal deviate of the p-value.
     """
+    cells = uncertainty.cells
     listed = np.argsort(cells.numbers)
     if baseline is None:
         first, second = (listed[positions] for positions in np.triu_indices(cells.size, 1))
     else:
         first, second = listed[listed != baseline], np.full(cells.size - 1, baseline)
     difference = cells.means[first] - cells.means[second]
-    error_variance, df, single = _unpaired(cells, first, second, error)
+    scatter, single = _unpaired(uncertainty, first, second)
     paired = np.zeros(len(first), bool)
     if cells.by_block is not None:
         means, variances, counts = _paired(cells.by_block, first, second)
         paired = counts > 1
         difference, single = np.where(paired, means, difference), np.where(paired, variances, single)
-        error_variance = np.where(paired, variances / counts.clip(1), error_variance)
-        df = np.where(paired, counts - 1, df)
-    margin = special.stdtrit(df, 0.975) * np.sqrt(error_variance)
-    z = (ranks.means[first] - ranks.means[second]) / np.sqrt(
-        ranks.variance * (1 / cells.runs[first] + 1 / cells.runs[second])
+        variance = np.where(paired, cells.exact(np.sqrt(variances)) ** 2 / counts.clip(1), scatter.variance)
+        scatter = Error(variance, np.where(paired, counts - 1, scatter.df))
+    difference = cells.exact(difference, np.minimum(cells.runs[first], cells.runs[second]))
+    loads, rounding = uncertainty.drift.loads[first] - uncertainty.drift.loads[second], uncertainty.rounding
+    margin = uncertainty.finish(scatter, loads, rounding[first] + rounding[second]).margin
+    p_of_means = uncertainty.finish(scatter, loads, 0).p_value(difference)
+
+    # The rank tests take the runs to be exchangeable. Where they are not, a test that allows for it must agree.
+    apart = ranks.means[first] - ranks.means[second]
+    z = apart / np.sqrt(ranks.variance * (1 / cells.runs[first] + 1 / cells.runs[second]))
+    second_opinion = np.zeros(len(first))
+    if uncertainty.drift.degree or uncertainty.batches.merged or uncertainty.wandering:
+        second_opinion = p_of_means
+    elif uncertainty.variances.p_equal < _SAME_SPREAD:
+        second_opinion = np.nan_to_num(_welch(ranks.error, first, second).p_value(apart))
+    dunn = 2 * special.ndtr(-np.abs(z))
+    # Ranks over all runs would bury a paired difference under what the replications share.
+    by_means = paired & (cells.timed_out[first] + cells.timed_out[second] == 0)
+    p_values = np.where(by_means, p_of_means, np.maximum(dunn, second_opinion))
+    z = np.where(
+        p_values == dunn, z, np.sign(np.where(by_means, difference, z)) * -special.ndtri(p_values.clip(1e-300) / 2)
     )
-    p_values = 2 * special.ndtr(-np.abs(z))
-    labels = np.array(cells.labels, object)
+    kruskal_p = float(np.maximum(ranks.p, np.fmin.reduce(holm(second_opinion))))
+
+    labels, cut = np.array(cells.labels, object), cells.timed_out > 0
+    figures = (difference, difference - margin, difference + margin)
     columns = {
         "first": labels[first],
         "second": labels[second],
-        "difference": difference,
-        "difference_low": difference - margin,
-        "difference_high": difference + margin,
+        **with_open_ends("difference", figures, cells, np.column_stack([cut[first], cut[second]]) * [1.0, -1.0]),
         "z": z,
         "p_value": p_values,
         "p_holm": holm(p_values),
     }
     known = single[~np.isnan(single)]
-    return Pairs(pd.DataFrame(columns), float(known.mean()) if len(known) else np.nan, bool(paired.any()))
+    typical = float(known.mean()) if len(known) and not cut.any() else np.nan
+    return Pairs(pd.DataFrame(columns), typical, bool(paired.any()), holm(p_of_means), kruskal_p)
 
 
-def _unpaired(
-    cells: Cells, first: NDArray[np.intp], second: NDArray[np.intp], error: Error
-) -> tuple[Floats, Floats, Floats]:
-    """Return each difference's variance and degrees of freedom, and the variance that single runs would give.
+def _welch(means: Error, first: NDArray[np.intp], second: NDArray[np.intp]) -> Error:
+    """Return the error of the differences between independent means."""
+    total, squares = means.variance[first] + means.variance[second], means.variance**2 / means.df
+    return Error(total, satterthwaite(total, squares[first] + squares[second], means.df[first] + means.df[second]))
+
+
+def _unpaired(uncertainty: Uncertainty, first: NDArray[np.intp], second: NDArray[np.intp]) -> tuple[Error, Floats]:
+    """Return each difference's error, and the variance that one replication of each treatment would give.
 
     A treatment with one run has no variance of its own, so its pairs take the model's.
     """
-    runs = np.array([cells.runs[first], cells.runs[second]])
-    own = runs.min(axis=0) > 1
-    variances = np.where(own, [cells.variances[first], cells.variances[second]], error.variance)
-    total = (variances / runs).sum(axis=0)
-    parts = np.where(total > 0, variances / runs / np.where(total > 0, total, 1), 0.5)
-    welch = 1 / (parts**2 / (runs - 1).clip(1)).sum(axis=0)
-    return total, np.where(own, welch, error.df), variances.sum(axis=0)
+    own, model = _welch(uncertainty.own, first, second), _welch(uncertainty.used, first, second)
+    model = Error(model.variance, uncertainty.variances.df_of(model.variance, model.variance**2 / model.df))
+    known, counts = ~np.isnan(own.variance), uncertainty.replications
+    singles = [error.variance * counts for error in (uncertainty.own, uncertainty.used)]
+    single = np.where(known, *(each[first] + each[second] for each in singles))
+    return Error(np.where(known, own.variance, model.variance), np.where(known, own.df, model.df)), single
 
 
 def _paired(by_block: Floats, first: NDArray[np.intp], second: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:

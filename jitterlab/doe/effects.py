@@ -2,26 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from jitterlab.base.errors import InputError
 from jitterlab.doe.cells import Cells, Floats
+from jitterlab.doe.f_tests import f_tests
 from jitterlab.doe.least_squares import LeastSquares, most_parameters
 from jitterlab.doe.model import Alias, Members, Model, Term
 from jitterlab.doe.sign_table import SignTable
-
-_ROUNDING = 1e-13  # of the root of the total sum of squares: anything smaller is an exact zero
-
-
-class Error(NamedTuple):
-    """The variance of one run, which is NaN where the design cannot estimate it."""
-
-    variance: float
-    df: float
+from jitterlab.doe.uncertainty import Error, Uncertainty, with_open_ends
 
 
 @dataclass(frozen=True)
@@ -29,14 +20,18 @@ class Effects:
     """`table` has a row for each of `model.terms`, in their order."""
 
     model: Model
+    uncertainty: Uncertainty
     table: pd.DataFrame
-    fitted: Floats  # for each cell
     test: str | None
-    error: Error
+    score_variance: Floats  # for each term, what its scores would have without an effect
     residual_sum_sq: float
     residual_df: int
     lenth_pse: float
     block_scores: Floats | None  # for paired trials, each score (a row) in each block (a column)
+
+    @property
+    def error_share(self) -> float:
+        return self.residual_sum_sq and self.residual_sum_sq / self.model.cells.total_sum_sq
 
 
 def fit_model(cells: Cells, order: int | None, terms: Sequence[Members] | None) -> Model:
@@ -90,64 +85,59 @@ def holm(p_values: Floats) -> Floats:
 
 def estimate(model: Model, *, reduced: bool) -> Effects:
     """Estimate and test every term. A model that the user `reduced` holds too few idle terms for Lenth's method."""
-    cells = model.cells
-    floor = _ROUNDING * np.sqrt(cells.total_sum_sq)
+    uncertainty = Uncertainty(model)
+    cells, df = model.cells, model.df
+    scale = np.array([term.scale for term in model.terms])
+    scores = cells.exact(model.scores(cells.means[:, None])[:, 0])
+    sum_sq = model.by_term(scores**2)
+    misfit = cells.exact(cells.means - uncertainty.fitted, cells.runs)
+    residual = float(cells.exact(np.sqrt(cells.sum_sq)) @ np.sqrt(cells.sum_sq) + cells.runs @ misfit**2)
+    residual_df = int(uncertainty.variances.common_df)
 
-    def exact(values: Floats) -> Floats:
-        return np.where(np.abs(values) < floor, 0.0, values)
-
-    df, scale = np.array([term.df for term in model.terms]), np.array([term.scale for term in model.terms])
-    starts = np.cumsum(df) - df
-    scores = exact(model.scores(cells.means[:, None])[:, 0])
-    sum_sq = np.add.reduceat(scores**2, starts)
-    fitted = model.fitted(cells.means[:, None])[:, 0]
-    residual = float(cells.sum_sq.sum() + np.sum(cells.runs * exact(cells.means - fitted) ** 2))
-    residual_df = int(cells.runs.sum() - 1 - df.sum())
-
-    has_pse = not (cells.replicated or (reduced and residual_df)) and len(df) >= 3 and not np.isnan(scale).any()
+    replicated = uncertainty.batches.size > cells.size
+    has_pse = not (replicated or (reduced and residual_df)) and len(df) >= 3 and not np.isnan(scale).any()
     pse = pseudo_standard_error(scores) if has_pse else np.nan
     orders = np.array([len(term.members) for term in model.terms])
     tested = np.ones(len(df), bool)
-    test: str | None
-    if residual_df:
-        test, error = "F", Error(residual / residual_df, residual_df)
-    elif has_pse:
-        test, error = "Lenth", Error(pse**2, len(df) / 3)
-    elif orders.max() > 1:
+    test: str | None = "F" if uncertainty.variances.pooled else "Welch"
+    if not residual_df and has_pse:
+        test = "Lenth"
+        uncertainty.without_replication(pse**2, len(df) / 3)
+    elif not residual_df and orders.max() > 1:
         tested = orders < orders.max()
-        test, error = "F", Error(sum_sq[~tested].sum() / df[~tested].sum(), df[~tested].sum())
-    else:
-        test, error = None, Error(np.nan, np.nan)
-    variance, error_df = np.where(tested, error.variance, np.nan), np.full(len(df), float(error.df))
+        uncertainty.without_replication(sum_sq[~tested].sum() / df[~tested].sum(), df[~tested].sum())
+    elif not residual_df:
+        test = None
 
-    block_scores = None
-    if cells.complete_blocks is not None:
-        # Shared randomness correlates the treatments, so each term is judged by how it varies among the blocks.
-        test, blocks = "paired F", cells.complete_blocks.shape[1]
-        block_scores = model.scores(cells.complete_blocks)
-        deviations = exact(block_scores - block_scores.mean(axis=1, keepdims=True))
-        error_df = df * (blocks - 1.0)
-        variance = np.add.reduceat(np.mean(deviations**2, axis=1), starts) / error_df
+    block_scores = None if cells.complete_blocks is None else model.scores(cells.complete_blocks)
+    test, tested = (test, tested) if block_scores is None else ("paired F", np.ones(len(df), bool))
+    error, ratio, p_values = f_tests(model, uncertainty, scores, block_scores)
+    p_values = np.where(tested, p_values, np.nan)
 
-    ratio = sum_sq / df / np.where(variance > 0, variance, np.nan)
-    p_values = np.where(variance == 0, sum_sq == 0, special.fdtrc(df, error_df, ratio))
-    effect = scores[starts] * scale + 0.0
-    margin = special.stdtrit(error_df, 0.975) * np.sqrt(variance) * scale
+    effect, margin = scores[model.starts] * scale + 0.0, np.where(tested, error.margin * scale, np.nan)
+    cut = np.equal.outer(np.arange(cells.size), np.flatnonzero(cells.timed_out)) * 1.0
+    weights = model.scores(cut) if cut.size else np.zeros((len(scores), 0))
+    figures = with_open_ends("effect", (effect, effect - margin, effect + margin), cells, weights[model.starts])
+    untouched = model.by_term(np.abs(weights).sum(axis=1)) < 1e-9
+    # The time that was cut off could undo any other finding. Times that differ up to the limit do differ, though.
+    stands = (figures["effect_low"] > 0) | (figures["effect_high"] < 0) | untouched
+    stands |= (df > 1) & (orders == 1) & (p_values < 0.05) & cells.trials.cut_is_bound
+    aliases = [_written_aliases(model, term) if term.aliases else "" for term in model.terms]
+    for position in np.flatnonzero(uncertainty.confounded):
+        aliases[position] = ", ".join(filter(None, [aliases[position], "partly the run order"]))
     columns = {
         "term": [model.name(term.members) for term in model.terms],
-        "effect": effect,
-        "effect_low": effect - margin,
-        "effect_high": effect + margin,
+        **figures,
         "df": df,
         "sum_sq": sum_sq,
-        "share": sum_sq / cells.total_sum_sq,
-        "f": np.nan if test == "Lenth" else ratio,
-        "p_value": p_values,
-        "p_holm": holm(p_values),
-        "aliases": [_written_aliases(model, term) if term.aliases else "" for term in model.terms],
+        "share": sum_sq / max(cells.total_sum_sq, cells.negligible**2),
+        "f": np.where(stands & tested & (test != "Lenth"), ratio, np.nan),
+        "p_value": np.where(stands, p_values, np.nan),
+        "p_holm": np.where(stands, holm(p_values), np.nan),
+        "aliases": aliases,
     }
-    lenth_pse = pse * float(np.median(scale))
-    return Effects(model, pd.DataFrame(columns), fitted, test, error, residual, residual_df, lenth_pse, block_scores)
+    table, lenth_pse = pd.DataFrame(columns), pse * float(np.median(scale))
+    return Effects(model, uncertainty, table, test, error.variance, residual, residual_df, lenth_pse, block_scores)
 
 
 def _written_aliases(model: Model, term: Term) -> str:
@@ -175,19 +165,24 @@ def resolution(model: Model) -> int | None:
 
 def level_table(effects: Effects) -> pd.DataFrame:
     """Return the mean at each level of each factor, with every treatment weighing the same."""
-    cells = effects.model.cells
+    cells, uncertainty = effects.model.cells, effects.uncertainty
+    variances, df = uncertainty.used
     parts = []
     for position, factor in enumerate(cells.factors):
         weights = effects.model.level_weights(position)
         if (blocks := cells.complete_blocks) is not None:
-            variance, df = np.var(weights @ blocks, axis=1, ddof=1) / blocks.shape[1], blocks.shape[1] - 1.0
+            count = np.full(factor.size, float(blocks.shape[1]))
+            scatter = Error(np.var(weights @ blocks, axis=1, ddof=1) / count, count - 1)
         else:
-            variance, df = effects.error.variance * (weights**2 @ (1 / cells.runs)), effects.error.df
-        means, margin = cells.trials.offset + weights @ cells.means, special.stdtrit(df, 0.975) * np.sqrt(variance)
+            variance, count = weights**2 @ variances, 1 / (weights**2 @ (1 / uncertainty.batches.counts))
+            scatter = Error(variance, uncertainty.variances.df_of(variance, weights**4 @ (variances**2 / df)))
+        error = uncertainty.finish(scatter, weights @ uncertainty.drift.loads, weights**2 @ uncertainty.rounding)
+        means, cut = cells.trials.offset + weights @ cells.means, weights[:, cells.timed_out > 0]
+        figures = (means, *uncertainty.around_means(means, error, count))
         keys = {
             "factor": factor.name,
             "level": factor.labels,
-            "runs": np.bincount(factor.codes, cells.runs).astype(int),
+            "runs": np.bincount(factor.codes, cells.runs - cells.timed_out).astype(int),
         }
-        parts.append(pd.DataFrame(keys | {"mean": means, "mean_low": means - margin, "mean_high": means + margin}))
+        parts.append(pd.DataFrame(keys | with_open_ends("mean", figures, cells, cut)))
     return pd.concat(parts, ignore_index=True)

@@ -14,6 +14,7 @@ from scipy import linalg
 from jitterlab.base.errors import InputError
 from jitterlab.doe.cells import Cells, Floats
 from jitterlab.doe.model import Alias, Members, Model, Term, contrasts
+from jitterlab.doe.overlaps import separate
 
 MAX_PARAMETERS = 2_500
 _MAX_ENTRIES = 3 * 10**7  # of one matrix
@@ -38,7 +39,12 @@ class LeastSquares(Model):
         self._basis = self._weights / self._norm  # orthonormal, with the same span
         self._partial: list[Members] = []
 
+        self._codings, self._shared = separate(cells.factors, used)
+        self.names += [shared.name for shared in self._shared]
+        self.warnings += [shared.warning for shared in self._shared]
+
         required = [(factor,) for factor in used] if wanted is None else sorted(wanted, key=lambda m: (len(m), m))
+        required += [(member,) for member in range(len(cells.factors), len(self.names))]
         if (count := sum(map(self._df, required))) > self._most:
             widest = max((cells.factors[factor] for factor in used), key=lambda factor: factor.size)
             raise InputError(
@@ -54,13 +60,12 @@ class LeastSquares(Model):
         self._find_aliases()
 
     def _df(self, members: Members) -> int:
-        return math.prod(self.cells.factors[member].size - 1 for member in members)
+        return math.prod(self._codings[member].by_level.shape[1] for member in members)
 
     def _columns(self, members: Members) -> Floats:
         columns = self._weights
         for member in members:
-            factor = self.cells.factors[member]
-            own = contrasts(factor.size)[factor.codes]
+            own = self._codings[member].by_level[self._codings[member].codes]
             columns = (columns[:, :, None] * own[:, None, :]).reshape(self.cells.size, -1)
         return columns
 
@@ -151,7 +156,7 @@ class LeastSquares(Model):
         for term, rows in self._order:
             root = np.linalg.cholesky(self._inverse[rows] @ self._inverse[rows].T)
             scorers.append(linalg.solve_triangular(root, self._inverse[rows], lower=True))
-            if self._df(term.members) == 1:
+            if self._df(term.members) == 1 and all(self._codings[member].has_effect for member in term.members):
                 term.scale = 2 * float(root[0, 0])
         self.terms = [term for term, _ in self._order]
         self._scorer = np.vstack(scorers) * self._weights.T
@@ -178,6 +183,19 @@ class LeastSquares(Model):
     def scores(self, means: Floats) -> Floats:
         return np.asarray(self._scorer @ means)
 
+    def spread(self, values: Floats, power: int = 1) -> Floats:
+        return np.asarray(self.by_term(self._scorer**2) ** power @ values)
+
+    def overlap(self, variances: Floats) -> Floats:
+        scorers = np.split(self._scorer, self.starts[1:])
+        return np.array([np.sum(((scorer * variances) @ scorer.T) ** 2) for scorer in scorers])
+
+    def ends(self, factor: int) -> tuple[str, str]:
+        if factor >= len(self.cells.factors):
+            return "the corners", "the centre"
+        labels, column = self.cells.factors[factor].labels, self._codings[factor].by_level[:, 0]
+        return labels[column.argmin()], labels[column.argmax()]
+
     def fitted(self, means: Floats) -> Floats:
         if self._basis.shape[1] == self.cells.size:
             return means
@@ -186,8 +204,9 @@ class LeastSquares(Model):
     def level_weights(self, factor: int) -> Floats:
         """Adjust for the other factors, so that missing treatments lend a level no effect of theirs."""
         rows = next((rows for term, rows in self._order if term.members == (factor,)), None)
-        if rows is None or any(len(members) == 1 for members in self._partial):
-            return super().level_weights(factor)
+        if rows is None or self._shared or any(len(members) == 1 for members in self._partial):
+            shared = ~self._codings[factor].by_level.any(axis=1, keepdims=True)  # such a level has no mean of its own
+            return np.where(shared, np.nan, super().level_weights(factor))
         effects = contrasts(self.cells.factors[factor].size) @ self._inverse[rows]
         return np.asarray((self._inverse[0] + effects) * self._weights.T)
 

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import helmert
 
 from jitterlab.doe.cells import Cells, Floats
@@ -46,6 +48,35 @@ class Model(ABC):
         self.cells = cells
         self.terms: list[Term] = []
         self.warnings: list[str] = []
+        self.names = [factor.name for factor in cells.factors]  # followed by those of what several factors share
+
+    @cached_property
+    def df(self) -> NDArray[np.int64]:
+        return np.array([term.df for term in self.terms])
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        """The position of each term's first score."""
+        return np.cumsum(self.df) - self.df
+
+    def rows(self, term: int) -> slice:
+        """Return the positions of a term's scores."""
+        return slice(self.starts[term], self.starts[term] + self.df[term])
+
+    def by_term(self, values: Floats) -> Floats:
+        """Sum a value for each score over each term's scores."""
+        return np.asarray(np.add.reduceat(values, self.starts))
+
+    @abstractmethod
+    def spread(self, values: Floats, power: int = 1) -> Floats:
+        """Return, for each term, the sum over the cells of a value times a power of the cell's squared weights.
+
+        For the variances of the cell means, that is the sum of squares to expect of a term that has no effect.
+        """
+
+    @abstractmethod
+    def overlap(self, variances: Floats) -> Floats:
+        """Return, for each term, the sum of the squared covariances of its scores."""
 
     @abstractmethod
     def scores(self, means: Floats) -> Floats:
@@ -62,4 +93,9 @@ class Model(ABC):
         return np.asarray(members / members.sum(axis=1, keepdims=True))
 
     def name(self, members: Members) -> str:
-        return ":".join(self.cells.factors[member].name for member in members)
+        return ":".join(self.names[member] for member in members)
+
+    def ends(self, factor: int) -> tuple[str, str]:
+        """Return the two levels that a factor's effect is between."""
+        labels = self.cells.factors[factor].labels
+        return labels[0], labels[-1]

@@ -6,17 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from jitterlab.doe.batches import serial_correlation
 from jitterlab.doe.cells import Cells, Floats
 from jitterlab.doe.effects import Effects
 
 _ALARM = 0.005  # of each check, so that sound data seldom draws a warning from any
 _FEWEST = 8
-
-
-def residuals_of(effects: Effects) -> Floats:
-    """Return each run's distance from the model."""
-    cells = effects.model.cells
-    return np.asarray(cells.trials.values - effects.fitted[cells.of_row])
 
 
 def box_cox(effects: Effects) -> float | None:
@@ -26,7 +21,9 @@ def box_cox(effects: Effects) -> float | None:
     """
     cells = effects.model.cells
     response = cells.trials.offset + cells.trials.values
-    if not effects.residual_sum_sq or response.min() <= 0 or not 1.01 < response.max() / response.min() < 1e30:
+    if cells.timed_out.any() or not effects.residual_sum_sq:
+        return None
+    if response.min() <= 0 or not 1.01 < response.max() / response.min() < 1e30:
         return None
     logs = np.log(response) - np.log(response).mean()  # at a geometric mean of one, the powers are comparable
     powers = np.arange(-10, 11) / 5
@@ -43,9 +40,10 @@ def check(effects: Effects, power: float | None) -> list[str]:
     cells = effects.model.cells
     if effects.block_scores is not None:
         return _check_paired(effects, effects.block_scores)
-    if not effects.residual_sum_sq:
+    if not effects.residual_sum_sq or cells.timed_out.any():
         return []
-    residuals = residuals_of(effects)
+    uncertainty = effects.uncertainty
+    residuals = uncertainty.residuals
     remedy = " Try --log." if power is not None and abs(power) < 0.5 else ""
     found = []
     if (p := _normality(_independent(cells, residuals, effects.residual_df))) < _ALARM:
@@ -54,15 +52,15 @@ def check(effects: Effects, power: float | None) -> list[str]:
             f"The residuals are not normal (Shapiro-Wilk p = {p:.2g}), so p-values and intervals are "
             f"approximate{ranks}.{remedy}"
         )
-    if (p := _equal_spread(cells)) < _ALARM:
+    if not uncertainty.variances.pooled and (p := _equal_spread(cells)) < _ALARM:
         found.append(
-            f"The residuals' variance differs among the treatments (Brown-Forsythe p = {p:.2g}), so the effects' "
-            f"p-values are approximate; the intervals of pairs allow for it.{remedy}"
+            f"The residuals' variance differs among the treatments (Brown-Forsythe p = {p:.2g}), so each is judged by "
+            f"its own.{remedy}"
         )
-    if (p := min(_serial_correlation(cells), _drift(cells, residuals))) < _ALARM:
+    if cells.trials.run_order is None and (p := serial_correlation(cells, cells.deviations)) < _ALARM:
         found.append(
             f"The residuals are not independent: runs that follow one another are alike (p = {p:.2g}). Unless "
-            "the rows were sorted, the p-values are too small: discard warm-up runs, and run in a random order."
+            "the rows were sorted, add a column run_order, so that the tests can allow for it."
         )
     return found
 
@@ -113,23 +111,14 @@ def _equal_spread(cells: Cells) -> float:
     return float(special.fdtrc(*df, between / df[0] / (within / df[1]))) if within else 1.0
 
 
-def _serial_correlation(cells: Cells) -> float:
-    """Return the one-sided p-value of von Neumann's ratio, pooled over the treatments."""
-    usable = (cells.runs >= 3) & (cells.sum_sq > 0)
-    if cells.runs[usable].sum() < 2 * _FEWEST:
-        return 1.0
-    order = np.lexsort((cells.trials.sequence, cells.of_row))
-    owners = cells.of_row[order]
-    steps = np.diff(cells.deviations[order]) ** 2 * (owners[1:] == owners[:-1])
-    ratios = np.bincount(owners[1:], steps, cells.size)[usable] / cells.sum_sq[usable]
-    runs = cells.runs[usable].astype(float)
-    precisions = (runs**2 - 1) / (4 * (runs - 2))
-    return float(special.ndtr(np.sum(precisions * (ratios - 2)) / np.sqrt(precisions.sum())))
-
-
-def _drift(cells: Cells, residuals: Floats) -> float:
-    """Return the p-value of a trend over the order of the runs, where the table gives one."""
-    order = cells.trials.run_order
-    if order is None or len(order) < _FEWEST or not np.ptp(order) or not np.ptp(residuals):
-        return 1.0
-    return float(stats.spearmanr(order, residuals).pvalue)
+def telling_counters(effects: Effects) -> list[str]:
+    """Return the columns that seemed only to number the runs, but on which the residuals depend."""
+    residuals, found = effects.uncertainty.residuals, []
+    for name, groups in effects.model.cells.trials.counters.items():
+        runs = np.bincount(groups)
+        between = np.sum(np.bincount(groups, residuals) ** 2 / runs.clip(1))
+        df = (len(runs) - 1, effects.residual_df - len(runs) + 1)
+        if min(df) > 0 and effects.residual_sum_sq:
+            share = min(1.0, between / (residuals @ residuals))
+            found += [name] if special.betaincc(df[0] / 2, df[1] / 2, share) < _ALARM else []
+    return found

@@ -21,7 +21,7 @@ class Response(NamedTuple):
         """Know the unit from the name, but only where jitterlab or a benchmark tool chose that name."""
         if name.endswith("_ns"):
             return cls(name.removesuffix("_ns"), "time")
-        if source_kind in ("hyperfine", "Google Benchmark") and name in ("time", "cpu_time"):
+        if source_kind not in ("table", "sweep") and name in ("time", "cpu_time"):
             return cls(name, "time", 1e9)
         return cls(name, "percent" if source_kind == "sweep" and name in _FRACTIONS else "plain")
 

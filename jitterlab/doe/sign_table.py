@@ -104,5 +104,21 @@ class SignTable(Model):
     def scores(self, means: Floats) -> Floats:
         return np.asarray(self._transform(means)[self._rows] * self._signs[:, None] * self._root_runs)
 
+    def spread(self, values: Floats, power: int = 1) -> Floats:
+        return np.asarray((self.df * (self._root_runs / self.cells.size) ** 2) ** power * values.sum())
+
+    def overlap(self, variances: Floats) -> Floats:
+        found = self.spread(variances) ** 2
+        grid = np.empty_like(variances)
+        grid[self._places] = variances
+        grid = grid.reshape(self._sizes, order="F")
+        for position in np.flatnonzero(self.df > 1):  # only a full factorial has such terms
+            axes = [self._basic.index(member) for member in self.terms[position].members]
+            mixed = margin = grid.sum(axis=tuple(set(range(grid.ndim)) - set(axes)), keepdims=True)
+            for axis in axes:  # a factor's contrasts have the product size - 1 at one level, and -1 between two
+                mixed = self._sizes[axis] * (self._sizes[axis] - 2) * mixed + mixed.sum(axis=axis, keepdims=True)
+            found[position] = np.sum(margin * mixed) * (self._root_runs / self.cells.size) ** 4
+        return found
+
     def fitted(self, means: Floats) -> Floats:
         return means

@@ -24,7 +24,10 @@ from jitterlab.doe.benchmarks import read_benchmarks
 from jitterlab.doe.sweep_folder import CSV, FACTS_KEY, FORMAT_VERSION, OUTDATED, PARQUET
 
 _NO_LEVEL = MISSING - {"-", "none"}  # these two are levels, although they are no responses
-_JSON = re.compile(r'\A\s*\{\s*["}]|\n\{\s*"(results|context)"')  # also below other output, to say what is wrong
+_JSON = re.compile(
+    r'\A\s*(\[\s*)?\{\s*["}]|\A\s*\[\s*\]\s*\Z|\n\{\s*"(results|context)"'
+)  # also below other output, to say what is wrong
+_POINT = ["decimal: point"]
 _BRACKETS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
 
 
@@ -33,11 +36,13 @@ class Source:
     """A table whose columns hold text, or numbers and categories where its origin had types."""
 
     table: Table
-    kind: str = "table"  # or sweep, hyperfine, Google Benchmark
+    kind: str = "table"  # or sweep, or the name of a benchmark tool
     factors: list[str] | None = None
     paired: bool = False  # by the column `replication`
     warnings: list[str] = field(default_factory=list)
     inputs: dict[str, str] = field(default_factory=dict)
+    response: str | None = None  # the one that a benchmark tool reports
+    process: str | None = None  # the column that tells which runs shared a process
 
     def column(self, name: object) -> str:
         """Return the header that `name` means, which may leave out a unit in brackets."""
@@ -77,25 +82,31 @@ class Source:
     def factor(self, column: str) -> levels.Factor:
         """Return a column without gaps as a factor."""
         cells = self.table.cells[column]
-        if self._is_typed(column):
+        if self._is_typed(column) and self.kind != "sweep":
             return levels.of_numbers(column, np.asarray(cells.to_numpy(getattr(cells.dtype, "numpy_dtype", None))))
-        if self._is_categorical(column):
-            if not cells.cat.ordered:
-                return levels.of_words(column, cells.astype(str))
+        if self._is_categorical(column) and cells.cat.ordered:
             every = levels.Factor(column, cells.cat.categories.tolist(), np.asarray(cells.cat.codes, np.intp))
             return every.at(np.arange(len(cells)))
-        if self.kind != "sweep" and cells.str.contains("[\uff10-\uff19]").any():  # full-width digits
-            cells = self.table.cells[column] = cells.str.normalize("NFKC")
-        if self.table.is_numeric(column) and not self.table.missing(column).any():
-            factor = levels.of_numbers(column, self.table.numbers(column))
-            if self.kind != "sweep":
-                self._note_merged(column, cells, factor)
-            if self.kind != "sweep" or factor.size == cells.nunique():  # a sweep's 3.1 and 3.10 are two levels
-                return factor
-        texts = self.table.texts(column)
+        typed_by_hand = self.kind == "table" and not self._is_categorical(column)
+        if self._is_typed(column) or self._is_categorical(column):
+            table = Table(self.table.path, cells.map(str).astype("string[pyarrow]").to_frame(), preamble=_POINT)
+        else:
+            table = self.table
+            if typed_by_hand and cells.str.contains("[\uff10-\uff19]").any():  # full-width digits
+                table.cells[column] = cells.str.normalize("NFKC")
+        texts = table.texts(column)
+        if table.is_numeric(column) and not table.missing(column).any():
+            values = None
+            with suppress(InputError):  # they only decide the order
+                values = table.numbers(column)
+            factor = levels.of_numerals(column, levels.renumbered(texts) if typed_by_hand else texts, values)
+            self._note_merged(column, texts, factor)
+            return factor
         if self.kind == "sweep":  # the first treatment that has a level tells where the experiment listed it
             listed = texts.iloc[np.argsort(self.numbers("treatment"), kind="stable")].unique()
             return levels.of_words(column, texts, list(listed))
+        if not typed_by_hand:
+            return levels.of_words(column, texts)
         factor = levels.of_words(column, levels.respelt(texts))
         self._note_merged(column, texts, factor)
         runs = np.bincount(factor.codes)
@@ -138,7 +149,7 @@ def _from_frame(name: str, frame: pd.DataFrame) -> Table:
         elif not pd.api.types.is_numeric_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype):
             texts = column.astype(object).map(str).mask(column.isna(), "")
             cells[header] = texts.astype("string[pyarrow]").str.strip()
-    return Table(name, cells, preamble=["decimal: point"])
+    return Table(name, cells, preamble=_POINT)
 
 
 def _from_file(path: Path, response: str | None) -> Source:
@@ -146,7 +157,8 @@ def _from_file(path: Path, response: str | None) -> Source:
     inputs = {str(path): files.digest(path)}
     if _JSON.search(files.decode(start)):
         found = read_benchmarks(str(path), files.decode(files.read_bytes(path)))
-        return Source(_from_frame(str(path), found.frame), found.tool, found.factors, False, found.warnings, inputs)
+        table = _from_frame(str(path), found.frame)
+        return Source(table, found.tool, found.factors, False, found.warnings, inputs, found.response, found.process)
     source = Source(_read(path, response), inputs=inputs)
     source.warnings += [f"Left out of {path}: {what} ({count:,})." for what, count in source.table.skipped.items()]
     if path.name in (PARQUET, CSV) and os.path.exists(path.parent / OUTDATED):
@@ -191,6 +203,8 @@ def _stored_facts(path: Path) -> dict[str, Any]:
 
 def _as_sweep(source: Source, facts: dict[str, Any]) -> Source:
     source.kind, source.factors, source.paired = "sweep", list(facts["factors"]), bool(facts.get("paired"))
+    if source.table.delimiter == "," and not source.table.preamble:  # as it was written, whatever its levels look like
+        source.table.preamble = _POINT
     return source
 
 
@@ -247,7 +261,8 @@ def _join(folder: Path, parts: list[Source]) -> Source:
             raise InputError(f"{part.table.path} is not a sweep's table. Run that shard again.")
         if (part.factors, part.paired, experiment) != (first.factors, first.paired, experiments[0]):
             raise InputError(
-                f"{part.table.path} and {first.table.path} come from different experiments. Run the older one again."
+                f"{part.table.path} and {first.table.path} come from different experiments, or from different "
+                "versions of jitterlab. Run the older one again."
             )
     cells = pd.concat([part.table.cells for part in parts], ignore_index=True).fillna("")
     trials = Counter(zip(cells["treatment"], cells["replication"], strict=True))

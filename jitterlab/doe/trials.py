@@ -4,22 +4,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.table import simplified
 from jitterlab.base.units import counted
+from jitterlab.doe import columns, timeouts
 from jitterlab.doe.levels import Factor
 from jitterlab.doe.sources import Source
 
-_RUN_ORDER = ("run_order", "runorder", "order")
-_REPLICATION = ("replication", "replicate", "repetition", "rep", "repeat", "trial", "run", "iteration")
-_BOOKKEEPING = {*_RUN_ORDER, *_REPLICATION, "std_order", "stdorder", "index", "id", "seed", "unnamed_0", "column_1"}
 _TOTALS = ("total", "totals", "grand_total", "sum", "mean", "average")
-_USUAL_RESPONSES = ("slowdown", "runtime_ns", "time")
 _LARGEST = 1e100  # sums of squares must neither overflow nor vanish
+_MOST_DIGITS = 12  # a response that needs more was not rounded
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,19 @@ class Trials:
     response: str
     values: NDArray[np.float64]
     offset: float
+    precision: float  # of floating point, at the size of the response
+    steps: NDArray[np.float64]  # the unit of the last digit that each response was rounded to
     factors: list[Factor]
     blocks: NDArray[np.intp] | None  # rows with the same number are paired
+    processes: NDArray[np.intp] | None  # rows with the same number are not independent
     run_order: NDArray[np.float64] | None
+    order_is_stated: bool  # by a column, and not by the order in which a benchmark tool lists its runs
     sequence: NDArray[np.intp]  # sorts the runs of a treatment by time
     numbers: NDArray[np.float64] | None  # the treatment numbers that a sweep gave
+    cut: NDArray[np.bool_]  # the runs that timed out
+    cut_is_bound: bool  # their values are lower bounds, and not mere fillers
+    counters: dict[str, NDArray[np.intp]]  # columns that seemed only to number the runs, with each row's group
+    left_out: list[str]  # columns that may be factors, and are not analysed
     missing: int
     failed: int
 
@@ -44,38 +52,71 @@ def select(
     """Return the trials, and add to the source's warnings whatever was left out."""
     if source.table.cells.empty:
         raise InputError(f"{source.table.path} has no rows. Give a table with a row for each run.")
+    named = None if factors is None else list(dict.fromkeys(map(source.column, factors)))
+    listed = source.table.cells
     failed = _drop_failed(source)
-    response = _response(source, response)
+    response = columns.usual_response(source) if response is None else source.column(response)
     block = source.column(paired) if paired is not None else "replication" if source.paired else None
+    status = timeouts.status_column(source, named)
+    cut, cut_is_bound = timeouts.fill_in(source, response, status)
     missing = _drop(source, np.isnan(source.numbers(response)), f"no {response}")
-    names = _factor_names(source, response, factors, block)
+    names = source.factors if named is None else named
+    left_out: list[str] = []
+    guessed = names is None
+    if names is None:
+        names, left_out = columns.guess_factors(source, [response, block, status])
+    for name, role in ((response, "the response"), (block, "the column that pairs the runs")):
+        if name in names:
+            raise InputError(f"{shown(name)} is both a factor and {role}. Name the factors with --factors.")
     for name in [*names, *([block] if block else [])]:
         missing += _drop(source, source.gaps(name), f"no level of {name}")
     if source.kind == "table":
         _drop_totals(source, names)
 
     chosen = _varied(source, [source.factor(name) for name in names])
+    fixed = [name for name in names if name not in {factor.name for factor in chosen}]
+    left_out += [name for name in fixed if _lost_levels(listed[name], source.table.cells[name])]
     values, offset = _centred(source, response, log)
-    run_order = _optional(source, ("run",) if source.kind == "sweep" else _RUN_ORDER, [response, *names])
-    replication = _optional(source, _REPLICATION, [response, *names])
+    raw, taken = source.numbers(response), [response, *names, *([block] if block else [])]
+    run_order, replication = columns.run_order(source, taken), columns.replication(source, [response, *names])
     sequence = next((keys for keys in (run_order, replication) if keys is not None), np.zeros(len(values)))
-    numbers = source.numbers("treatment") if source.kind == "sweep" else None
-    blocks = source.factor(block).codes if block else None
-    name = f"log({response})" if log else response
+    counters = [name for name in listed.columns if guessed and name not in taken and columns.is_counter(source, name)]
     # In an order of their own, the rows give the same figures to the last bit however they were listed.
     rows = np.lexsort((values, *(factor.codes for factor in chosen)))
     return Trials(
-        name,
-        values[rows],
-        offset,
-        [factor.at(rows) for factor in chosen],
-        None if blocks is None else blocks[rows],
-        None if run_order is None else run_order[rows],
-        np.argsort(np.argsort(sequence, kind="stable"))[rows],
-        None if numbers is None else numbers[rows],
-        missing,
-        failed,
+        response=f"log({response})" if log else response,
+        values=values[rows],
+        offset=offset,
+        precision=float(np.spacing(np.abs(offset + values).max() + log)),
+        steps=(_last_digit(raw) / (raw if log else np.ones(len(raw))))[rows],
+        factors=[factor.at(rows) for factor in chosen],
+        blocks=source.factor(block).codes[rows] if block else None,
+        processes=source.numbers(source.process).astype(np.intp)[rows] if source.process else None,
+        run_order=None if run_order is None else run_order[rows],
+        order_is_stated=source.kind in ("table", "sweep"),
+        sequence=np.argsort(np.argsort(sequence, kind="stable"))[rows],
+        numbers=source.numbers("treatment")[rows] if source.kind == "sweep" else None,
+        cut=cut[source.table.cells.index].to_numpy(bool)[rows],
+        cut_is_bound=cut_is_bound,
+        counters={name: pd.factorize(source.table.cells[name], use_na_sentinel=False)[0][rows] for name in counters},
+        left_out=left_out,
+        missing=missing,
+        failed=failed + int(cut.sum()),
     )
+
+
+def _lost_levels(before: "pd.Series[Any]", after: "pd.Series[Any]") -> bool:
+    return before[before.astype(str) != ""].nunique() > after.nunique()
+
+
+def _last_digit(values: NDArray[np.float64]) -> float:
+    """Return the largest power of ten, up to 1, that all values are multiples of, or 0 if they were not rounded."""
+    largest = np.abs(values).max()
+    first = max(0, -int(np.ceil(np.log10(largest))))
+    for decimals in range(first, first + _MOST_DIGITS):
+        if largest * 10.0**decimals < 10**_MOST_DIGITS and np.array_equal(values.round(decimals), values):
+            return 10.0**-decimals
+    return 0.0
 
 
 def _drop(source: Source, rows: NDArray[np.bool_], lack: str) -> int:
@@ -88,8 +129,11 @@ def _drop(source: Source, rows: NDArray[np.bool_], lack: str) -> int:
 
 
 def _drop_failed(source: Source) -> int:
+    """Leave out the trials that failed, but for those that timed out, of which something is known."""
     cells = source.table.cells
     if source.kind == "table" or not (failed := (cells["status"] != "ok").to_numpy(bool)).any():
+        return 0
+    if not failed.all() and not (failed := failed & ~timeouts.in_sweep(source)).any():
         return 0
     reasons = Counter(reason for reason in cells.get("reason", cells["status"])[failed] if isinstance(reason, str))
     why = "".join(f" The commonest reason: {shown(reason, 200)}." for reason, _ in reasons.most_common(1))
@@ -109,61 +153,6 @@ def _drop_totals(source: Source, names: list[str]) -> None:
             source.rows(np.arange(len(cells)) < len(cells) - 1)
 
 
-def _response(source: Source, name: str | None) -> str:
-    if name is not None:
-        return source.column(name)
-    columns = source.table.cells.columns
-    if source.kind != "table" and (usual := [name for name in _USUAL_RESPONSES if name in columns]):
-        return usual[0]
-    numeric = ", ".join([column for column in columns if source.is_numeric(column)][:30]) or "none"
-    raise InputError(f"{source.table.path}: name the response with --response. The columns of numbers: {numeric}.")
-
-
-def _factor_names(source: Source, response: str, given: Sequence[str] | None, block: str | None) -> list[str]:
-    if given is not None:
-        names = list(dict.fromkeys(map(source.column, given)))
-    else:
-        names = _guess_factors(source, response, block) if source.factors is None else source.factors
-    for name, role in ((response, "the response"), (block, "the column that pairs the runs")):
-        if name in names:
-            raise InputError(f"{shown(name)} is both a factor and {role}. Name the factors with --factors.")
-    return names
-
-
-def _guess_factors(source: Source, response: str, block: str | None) -> list[str]:
-    """Take the columns that look chosen rather than measured or counted off."""
-    cells = source.table.cells
-    others = [name for name in cells.columns if name not in (response, block)]
-    candidates = [name for name in others if not _counts_runs(source, name)]
-    filled = [name for name in candidates if source.gaps(name).mean() < 0.5]
-    counts = {name: _level_counts(source, name) for name in filled}
-    names = [name for name in filled if not _looks_measured(counts[name])] or (filled if len(filled) == 1 else [])
-    for name in list(names):  # a label for the whole treatment
-        rest = [other for other in names if other != name and 1 < len(counts[other]) < len(counts[name])]
-        if len(rest) > 1 and all(len(cells[by].drop_duplicates()) == len(counts[name]) for by in (rest, [name, *rest])):
-            names.remove(name)
-    doubtful = [name for name in candidates if name not in names]
-    if doubtful and names:
-        source.warnings.append(f"Not taken as factors: {', '.join(doubtful)}. To choose, use --factors.")
-    return names
-
-
-def _counts_runs(source: Source, name: str) -> bool:
-    """Tell a run's number by its name. An "order" that repeats, or is given in words, may be a factor."""
-    if simplified(name) in _RUN_ORDER:
-        return source.table.cells[name].is_unique
-    return simplified(name) in _BOOKKEEPING
-
-
-def _level_counts(source: Source, name: str) -> NDArray[np.int64]:
-    cells = source.table.cells[name]
-    return np.asarray((cells.str.lower() if cells.dtype == "string" else cells).value_counts(), np.int64)
-
-
-def _looks_measured(counts: NDArray[np.int64]) -> bool:
-    return bool(len(counts) > max(2, counts.sum() / 2) or (len(counts) > 4 and (counts == 1).sum() > 1))
-
-
 def _varied(source: Source, factors: list[Factor]) -> list[Factor]:
     fixed = [f"{factor.name} has only one level, {shown(factor.labels[0])}" for factor in factors if factor.size == 1]
     if len(fixed) == len(factors):
@@ -178,7 +167,7 @@ def _varied(source: Source, factors: list[Factor]) -> list[Factor]:
 def _centred(source: Source, response: str, log: bool) -> tuple[NDArray[np.float64], float]:
     values = source.numbers(response)
     source.table.reject(response, np.abs(values) > _LARGEST, "is too large. Give the response in a larger unit.")
-    if values.min() == values.max():
+    if np.ptp(values) <= 2 * np.spacing(np.abs(values).max()):
         raise InputError(
             f"{source.table.path}: {response} is constant ({values[0]:.15g} in every row), so there is no variation "
             "to explain. Choose another response."
@@ -194,13 +183,3 @@ def _centred(source: Source, response: str, log: bool) -> tuple[NDArray[np.float
     # The digits that the user wrote are exact, where their nearest float is not.
     origin = Decimal(repr(offset))
     return np.array([float(Decimal(repr(value)) - origin) for value in values.tolist()]), offset
-
-
-def _optional(source: Source, names: Sequence[str], taken: list[str]) -> NDArray[np.float64] | None:
-    """Return the first column of numbers without gaps that has one of these names."""
-    for column in source.table.cells.columns:
-        if simplified(column) in names and column not in taken and source.is_numeric(column):
-            values = source.numbers(column)
-            if not np.isnan(values).any():
-                return values
-    return None

@@ -1,10 +1,12 @@
-"""The JSON of hyperfine and of Google Benchmark."""
+"""The JSON of hyperfine, Google Benchmark, JMH and pytest-benchmark."""
 
 import json
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import jitterlab as jl
 
@@ -85,6 +87,62 @@ def test_families_unnamed_arguments_and_settings(analyze):
     assert treatments[["benchmark", "arg1"]].to_numpy().tolist() == expected
 
 
+def jmh(size, forks, mode="avgt", unit="us/op", key="rawData", threads=1):
+    entry = {"benchmark": "demo.Queue.offer", "mode": mode, "threads": threads, "params": {"size": str(size)}}
+    return entry | {"primaryMetric": {"scoreUnit": unit, key: forks}}
+
+
+def test_jmh_s_forks_are_the_replications_and_its_iterations_are_not(analyze):
+    means = {16: [4.013, 4.917, 4.401], 256: [5.209, 4.303, 6.507]}
+    result = analyze([jmh(size, [[mean - 0.001, mean + 0.001] * 5 for mean in means[size]]) for size in means])
+    assert (factors(result), result.summary["runs"], result.summary["error_df"]) == ({"size": ["16", "256"]}, 60, 4)
+    interval = stats.ttest_ind(*means.values(), equal_var=False).confidence_interval()
+    assert list(result.tables["pairs"].loc[0, ["difference_low", "difference_high"]] * 1e6) == pytest.approx(interval)
+    assert min(result.tables["effects"]["p_value"][0], result.tables["pairs"]["p_value"][0]) > 0.2
+
+
+def test_one_fork_gives_the_effect_and_no_test(analyze):
+    result = analyze([jmh(16, [[4.1, 4.3, 4.2]]), jmh(256, [[9.0, 9.4, 9.2]])])
+    assert (result.summary["runs"], result.summary["kruskal_p"]) == (6, None)
+    assert result.tables["effects"]["effect"][0] == pytest.approx(5e-6)
+    assert result.tables["effects"]["p_value"].isna().all()
+    assert result.tables["treatments"]["mean_low"].isna().all()
+
+
+def test_jmh_s_modes_and_units(analyze):
+    rates = [jmh(size, [[size]], "thrpt", "ops/ms", threads=4) for size in (1, 2)]
+    assert list(analyze(rates).tables["treatments"]["mean"]) == pytest.approx([1000, 2000])
+    assert list(analyze(rates, "time").tables["treatments"]["mean"]) == pytest.approx([0.004, 0.002])
+    sampled = [jmh(size, [[[[size, 3], [5 * size, 1]]]], "sample", "ms/op", "rawDataHistogram") for size in (1, 2)]
+    assert list(analyze(sampled).tables["treatments"]["mean"]) == pytest.approx([0.002, 0.004])
+
+
+def rounds(name, data, **parameters):
+    return {"name": name, "fullname": f"test_x.py::{name}", "params": parameters or None, "stats": {"data": list(data)}}
+
+
+def test_pytest_benchmark_s_tests_and_parameters_are_factors(analyze):
+    entries = [rounds(f"test_{f}[{n}]", [n * 0.9, n * 1.1], size=n) for f in ("pack", "unpack") for n in (16, 256)]
+    result = analyze({"machine_info": {}, "benchmarks": entries})
+    assert factors(result) == {"benchmark": ["test_pack", "test_unpack"], "size": ["16", "256"]}
+    assert (result.summary["runs"], result.tables["effects"]["effect"][0]) == (8, pytest.approx(240))
+
+
+def test_rounds_that_wander_or_drift_show_no_effect_and_keep_the_tool_s_means(analyze):
+    random, false, true = np.random.default_rng(0), 0, 0
+    for path in [*random.normal(0, 0.1, (10, 2, 300)).cumsum(axis=2), *[np.arange(600).reshape(2, -1) / 100] * 10]:
+        times = 100 + np.array([path[0], path[1] - path[1][0] + path[0][-1]]) + random.normal(size=(2, 300))
+        for effect in (0, 20):
+            result = analyze(
+                {"machine_info": {}, "benchmarks": [rounds("a", times[0]), rounds("b", times[1] + effect)]}
+            )
+            assert result.tables["treatments"]["mean"][0] == pytest.approx(times[0].mean())
+            found = result.tables["effects"]["p_value"][0] < 0.05
+            false, true = false + (found and not effect), true + (found and bool(effect))
+    assert false <= 3
+    assert true == 20
+
+
 @pytest.mark.parametrize(
     ("document", "message"),
     [
@@ -93,6 +151,9 @@ def test_families_unnamed_arguments_and_settings(analyze):
         ({"results": [{"command": "a", "times": ["slow"]}]}, "cannot be read"),
         ({"results": [timed("a", 1)]}, "nothing to compare"),
         ({"summary": {}}, "not from hyperfine"),
+        ([{"name": "a"}], "not from hyperfine"),
+        ([jmh(1, [[1]], unit="B")], "cannot be read"),
+        ({"machine_info": {}, "benchmarks": [rounds("a", []) | {"stats": {}}]}, "benchmark-save-data"),
     ],
 )
 def test_json_that_cannot_be_analysed(analyze, document, message):

@@ -31,8 +31,16 @@ def assert_like_statsmodels(table, formula, **options):
     ours = result.tables["effects"].set_index("term")
     assert set(ours.index) == set(expected.index) - {"Intercept", "Residual"}
     theirs = expected.loc[ours.index, ["sum_sq", "df", "F", "PR(>F)"]]
-    np.testing.assert_allclose(ours[["sum_sq", "df", "f", "p_value"]], theirs, rtol=1e-7, atol=1e-10)
+    shared = 4 if result.summary["test"] == "F" else 2  # statsmodels pools the variances whatever they are
+    found = ours[["sum_sq", "df", "f", "p_value"]]
+    np.testing.assert_allclose(found.iloc[:, :shared], theirs.iloc[:, :shared], rtol=1e-7, atol=1e-10)
     assert result.summary["error_df"] == expected.loc["Residual", "df"]
+    return result.summary["test"]
+
+
+def equally_spread(table, factors):
+    groups = table.groupby(list(factors))["y"]
+    return table.assign(y=groups.transform("mean") + (table.y - groups.transform("mean")) / groups.transform("std"))
 
 
 def test_an_effect_is_high_minus_low(factorial):
@@ -53,13 +61,15 @@ def test_anova_is_that_of_statsmodels_balanced_or_not(factorial, sizes, lost, se
 
 
 def test_terms_that_are_left_out_count_as_error(factorial):
-    table = factorial({"A": range(3), "B": SIGNS, "D": SIGNS}, 2).iloc[1:]
-    assert_like_statsmodels(table, "A + B + D", order=1)
-    assert_like_statsmodels(table, "A * B + D", terms="A,B,D,b:a")
+    table = factorial({"A": range(3), "B": SIGNS, "D": SIGNS}, 5).iloc[1:]
+    table = equally_spread(table, "ABD")
+    assert assert_like_statsmodels(table, "A * B * D") == "F"
+    assert assert_like_statsmodels(table, "A + B + D", order=1) == "F"
+    assert assert_like_statsmodels(table, "A * B + D", terms="A,B,D,b:a") == "F"
 
 
 def test_unbalanced_effects_and_intervals_are_twice_the_regression_s(factorial):
-    table = factorial(signs("ABD"), 3, lambda table: table.A).drop([0, 3, 8])
+    table = equally_spread(factorial(signs("ABD"), 5, lambda table: table.A).drop([0, 3, 10]), "ABD")
     for formula, options in (("A*B*D", {}), ("(A+B+D)**2", {"order": 2})):
         fit, ours = smf.ols(f"y ~ {formula}", table).fit(), effects(table, **options)
         theirs = 2 * pd.concat([fit.params, fit.conf_int()], axis=1).loc[ours.index]
@@ -162,7 +172,13 @@ def test_paired_trials_get_the_repeated_measures_anova(factorial):
     table = factorial({"A": SIGNS, "B": range(3)}, 6, lambda t: 50 * t.replication + t.A)
     expected = AnovaRM(table, "y", "replication", ["A", "B"]).fit().anova_table
     found = effects(table, paired="replication").loc[expected.index]
-    np.testing.assert_allclose(found[["f", "p_value"]], expected[["F Value", "Pr > F"]])
+    np.testing.assert_allclose(found["f"], expected["F Value"])
+    assert found.loc["A", "p_value"] == pytest.approx(expected.loc["A", "Pr > F"])
+    centring = np.eye(3) - 1 / 3
+    covariance = centring @ table.pivot_table("y", "replication", "B").cov().to_numpy() @ centring
+    box = np.trace(covariance) ** 2 / np.sum(covariance**2)
+    df = min(2, (6 * box - 2) / (5 - box))  # Huynh and Feldt
+    assert found.loc["B", "p_value"] == pytest.approx(stats.f.sf(found.loc["B", "f"], df, 5 * df))
     assert found.loc["A", "p_value"] < 0.01 < effects(table).loc["A", "p_value"]
 
 

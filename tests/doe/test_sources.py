@@ -1,5 +1,6 @@
 """Tables, levels, sweeps and shards, as users bring them."""
 
+import json
 import os
 import shutil
 
@@ -35,6 +36,57 @@ def test_the_high_level_is_said_and_ignores_the_order_of_the_rows(tmp_path, word
     result = jl.analyze(tmp_path / "t.csv", "y")
     assert result.tables["effects"]["effect"][0] == pytest.approx(4)
     assert result.tables["factors"]["high"][0].lower() == high.lower().replace("+1", "1")
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [
+        ("A", ["5.4", "5.10"]),
+        ("A", ["6.1", "6.9", "6.10"]),
+        ("kernel", ["5.4", "5.15", "6.0"]),
+        ("A", ["5.15", "5.4"]),
+        ("A", ["0.10", "0.25", "0.5"]),
+        ("cpus", ["0", "0,1", "0,10", "2,3"]),
+        ("mask", ["0011", "11"]),
+    ],
+)
+@pytest.mark.parametrize("form", ["csv", "sweep.csv", "xlsx", "parquet", "frame", "categories", "json"])
+def test_levels_stay_as_typed(tmp_path, name, levels, form):
+    rows = [(n + 1, r, level, "ok", 1.125 + n + r / 4) for n, level in enumerate(levels) for r in (1, 2)][::-1]
+    whole = pd.DataFrame(rows, columns=["treatment", "replication", name, "status", "time"])
+    table, path = whole[[name, "time"]], tmp_path / f"t.{form}"
+    results = [{"command": "x", "parameters": {name: key}, "times": list(own)} for key, own in table.groupby(name).time]
+    given = {
+        "csv": lambda: table.to_csv(path, index=False) or path,
+        "sweep.csv": lambda: whole.to_csv(path, index=False) or path,
+        "xlsx": lambda: table.to_excel(path, index=False) or path,
+        "parquet": lambda: table.to_parquet(path) or path,
+        "frame": lambda: table,
+        "categories": lambda: table.astype({name: "category"}),
+        "json": lambda: path.write_text(json.dumps({"results": results})) and path,
+    }[form]()
+    result = jl.analyze(given, "time")
+    assert list(result.tables["levels"]["level"]) == list(result.tables["treatments"][name].astype(str)) == levels
+    assert list(result.tables["levels"]["mean"]) == pytest.approx(1.5 + np.arange(len(levels)))
+
+
+@pytest.mark.parametrize(("name", "levels"), [("index", ["off", "on"]), ("id", [0, 1]), ("repeat", [10, 100])])
+def test_a_factor_named_like_a_counter_is_analysed(factorial, name, levels):
+    table = factorial({name: levels, "B": [0, 1]}, 3, lambda t: 20 * (t[name] == levels[1]))
+    assert jl.analyze(table, "y").headline.startswith(f"{name} explains")
+
+
+def test_a_factor_of_many_levels_that_lost_runs_is_analysed(factorial):
+    table = factorial({"threads": [1, 2, 4, 8, 16, 32]}, 2, lambda t: 99 / t.threads).drop([4, 7])
+    assert jl.analyze(table.assign(turbo=table.pop("replication")), "y").headline.startswith("threads explains")
+
+
+def test_the_headline_names_what_may_be_a_factor_and_was_not_analysed(factorial):
+    table = factorial({"A": [0, 1]}, 8).assign(size=lambda t: 2**t.index)
+    assert jl.analyze(table, "y").headline.endswith("Not analysed: size.")
+    seeded = factorial({"A": [0, 1], "seed": [7, 9]}, 4, lambda t: 20 * t.seed)
+    assert jl.analyze(seeded, "y").headline.endswith("Not analysed: seed.")
+    assert "Not analysed" not in jl.analyze(seeded.assign(y=seeded.y - 20 * seeded.seed), "y").headline
 
 
 def test_an_ordered_categorical_keeps_its_order():
@@ -103,14 +155,30 @@ def swept(tmp_path_factory):
 
 def test_a_sweep_is_the_same_from_memory_its_folder_its_csv_and_its_shards(swept, tmp_path):
     runs, folder = swept
-    expected = jl.analyze(runs, "slowdown")
-    assert (expected.summary["test"], expected.tables["effects"]["term"][0]) == ("paired F", "noise.daemon.enabled")
+    expected = jl.analyze(runs, "runtime_ns")
+    assert (expected.summary["test"], expected.tables["effects"]["term"][0]) == ("paired F", "workload.work")
     alone = shutil.copy(folder / "whole/results.csv", tmp_path)
     for given in (folder / "whole", folder / "whole/results.csv", alone, folder / "shards", runs.tables["results"]):
         result = jl.analyze(given)
         assert result.warnings == expected.warnings
         for name, table in expected.tables.items():
             pd.testing.assert_frame_equal(result.tables[name], table)
+
+
+def test_the_default_response_is_the_slowdown_only_where_that_hides_nothing(swept):
+    table = swept[0].tables["results"]
+    assert "--response slowdown" in jl.analyze(table).headline
+    assert jl.analyze(table[table["workload.work"] == "1ms"]).summary["response"] == "slowdown"
+
+
+def test_a_flipped_bit_in_a_table_with_checksums_is_refused(tmp_path):
+    table = pd.DataFrame({"A": [0, 0, 1, 1], "y": [1.5, 2.25, 3.125, 7.0]})
+    table.to_parquet(tmp_path / "t.parquet", compression=None, write_page_checksum=True)
+    assert jl.analyze(tmp_path / "t.parquet", "y").summary["runs"] == 4
+    content, middle = (tmp_path / "t.parquet").read_bytes(), np.float64(2.25).tobytes()
+    (tmp_path / "t.parquet").write_bytes(content.replace(middle, np.float64(9).tobytes()))
+    with pytest.raises(jl.InputError, match="damaged"):
+        jl.analyze(tmp_path / "t.parquet", "y")
 
 
 def test_a_missing_shard_is_named(swept, tmp_path):

@@ -28,11 +28,17 @@ def run(*, quick: bool, seed: int) -> jl.Result:
     grid = experiments.surface(seconds, delay, 10 if quick else published.REPLICATIONS, seed)
 
     one = jl.analyze(first, "runtime_ns")
+    ranked = jl.analyze(first.drop(columns="engine"), "runtime_ns")  # unpaired, for the paper's rank test
     two = jl.analyze(second, "runtime_ns")
     three = jl.analyze(third, "runtime_ns")
     both = jl.analyze(grid, "delay_ns", factors=["phases", "processes"], paired="replication")
     means = both.tables["treatments"].pivot(index="processes", columns="phases", values="mean")
-    claims = [*_experiment_1(one, delay), *shared_cache.claims(two), *_experiment_3(three), *_simulation(both, means)]
+    claims = [
+        *_experiment_1(one, ranked, delay),
+        *shared_cache.claims(two),
+        *_experiment_3(three),
+        *_simulation(both, means),
+    ]
     surface = both.tables["treatments"][["phases", "processes", "mean", "mean_low", "mean_high"]]
     tables = {
         "experiment_1_effects": one.tables["effects"],
@@ -63,7 +69,7 @@ def _normality(delay: pd.Series) -> float:
     return float(stats.shapiro(delay).pvalue)
 
 
-def _experiment_1(analysis: jl.Result, delay: pd.Series) -> list[Claim]:
+def _experiment_1(analysis: jl.Result, ranked: jl.Result, delay: pd.Series) -> list[Claim]:
     shares, pairs, treatments = _shares(analysis), analysis.tables["pairs"], analysis.tables["treatments"]
     timed = [f"T{number}" for number in treatments["treatment"][treatments["E"] == "+"]]
     across = pairs[pairs["first"].isin(timed) != pairs["second"].isin(timed)]
@@ -89,7 +95,7 @@ def _experiment_1(analysis: jl.Result, delay: pd.Series) -> list[Claim]:
         Claim(
             "1: pairs across E that differ",
             1,
-            (across["p_holm"] < 0.05).mean(),
+            (ranked.tables["pairs"]["p_holm"][across.index] < 0.05).mean(),
             0,
             "predicted",
             "By Dunn's test with Holm's correction, which cannot part neighbours among 32 treatments; the paper "
