@@ -122,7 +122,9 @@ class Facts:
             self.nothing_moves
             and self.references is not None
             and all(
-                isinstance(each, Trace) or all(use.region.shared is None for use in each.uses())
+                each.shared is None
+                if isinstance(each, Trace)
+                else all(use.region.shared is None for use in each.uses())
                 for each in self.references
             )
         )

@@ -77,7 +77,8 @@ def parsed_by(parser: object, table: Callable[[type[Config]], Schema]) -> Schema
     if parser is as_distribution:
         return {"anyOf": [reference("time"), table(Distribution)]}
     if parser is as_kernel:
-        return {"type": ["string", "number"], "pattern": r"^(2\.6\.(24|32)|[45]\.[0-9]+|6\.[0-5])([^0-9].*)?$"}
+        release = r"^(2\.6\.(24|32)|[45]\.[0-9]+|6\.[0-5])([^0-9].*)?$"
+        return {"anyOf": [{"type": "string", "pattern": release}, {"type": "number", "minimum": 4, "maximum": 6.5}]}
     if parser is as_trace:
         return {"anyOf": [reference("file"), table(Trace)]}
     if parser is as_profile:

@@ -180,7 +180,8 @@ def _programs():
 def _caches():
     plain = BRIEF | {"profile": {"data": {"heap": {"size": "64KiB", "writes": 0.2}}}}
     for kind, spared in (("detailed", "level allocate"), ("analytic", "level recurrence burst")):
-        yield kind, Case("machine workload.profile", cached(kind=kind, tlbs=TLBS), spared)
+        transfer = "20ns" if kind == "detailed" else 0  # analytic memory refuses transfers that would matter
+        yield kind, Case("machine workload.profile", cached(kind=kind, tlbs=TLBS, transfer=transfer), spared)
         alone = on(1, memory=MEMORY | {"kind": kind}) | {"workload": plain}
         spared = "level line ways replacement allocate page quantum stride shared"
         yield f"{kind} data alone", Case("machine.memory workload.profile", alone, spared)

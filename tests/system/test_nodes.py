@@ -9,28 +9,11 @@ from jitterlab import ops
 from jitterlab.hardware.events import Events, Occupied
 from jitterlab.simulation.plan import Plan
 from tests.system.programs import thread
+from tests.system.test_affinity_and_balancing import Line
 
 MS = 10**6
 
-
-class OneQueue(jl.Scheduler):
-    """A plug-in that knows nothing of nodes."""
-
-    def setup(self):
-        self.waiting = []
-
-    def enqueue(self, task, waker):
-        self.waiting.append(task)
-        self.system.wake_idle(task)
-
-    def pick(self, core):
-        task = next((task for task in self.waiting if core in task.cores), None)
-        if task:
-            self.waiting.remove(task)
-        return task
-
-
-SCHEDULERS = [jl.Fifo(), jl.RoundRobin(), jl.Cfs(), jl.Cfs(kernel="5.15"), jl.Eevdf(), OneQueue()]
+SCHEDULERS = [jl.Fifo(), jl.RoundRobin(), jl.Cfs(), jl.Cfs(kernel="5.15"), jl.Eevdf(), Line()]
 
 
 def given_threads(*threads):

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Iterator
-from typing import Annotated, Self, cast
+from typing import Annotated, Literal, Self, cast
 
 from pydantic import Field, PlainValidator, model_validator
 
@@ -305,7 +305,7 @@ class Cfs(LinuxScheduler):
 
     _task_keys = ("nice",)
 
-    kernel: Annotated[str, PlainValidator(as_kernel)] = "2.6.32"
+    kernel: Annotated[Literal["2.6.24", "2.6.32"] | str, PlainValidator(as_kernel)] = "2.6.32"
     tick: PositiveTime = parse_time("1ms")
     latency: PositiveTime = parse_time("5ms")
     min_granularity: PositiveTime = parse_time("1ms")
