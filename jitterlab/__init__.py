@@ -16,6 +16,7 @@ _EXPORTS = {
     "Weibull",
     "base.kinds": "register",
     "cluster.cluster": "Cluster",
+    "display.privacy": "keep_private",
     "display.result": "Result",
     "doe.analysis": "analyze",
     "hardware.area": "area_overhead scale_technology",
@@ -84,6 +85,7 @@ if TYPE_CHECKING:
     )
     from jitterlab.base.kinds import register
     from jitterlab.cluster.cluster import Cluster
+    from jitterlab.display.privacy import keep_private
     from jitterlab.display.result import Result
     from jitterlab.doe.analysis import analyze
     from jitterlab.hardware.area import area_overhead, scale_technology

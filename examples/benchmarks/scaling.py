@@ -16,7 +16,7 @@ from timing import best_times, report
 import jitterlab as jl
 from jitterlab.predict.scale import cluster_scenario
 from jitterlab.simulation.plan import Plan
-from jitterlab.simulation.simulate import replicate
+from jitterlab.simulation.replications import replicate
 
 RANKS, PHASES = 16_384, 10
 MEMORY_PROBE = """

@@ -14,6 +14,12 @@ class Estimate(NamedTuple):
     high: NDArray[np.float64]
 
 
+def bound_names(key: str) -> tuple[str, str]:
+    """Return the keys of a figure's bounds: those of runtime_ns are runtime_low_ns and runtime_high_ns."""
+    stem, suffix = (key[:-3], "_ns") if key.endswith("_ns") else (key, "")
+    return f"{stem}_low{suffix}", f"{stem}_high{suffix}"
+
+
 def _around(value: NDArray[np.float64], deviations: NDArray[np.float64]) -> Estimate:
     count = len(deviations)
     if count < 2:

@@ -1,12 +1,13 @@
 """The commands `scale` and `validate`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import completion, options, scenarios
-from jitterlab.cli.reporting import reporting
+from jitterlab.cli.reporting import check_requirements, reporting
 
 if TYPE_CHECKING:
     from jitterlab.display.result import Result
@@ -33,7 +34,9 @@ def scale(
     collective: Annotated[str | None, Option(metavar="NAME", help=_COLLECTIVES)] = None,
     size: Annotated[str | None, Option(metavar="BYTES", help="Each message's size (8B; a barrier's 1B).")] = None,
     network: Annotated[str | None, Option(metavar="SPEC", help=_NETWORK)] = None,
-    replications: Annotated[int | None, Option(metavar="N", help="Runs at each count (10; a schedule's 1).")] = None,
+    replications: Annotated[
+        int | None, Option(metavar="N", help="Runs at each count (10, or as the noise needs).")
+    ] = None,
     what_if: Annotated[bool, Option("--what-if", help="Rank the sources and the usual remedies.")] = False,
     map_work: Annotated[
         str | None, Option("--map", metavar="TIMES", help="Also map the slowdown over these phase lengths.")
@@ -48,11 +51,18 @@ def scale(
     threshold: options.Threshold = None,
 ) -> "Result":
     """Predict what one node's noise costs a program on many ranks."""
-    from jitterlab.predict.scale import cluster_scenario
+    from jitterlab.predict.scale import Options, cluster_scenario, only_noise, prepare
 
-    start = cluster_scenario(None if scenario is None else scenarios.load(scenario), quiet=goal is not None)
+    prepared = partial(
+        prepare,
+        program={"phases": phases, "work": work, "collective": collective, "size": size},
+        options=Options(ranks, network, replications, what_if, map_work, export_goal, goal, rules, offsets),
+    )
     chosen = scenarios.customise(
-        start,
+        only_noise(quiet=goal is not None) if scenario is None else scenarios.load(scenario),
+        prepared,
+        partial(jl.scale, ranks=None if goal else 1, goal=goal, rules=rules),
+        shape=cluster_scenario,
         noise=noise,
         measure=measure,
         assignments=assignments,
@@ -61,22 +71,7 @@ def scale(
         unit=unit,
         threshold=threshold,
     )
-    return jl.scale(
-        chosen,
-        ranks=ranks,
-        phases=phases,
-        work=work,
-        collective=collective,
-        size=size,
-        network=network,
-        replications=replications,
-        what_if=what_if,
-        map_work=map_work,
-        export_goal=export_goal,
-        goal=goal,
-        rules=rules,
-        offsets=offsets,
-    )
+    return prepared(chosen)()
 
 
 @commands.command()
@@ -87,4 +82,7 @@ def validate(
     seed: Annotated[int, Option(metavar="N", help="The random seed.")] = 1,
 ) -> "Result":
     """Set predictions beside a real barrier program on this machine."""
+    from jitterlab.predict.validate import SUMMARY_KEYS
+
+    check_requirements(lambda: dict.fromkeys(SUMMARY_KEYS, 0))
     return jl.validate(duration, cpus=cpus, seed=seed)

@@ -1,13 +1,15 @@
 """Build a scenario from a command's arguments."""
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import jitterlab as jl
 from jitterlab.base.errors import suggest
-from jitterlab.cli.reporting import INTERRUPTED, EndedEarly
+from jitterlab.cli.reporting import INTERRUPTED, EndedEarly, check_requirements
 
 if TYPE_CHECKING:
+    from jitterlab.display.result import Result
     from jitterlab.simulation.scenario import Scenario
 
 
@@ -42,7 +44,10 @@ def _as_recording(path: str) -> "jl.Recording | None":
 
 def customise(
     scenario: "Scenario",
+    check: Callable[["Scenario"], object],
+    rehearse: Callable[["Scenario"], "Result"],
     *,
+    shape: Callable[["Scenario"], "Scenario"] = lambda scenario: scenario,
     noise: str | None,
     measure: str | None,
     assignments: list[str] | None,
@@ -51,25 +56,43 @@ def customise(
     unit: str | None,
     threshold: str | None,
 ) -> "Scenario":
-    """Apply --noise or --measure, and then --set and --seed."""
+    """Apply --noise or --measure, then `shape`, and then --set and --seed.
+
+    Before anything is measured, `check` may refuse the scenario, and `rehearse` shows the keys for any --require.
+    """
     from jitterlab.base.toml import parse_assignments
 
     changes = parse_assignments(assignments or ()) | ({} if seed is None else {"seed": seed})
-    for key in changes:
-        if scenario.cluster is not None and key.startswith("machine."):
-            raise jl.InputError(
-                f"--set {key}: this is a cluster, with no [machine]. Set cluster.ranks or cluster.cores_per_node."
-            )
+
+    def finished(with_noise: "Scenario") -> "Scenario":
+        shaped = shape(with_noise)
+        for key in changes:
+            if shaped.cluster is not None and key.startswith("machine."):
+                raise jl.InputError(
+                    f"--set {key}: this is a cluster, with no [machine]. Set cluster.ranks or cluster.cores_per_node."
+                )
+        return shaped.update(changes) if changes else shaped
+
     if noise is not None and measure is not None:
         raise jl.InputError("--noise and --measure both replace the noise. Give one of them.")
     if noise is not None:
-        return scenario.with_noise(noise, format=format, unit=unit, threshold=threshold).update(changes)
+        return finished(scenario.with_noise(noise, format=format, unit=unit, threshold=threshold))
     if format or unit or (threshold and measure is None):
         raise jl.InputError("--format, --unit and --threshold describe a recording. Name one with --noise.")
-    if measure is not None:
-        scenario.with_noise("unread").update(changes)  # refuse a bad change before the wait
-        recording = jl.measure(measure, threshold=threshold) if threshold else jl.measure(measure)
-        if recording.details["interrupted"]:
-            raise EndedEarly(jl.inspect(recording), INTERRUPTED)
-        scenario = scenario.with_noise(recording)
-    return scenario.update(changes) if changes else scenario
+    if measure is None:
+        return finished(scenario)
+    check(trial := finished(scenario.with_noise(_like_a_measurement())))
+    check_requirements(lambda: rehearse(trial.update({"replications": 1})).summary)
+    recording = jl.measure(measure, threshold=threshold) if threshold else jl.measure(measure)
+    if recording.details["interrupted"]:
+        raise EndedEarly(jl.inspect(recording), INTERRUPTED)
+    return finished(scenario.with_noise(recording))
+
+
+def _like_a_measurement() -> "jl.Recording":
+    import pandas as pd
+
+    from jitterlab.probes import cpus
+
+    events = pd.DataFrame({"cpu": cpus.choose_cpus(None, None), "start_ns": 1000, "duration_ns": 1000})
+    return jl.Recording(events=events, span_ns=10**9, details={"node_cpus": cpus.online_count()})

@@ -1,5 +1,6 @@
 """The commands `run`, `presets` and `schema`."""
 
+from functools import partial
 from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,8 +32,13 @@ def run(
     threshold: options.Threshold = None,
 ) -> "Result":
     """Simulate a parallel program under noise, and report its slowdown."""
+    from jitterlab.simulation.simulate import prepare
+
+    prepared = partial(prepare, engine=engine, what_if=what_if, timeline=timeline)
     chosen = scenarios.customise(
         scenarios.load(scenario),
+        prepared,
+        jl.simulate,
         noise=noise,
         measure=measure,
         assignments=assignments,
@@ -41,7 +47,7 @@ def run(
         unit=unit,
         threshold=threshold,
     )
-    return jl.simulate(chosen, engine=engine, what_if=what_if, timeline=timeline)  # type: ignore[arg-type]
+    return prepared(chosen)()
 
 
 @commands.command()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.sampling import Components, draw
 from jitterlab.base.streams import below, fold, uniform
+from jitterlab.noise.halves import BLOCKS, WHOLE
 
 NEVER = 2**62
 TICKS, ARRIVALS, TRACES, CLUSTERS, DELAY = range(5)
@@ -19,19 +20,21 @@ EMITTER = np.dtype(
         ("account", "i8"),
         ("aligned", "i8"),
         ("first_mask", "i8"),  # the row of `masks` that says which cores have it, or -1 for all
-        ("first", "i8"),  # its components or tracks
+        ("first", "i8"),  # its components or clusters; TRACES: its row of `seats`
         ("count", "i8"),
         ("period", "i8"),  # TICKS
-        ("offset", "i8"),  # TICKS: the first start. TRACES: where `buckets` holds the cores' offsets. -1: random
+        ("offset", "i8"),  # TICKS: the first start, or -1 for a random one
         ("block_bits", "i8"),  # ARRIVALS, CLUSTERS: time is cut into blocks of 2^bits ns
         ("per_block", "f8"),  # the mean number of arrivals in one
         ("empty_block", "f8"),  # the chance of none
-        ("group", "i8"),  # TRACES: cores that share one recording
+        ("blocks", "i8"),  # TRACES, CLUSTERS: which blocks of the recording are in use, a bit each
         ("longest", "i8"),  # CLUSTERS: the latest start within any cluster
     ]
 )
 # One recorded CPU, or one cluster. `buckets[first_index + (t >> index_bits)]` is its first event near t.
-TRACK = np.dtype([(name, "i8") for name in ("first", "count", "span", "cpu", "first_index", "index_bits")])
+TRACK = np.dtype(
+    [*((name, "i8") for name in ("first", "count", "span", "block", "first_index", "index_bits")), ("share", "f8")]
+)
 EVENT = np.dtype([("start", "i8"), ("duration", "i8"), ("account", "i8")])
 
 Hints = NDArray[np.int32]  # each core's likely next recorded event. A wrong one costs a search, and no more.
@@ -47,6 +50,7 @@ class Emitters(NamedTuple):
     tracks: NDArray[np.void]
     events: NDArray[np.void]
     buckets: NDArray[np.int64]
+    seats: NDArray[np.int64]  # by source and core: its track, and its place in that at time zero
     masks: NDArray[np.bool_]  # by core of a node
     warm_up: int  # how long before time zero the timeline begins
 
@@ -114,21 +118,8 @@ def _first_from(events: Any, low: int, high: int, time: int) -> int:
 
 
 @inlined
-def _scan_traces(noise: Emitters, emitter: Any, core: int, time: int, hints: Hints, slot: int) -> tuple[int, int, int]:
-    place, recording = 0, 0
-    if emitter.group > 1:
-        place = core % emitter.group
-    if emitter.count > 1:
-        recording = below(fold(fold(emitter.key, core - place), 1), emitter.count)
-    track: Any = noise.tracks[emitter.first + recording * emitter.group + place]
-    if track.count == 0:
-        return 0, 0, NEVER
-    if emitter.offset < 0:
-        position = time + below(fold(emitter.key, core - track.cpu), track.span)
-    else:
-        position = time + noise.buckets[emitter.offset + core]
-    if not 0 <= position < track.span:
-        position %= track.span
+def _scan_track(noise: Emitters, track: Any, position: int, hints: Hints, slot: int) -> tuple[int, int, int]:
+    """Scan a track from a place in it. What follows its last event is its first, one span later."""
     events: Any = noise.events
     at, end, duration, account = int(hints[slot]), track.first + track.count, 0, 0
     if not (track.first <= at < end and events[at].start == position):
@@ -138,7 +129,49 @@ def _scan_traces(noise: Emitters, emitter: Any, core: int, time: int, hints: Hin
         duration, account = events[at].duration, events[at].account
         at += 1
     hints[slot] = at
-    following = events[at].start if at < end else events[track.first].start + track.span
+    return duration, account, events[at].start if at < end else events[track.first].start + track.span
+
+
+@kernel
+def _scan_half(
+    noise: Emitters, track: Any, blocks: int, position: int, hints: Hints, slot: int
+) -> tuple[int, int, int]:
+    """Scan the half of a track's blocks that are in use, joined end to end. Return how far off the next start is."""
+    length = max(track.span // BLOCKS, 1)
+    skipped, within = divmod(position % (length * BLOCKS // 2), length)
+    duration, account, ahead = 0, 0, -within
+    for turn in range(2 * BLOCKS):
+        block = turn % BLOCKS
+        if not blocks >> block & 1:
+            continue
+        if skipped:
+            skipped -= 1
+            continue
+        begin = block * length
+        if begin + within < track.span:
+            met, its_account, following = _scan_track(noise, track, begin + within, hints, slot)
+            if ahead <= 0:
+                duration, account = met, its_account
+            elif met:
+                return duration, account, ahead
+            if following < begin + length:
+                return duration, account, ahead + following - begin
+        ahead, within = ahead + length, 0
+    return duration, account, NEVER
+
+
+@inlined
+def _scan_traces(noise: Emitters, emitter: Any, core: int, time: int, hints: Hints) -> tuple[int, int, int]:
+    track: Any = noise.tracks[noise.seats[emitter.first, core, 0]]
+    if track.count == 0:
+        return 0, 0, NEVER
+    position = time + noise.seats[emitter.first, core, 1]
+    if emitter.blocks != WHOLE:
+        duration, account, ahead = _scan_half(noise, track, emitter.blocks, position, hints, core)
+        return duration, account, NEVER if ahead == NEVER else time + ahead
+    if not 0 <= position < track.span:
+        position %= track.span
+    duration, account, following = _scan_track(noise, track, position, hints, core)
     return duration, account, time - position + following
 
 
@@ -153,6 +186,8 @@ def _scan_clusters(noise: Emitters, emitter: Any, key: int, time: int) -> tuple[
             arrival_key = fold(block_key, number)
             arrival = (block << bits) + (arrival_key & ((1 << bits) - 1))
             track: Any = noise.tracks[emitter.first + below(fold(arrival_key, 0), emitter.count)]
+            if not emitter.blocks >> track.block & 1:
+                continue
             end = track.first + track.count
             at = _first_from(events, track.first, end, time - arrival)
             if at < end and arrival + events[at].start == time:
@@ -169,10 +204,9 @@ def scan(noise: Emitters, emitter: Any, core: int, time: int, hints: Hints) -> t
     """Return the length and account of what an emitter starts exactly at `time`, and its next start."""
     if not applies(noise, emitter, core):
         return 0, 0, NEVER
-    owner = 0 if emitter.aligned else core
     if emitter.kind == TRACES:
-        return _scan_traces(noise, emitter, owner, time, hints, core)
-    key = fold(emitter.key, owner)
+        return _scan_traces(noise, emitter, core, time, hints)
+    key = fold(emitter.key, 0 if emitter.aligned else core)
     if emitter.kind == TICKS:
         return _scan_ticks(noise, emitter, key, time)
     if emitter.kind == ARRIVALS:

@@ -1,7 +1,6 @@
 """A scenario's noise sources, checked against its cores and ready for either engine."""
 
 import copy
-import math
 from collections.abc import Iterator, Mapping
 from typing import Self
 
@@ -14,23 +13,25 @@ from jitterlab.base.streams import Streams
 from jitterlab.base.units import format_percent
 from jitterlab.noise import delays as _delays  # noqa: F401  (registers its kind)
 from jitterlab.noise.emitters import Emitters
-from jitterlab.noise.packing import Packing, Placed
+from jitterlab.noise.halves import WHOLE, Half
+from jitterlab.noise.node import node_cpus
+from jitterlab.noise.packing import Packed, Packing, Placed
 from jitterlab.noise.primitives import (
     RECORDED_KINDS,
     SYNC_KINDS,
-    Arrivals,
     CallDelay,
     Clusters,
     Delay,
+    Node,
     Primitive,
     Traces,
 )
 from jitterlab.noise.recording import Recording
+from jitterlab.noise.sample import Sample, is_sample
+from jitterlab.noise.seats import Seating
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.noise.throttle import Throttle
-from jitterlab.noise.track_shares import noisiest, track_shares
 
-_MOST_CORES_AVERAGED = 2**16
 KERNEL, THROTTLING, UNATTRIBUTED, PER_PHASE = "kernel", "throttling", "unattributed", "per-phase"
 
 
@@ -38,7 +39,7 @@ class NoiseModel:
     """The sources of a scenario, by `names`. A source's position there is its account."""
 
     def __init__(self, sources: Mapping[str, NoiseSource], cores: int, node_width: int | None = None) -> None:
-        """`node_width` is the number of cores that a source's `cores` counts over, if not all."""
+        """Without a node's width, recordings give it, and a source's `cores` count over all nodes."""
         self.cores = cores
         self.names: list[str] = []
         self.origins: list[str | None] = []  # what each is called on its machine, if it is one cause of detours
@@ -54,8 +55,28 @@ class NoiseModel:
             except InputError as error:
                 inner = error if isinstance(error, ConfigError) else ConfigError("", str(error))
                 raise ConfigError(".".join(filter(None, (dotted("noise", name), inner.path))), inner.problem) from None
-        self._packing = Packing(self._placed, self._node_width)
+        self.node_cores = node_width or node_cpus(self.recordings)
+        self._omit: list[int] = []
+        self._pack()
         self._require_room()
+
+    def _pack(self) -> None:
+        self._packing = packing = Packing(self._placed, self._node_width, self._omit)
+        self.sample = Sample(packing, self.recordings, self.cores, self.node_cores)
+        self._use(Half())
+
+    def _use(self, half: Half) -> None:
+        """Make ready all that is the same in every replication."""
+        self._rows = self._packing.arrays.detours.copy()
+        self._seatings: list[tuple[Placed, Seating]] = []
+        for row, (item, _, tracks) in zip(self._rows, self._packing.sources, strict=True):
+            own = half if is_sample(item.primitive) else Half()
+            row["blocks"] = own.blocks
+            if isinstance(item.primitive, Traces):
+                row["first"] = len(self._seatings)
+                self._seatings.append((item, Seating(item.primitive, tracks.start, self.node_cores, own)))
+            elif own.blocks != WHOLE:  # half of the clusters that arrive are dropped
+                row["per_block"], row["empty_block"] = 2 * row["per_block"], row["empty_block"] ** 2
 
     def _add(self, name: str, source: NoiseSource, all_sources: Mapping[str, NoiseSource]) -> None:
         accounts: dict[str | None, int] = {}
@@ -82,25 +103,19 @@ class NoiseModel:
                 raise ConfigError(
                     "offsets", f"there are {len(primitive.offsets):,}. Give {self.cores:,}, one for each core."
                 )
-            is_one_cause = not isinstance(primitive, Delay) and not (built_in and built_in._recordings())
+            recordings = built_in._recordings() if built_in else []
+            is_one_cause = not (isinstance(primitive, Delay) or recordings or is_sample(primitive))
             numbers = [account(part, is_one_cause) for part in _parts(primitive)]
             self.causes += [_cause(primitive, built_in, origin) for origin in self.origins[len(self.causes) :]]
-            item = Placed(primitive, stream, numbers, False, mask)
-            self._placed.append(self._align(item) if aligned else item)
+            self._placed.append(Placed(primitive, stream, numbers, aligned, mask))
             if built_in is not None:
-                self.recordings += built_in._recordings()
+                self.recordings += recordings
                 self.warnings += built_in._warnings()
-
-    def _align(self, item: Placed) -> Placed:
-        if isinstance(item.primitive, Traces) and not item.aligned:
-            cores = np.flatnonzero(np.resize(True if item.mask is None else item.mask, self.cores))
-            item = item._replace(primitive=noisiest(item.primitive, cores))
-        return item._replace(aligned=True)
 
     def _reduced(
         self, stream: str, source: NoiseSource, aligned: bool, mask: NDArray[np.bool_] | None
     ) -> Iterator[tuple[str, NoiseSource | None, Primitive, bool, NDArray[np.bool_] | None]]:
-        """Yield the primitives behind a source, each with its own stream; the first comes with its source."""
+        """Yield the primitives behind a source, each with its stream; the first comes with its source."""
         if not source.enabled:
             return
         aligned = aligned or source.aligned
@@ -115,9 +130,7 @@ class NoiseModel:
         primitives = source._primitives()
         if primitives is not None:
             for position, primitive in enumerate(primitives):
-                part = primitive.part if isinstance(primitive, Arrivals) else None
-                own_stream = stream if part is None else f"{stream}\0{part}"
-                yield own_stream, None if position else source, primitive, aligned, mask
+                yield stream, None if position else source, primitive, aligned, mask
             return
         simpler = source.reduce()
         for position, inner in enumerate(simpler if isinstance(simpler, list) else [simpler]):
@@ -127,23 +140,21 @@ class NoiseModel:
 
     def _require_room(self) -> None:
         """Refuse noise that leaves a core no time, since work on it would never end."""
-        loads = self._packing.loads
-        patterns = [len(load.shares) for _, load in loads] + [
-            self._node_width for item, _ in loads if item.mask is not None
-        ]
-        cores = min(self.cores, math.lcm(*patterns))
+        sources = self._packing.sources
+        cores = min(self.cores, self._node_width if any(source.item.mask is not None for source in sources) else 1)
 
-        def shares_of(position: int) -> NDArray[np.float64]:
-            item, load = loads[position]
-            return np.resize(load.shares, cores) * (1 if item.mask is None else np.resize(item.mask, cores))
+        def shares_of(source: Packed) -> NDArray[np.float64]:
+            return np.where(
+                np.resize(True if source.item.mask is None else source.item.mask, cores), source.load.share, 0.0
+            )
 
-        totals = sum(map(shares_of, range(len(loads))), np.zeros(cores))
+        totals = sum(map(shares_of, sources), np.zeros(cores))
         core = int(totals.argmax())
         self.worst_share = float(totals[core])
         if self.worst_share >= 1 - 1e-9:
-            largest = max(range(len(loads)), key=lambda position: shares_of(position)[core])
+            largest = max(sources, key=lambda source: shares_of(source)[core])
             raise ConfigError(
-                dotted("noise", loads[largest][0].stream.partition("\0")[0]),
+                dotted("noise", largest.item.stream.partition("\0")[0]),
                 f"noise takes {format_percent(self.worst_share)} of core {core}, and this source "
                 f"{format_percent(shares_of(largest)[core])}, so work there would never end. "
                 "Make its detours shorter or rarer, and check their units.",
@@ -168,17 +179,17 @@ class NoiseModel:
     @property
     def rate_hz(self) -> float:
         """The detours a second on a core that has every source."""
-        return sum(load.rate_hz for _, load in self._packing.loads)
+        return sum(source.load.rate_hz for source in self._packing.sources)
 
     @property
     def mean_share(self) -> float:
         """The part of all cores' time that detours take in the long run."""
-        cores, total = min(self.cores, _MOST_CORES_AVERAGED), 0.0
-        for item, load in self._packing.loads:
-            patterns = track_shares(item.primitive) if isinstance(item.primitive, Traces) else [load.shares]
-            applies = 1 if item.mask is None else np.resize(item.mask, cores)
-            total += float(np.mean([(np.resize(shares, cores) * applies).mean() for shares in patterns]))
-        return total
+        return self.sample.mean_share
+
+    @property
+    def has_room_in_halves(self) -> bool:
+        """Whether work would end under every half of the recordings."""
+        return self.worst_share < 0.45 or self.worst_share + self.sample.block_shares[1] < 0.95
 
     @property
     def mean_delay_ns(self) -> float:
@@ -193,31 +204,68 @@ class NoiseModel:
     def without(self, *names: str) -> Self:
         """Return the model with some sources silent. All the others keep their draws and accounts."""
         rest = copy.copy(self)
-        omit = [self.names.index(name) for name in names]
-        rest.call_delays = [item for item in self.call_delays if item.accounts[0] not in omit]
-        rest._packing = Packing(self._placed, self._node_width, omit)
+        rest._omit = [*self._omit, *(self.names.index(name) for name in names)]
+        rest.call_delays = [item for item in self.call_delays if item.accounts[0] not in rest._omit]
+        rest._pack()
         rest._packing.arrays = rest._packing.arrays._replace(warm_up=self.warm_up_ns)
         return rest
 
     def aligned(self) -> Self:
         """Return the model with every core's detours at the same times, as under co-scheduling."""
         together = copy.copy(self)
-        together._placed = [item if isinstance(item.primitive, Delay) else self._align(item) for item in self._placed]
-        together._packing = Packing(together._placed, self._node_width)
+        together._placed = [
+            item._replace(aligned=item.aligned or not isinstance(item.primitive, Delay)) for item in self._placed
+        ]
+        together._pack()
         return together
 
-    @property
-    def replays_apart(self) -> bool:
-        """Whether it has recordings, and cores that see different noise at once."""
-        return bool(self.recordings) and not all(item.aligned for item in self._placed)
+    def reserving(self, cores: int, *leaving: str) -> Self:
+        """Return the model on the `cores` that are left when each node keeps one for the sources that are `leaving`.
+
+        That one is its first core, and a recording's housekeeping CPU.
+        """
+        rest = copy.copy(self)
+        rest.cores, rest.node_cores = cores, self.node_cores - 1
+        rest._node_width = max(self._node_width - 1, 1)
+        rest._placed = [
+            item._replace(
+                primitive=_without_housekeeping(item.primitive), mask=None if item.mask is None else item.mask[1:]
+            )
+            for item in self._placed
+        ]
+        return rest.without(*leaving)
+
+    def half(self, half: Half) -> Self:
+        """Return the model with only a part of what was recorded."""
+        part = copy.copy(self)
+        part._use(half)
+        return part
 
     def emitters(self, streams: Streams) -> Emitters:
         """Return the arrays for one replication."""
         packing = self._packing
-        detours, delays = packing.arrays.detours.copy(), packing.arrays.delays.copy()
-        detours["key"] = [streams.key(f"noise\0{stream}") for stream in packing.detour_streams]
+        detours, delays = self._rows.copy(), packing.arrays.delays.copy()
+        detours["key"] = [streams.key(f"noise\0{source.item.stream}") for source in packing.sources]
         delays["key"] = [streams.key(f"noise\0{stream}") for stream in packing.delay_streams]
-        return packing.arrays._replace(detours=detours, delays=delays)
+        seats = np.empty((len(self._seatings), self.cores, 2), np.int64)
+        for own, (item, seating) in zip(seats, self._seatings, strict=True):
+            seating.fill(own, f"noise\0{item.stream}", streams)
+            if item.aligned:  # the noisiest CPU's detours can hide the others', but aligning removes none
+                applies = np.resize(True if item.mask is None else item.mask, self.cores)
+                own[:] = own[np.where(applies, packing.arrays.tracks["share"][own[:, 0]], -1).argmax()].copy()
+        return packing.arrays._replace(detours=detours, delays=delays, seats=seats)
+
+
+def _without_housekeeping(primitive: Primitive) -> Primitive:
+    if not isinstance(primitive, Traces):
+        return primitive
+    nodes = []
+    for node in primitive.nodes:
+        if node.housekeeping and len(node.tracks) > 1:
+            gone, *others = node.housekeeping
+            node = Node(node.span, node.tracks[:gone] + node.tracks[gone + 1 :], tuple(cpu - 1 for cpu in others))
+        nodes.append(node)
+    return primitive._replace(nodes=nodes)
 
 
 def _cause(primitive: Primitive, source: NoiseSource | None, origin: str | None) -> str:
@@ -229,6 +277,4 @@ def _cause(primitive: Primitive, source: NoiseSource | None, origin: str | None)
 
 
 def _parts(primitive: Primitive) -> list[str | None]:
-    if isinstance(primitive, Traces | Clusters):
-        return primitive.names
-    return [primitive.part if isinstance(primitive, Arrivals) else None]
+    return primitive.names if isinstance(primitive, Traces | Clusters) else [None]

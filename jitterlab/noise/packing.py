@@ -11,6 +11,8 @@ from jitterlab.base.compiled import kernel
 from jitterlab.base.distributions import Reduced
 from jitterlab.base.sampling import COMPONENT
 from jitterlab.noise import emitters
+from jitterlab.noise.halves import BLOCKS, WHOLE
+from jitterlab.noise.known_sources import UNATTRIBUTED
 from jitterlab.noise.primitives import Arrivals, Clusters, Delay, Primitive, Ticks, Traces, Track
 from jitterlab.noise.timeline import MAX_LANES
 
@@ -31,9 +33,17 @@ class Load(NamedTuple):
     """What one emitter takes from a core."""
 
     rate_hz: float
-    shares: NDArray[np.float64]  # for each core of its group, at worst over its recordings
+    share: float  # of its time, on the core that loses most
     reach: float  # how long one of its detours can last
     bounded: bool  # whether none lasts longer
+
+
+class Packed(NamedTuple):
+    """A source of detours in the arrays."""
+
+    item: Placed
+    load: Load
+    tracks: slice  # its rows there, if it replays recordings or clusters
 
 
 class _Pool:
@@ -58,17 +68,16 @@ class Packing:
     def __init__(self, placed: Sequence[Placed], node_width: int, omit: Collection[int] = ()) -> None:
         """Pack all but the accounts in `omit`."""
         self._omit = list(omit)
+        self.placed = [item for item in placed if not all(account in omit for account in item.accounts)]
         self._components, self._tracks = _Pool(COMPONENT), _Pool(emitters.TRACK)
         self._events, self._index = _Pool(emitters.EVENT), _Pool(np.int64)
         masks: list[NDArray[np.bool_]] = []
-        self.loads: list[tuple[Placed, Load]] = []
         self.delay_means: list[float] = []
         detours, delays = [], []
-        for item in placed:
-            if all(account in omit for account in item.accounts):
-                continue
+        for item in self.placed:
             row: Any = np.zeros((), emitters.EMITTER)
             row["account"], row["aligned"] = item.accounts[0], item.aligned
+            row["blocks"] = WHOLE
             row["first_mask"] = -1 if item.mask is None else len(masks)
             masks += [] if item.mask is None else [item.mask]
             if isinstance(item.primitive, Delay):
@@ -76,22 +85,24 @@ class Packing:
                 self._add_sizes(row, item.primitive.sizes)
                 self.delay_means.append(item.primitive.sizes.mean)
                 delays.append((item.stream, row))
-            elif (load := self._add_detours(row, item)).shares.any():
-                self.loads.append((item, load))
-                detours.append((-load.rate_hz, item.stream, row))
-        detours.sort(key=lambda entry: entry[:2])
-        self.detour_streams = [stream for _, stream, _ in detours]
+                continue
+            first_track = self._tracks.size
+            if (load := self._add_detours(row, item)).share:
+                detours.append((Packed(item, load, slice(first_track, self._tracks.size)), row))
+        detours.sort(key=lambda entry: (-entry[0].load.rate_hz, entry[0].item.stream))
+        self.sources = [source for source, _ in detours]  # in the order of `arrays.detours`
         self.delay_streams = [stream for stream, _ in delays]
         self.arrays = emitters.Emitters(
-            detours=np.array([row for *_, row in detours], emitters.EMITTER),
-            lane_ends=_lane_ends([-rate for rate, *_ in detours]),
+            detours=np.array([row for _, row in detours], emitters.EMITTER),
+            lane_ends=_lane_ends([source.load.rate_hz for source in self.sources]),
             delays=np.array([row for _, row in delays], emitters.EMITTER),
             components=self._components.joined(),
             tracks=self._tracks.joined(),
             events=self._events.joined(),
             buckets=self._index.joined(),
+            seats=np.empty((0, 0, 2), np.int64),
             masks=np.array(masks, bool).reshape(len(masks), node_width),
-            warm_up=_warm_up([load for _, load in self.loads]),
+            warm_up=_warm_up([source.load for source in self.sources]),
         )
 
     def _add_sizes(self, row: Any, sizes: Reduced) -> None:
@@ -103,56 +114,51 @@ class Packing:
                 row["kind"], row["period"] = emitters.TICKS, period
                 row["offset"] = -1 if offset is None else offset % period
                 self._add_sizes(row, sizes)
-                return Load(1e9 / period, np.array([sizes.mean / period]), sizes.reach, _is_bounded(sizes))
+                return Load(1e9 / period, sizes.mean / period, sizes.reach, _is_bounded(sizes))
             case Arrivals(rate_hz, sizes):
                 row["kind"] = emitters.ARRIVALS
                 _set_blocks(row, rate_hz)
                 self._add_sizes(row, sizes)
-                return Load(rate_hz, np.array([rate_hz * sizes.mean / 1e9]), sizes.reach, _is_bounded(sizes))
+                return Load(rate_hz, rate_hz * sizes.mean / 1e9, sizes.reach, _is_bounded(sizes))
             case Traces():
-                return self._add_traces(row, item.primitive, item)
+                return self._add_traces(row, item.primitive, self._accounts(item, item.primitive.names))
         assert isinstance(item.primitive, Clusters)
-        return self._add_clusters(row, item.primitive, np.array(item.accounts))
+        return self._add_clusters(row, item.primitive, self._accounts(item, item.primitive.names))
 
-    def _add_traces(self, row: Any, traces: Traces, item: Placed) -> Load:
-        group = max(len(tracks) for _, tracks in traces.recordings)
-        table = np.zeros((len(traces.recordings), group), emitters.TRACK)
-        shares, longest, rate_hz = np.zeros(table.shape), 0, 0.0
-        for number, (span, tracks) in enumerate(traces.recordings):
-            for cpu, track in enumerate(tracks):
-                packed, stolen, its_longest = self._add_track(track, np.array(item.accounts), span, cpu)
-                places = slice(cpu, None, len(tracks))  # a recording with fewer CPUs fills its group again
-                table[number, places], shares[number, places] = packed, stolen / span
+    def _accounts(self, item: Placed, names: list[str | None]) -> NDArray[np.int64]:
+        """Return the account of each part of a `Track`, or -1 for those that are left out."""
+        own = np.where(np.isin(item.accounts, self._omit), -1, item.accounts)
+        on_the_way = own[names.index(UNATTRIBUTED)] if UNATTRIBUTED in names else -1
+        return np.concatenate([own, np.where(own < 0, -1, on_the_way)])
+
+    def _add_traces(self, row: Any, traces: Traces, accounts: NDArray[np.int64]) -> Load:
+        table, longest, rate_hz = [], 0, 0.0
+        for span, tracks, *_ in traces.nodes:
+            for track in tracks:
+                bits = (span // max(len(track.starts), 1)).bit_length()  # one or two events to a bucket
+                events, buckets = np.empty(len(track.starts), emitters.EVENT), np.zeros((span >> bits) + 2, np.int64)
+                columns = (np.require(column, np.int64, ["C", "W"]) for column in track)
+                count, stolen, its_longest = _lay_out(Track(*columns), accounts, span, bits, events, buckets)
+                table.append(
+                    (self._events.add(events[:count]), count, span, 0, self._index.add(buckets), bits, stolen / span)
+                )
                 longest = max(longest, its_longest)
-                rate_hz += 1e9 * packed[1] / span / len(tracks) / len(traces.recordings)
-        row["kind"], row["group"], row["count"] = emitters.TRACES, group, len(table)
-        row["first"] = self._tracks.add(table.ravel())
-        row["offset"] = (
-            -1 if traces.offsets is None else self._index.add(np.resize(traces.offsets, len(traces.offsets) + group))
-        )
-        return Load(rate_hz, shares.max(axis=0), longest, True)
-
-    def _add_track(
-        self, track: Track, accounts: NDArray[np.int64], span: int, cpu: int
-    ) -> tuple[tuple[int, ...], float, int]:
-        """Return its row of TRACK, its stolen time and its longest detour."""
-        bits = (span // max(len(track.starts), 1)).bit_length()  # one or two events to a bucket
-        events, buckets = np.empty(len(track.starts), emitters.EVENT), np.zeros((span >> bits) + 2, np.int64)
-        accounts = np.where(np.isin(accounts, self._omit), -1, accounts) if self._omit else accounts
-        columns = (np.require(column, np.int64, ["C", "W"]) for column in track)
-        count, stolen, longest = _lay_out(Track(*columns), accounts, span, bits, events, buckets)
-        return (self._events.add(events[:count]), count, span, cpu, self._index.add(buckets), bits), stolen, longest
+                rate_hz += 1e9 * count / span / len(tracks) / len(traces.nodes)
+        row["kind"] = emitters.TRACES
+        self._tracks.add(np.array(table, emitters.TRACK))
+        return Load(rate_hz, max(share for *_, share in table), longest, True)
 
     def _add_clusters(self, row: Any, clusters: Clusters, accounts: NDArray[np.int64]) -> Load:
         track, firsts = clusters.track, clusters.firsts
         if not clusters.rate_hz:
-            return Load(0, np.zeros(1), 0, True)
+            return Load(0, 0, 0, True)
         events = np.empty(len(track.starts), emitters.EVENT)
-        events["duration"], events["account"] = track.durations, accounts[track.parts]
-        if self._omit:
-            events["duration"][np.isin(events["account"], self._omit)] = 0
+        own = accounts[track.parts]
+        events["duration"], events["account"] = track.durations * (own >= 0), np.maximum(own, 0)
         table = np.zeros(len(firsts), emitters.TRACK)
         table["count"] = np.diff(firsts, append=len(events))
+        table["block"] = 0 if clusters.places is None else clusters.places * BLOCKS
+        table["share"] = np.add.reduceat(events["duration"], firsts) * (clusters.rate_hz / len(firsts) / 1e9)
         room = np.maximum.reduceat(track.starts, firsts) + table["count"]
         apart = np.repeat(np.cumsum(room) - room, table["count"])
         events["start"] = _distinct(track.starts + apart) - apart
@@ -160,10 +166,8 @@ class Packing:
         row["kind"], row["longest"] = emitters.CLUSTERS, events["start"].max()
         row["first"], row["count"] = self._tracks.add(table), len(table)
         _set_blocks(row, clusters.rate_hz)
-        per_cluster = clusters.rate_hz / len(firsts)
-        longest = events["duration"].max()
-        share = per_cluster * events["duration"].sum(dtype=float) / 1e9
-        return Load(per_cluster * len(events), np.array([share]), longest, True)
+        rate_hz = clusters.rate_hz / len(firsts) * len(events)
+        return Load(rate_hz, table["share"].sum(), events["duration"].max(), True)
 
 
 @kernel
@@ -219,8 +223,8 @@ def _warm_up(loads: list[Load]) -> int:
     """Return how far back detours can still matter at time zero: the longest one, and the queue's memory."""
     if not loads:
         return 0
-    free = max(1 - sum(load.shares.max() for load in loads), 0.01)
-    memory = 10 * sum(load.shares.max() * load.reach for load in loads) / free**2
+    free = max(1 - sum(load.share for load in loads), 0.01)
+    memory = 10 * sum(load.share * load.reach for load in loads) / free**2
     wanted = max(load.reach for load in loads) + memory
     affordable = 1e9 * _WARM_UP_DETOURS / sum(load.rate_hz for load in loads)
     certain = max(load.reach * load.bounded for load in loads)

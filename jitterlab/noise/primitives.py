@@ -22,11 +22,10 @@ class Ticks(NamedTuple):
 
 
 class Arrivals(NamedTuple):
-    """Poisson arrivals. `part` names one of several sources that a scenario's table stands for."""
+    """Poisson arrivals."""
 
     rate_hz: float
     sizes: Reduced
-    part: str | None = None
 
 
 class Delay(NamedTuple):
@@ -43,19 +42,33 @@ class CallDelay(NamedTuple):
 
 
 class Track(NamedTuple):
-    """Recorded detours in order of start. `parts` holds positions in the primitive's names."""
+    """Recorded detours in order of start. `parts` holds positions in the primitive's names.
+
+    With n names, the part n + i is unattributed time on the way into or out of source i, and goes when that does.
+    """
 
     starts: NDArray[np.int64]
     durations: NDArray[np.int64]
     parts: NDArray[np.int64]
 
 
-class Traces(NamedTuple):
-    """Recordings that wrap around: for each, its span and a track for each CPU."""
+class Node(NamedTuple):
+    """One recording: a track for each CPU, and the positions of those that a node has only once."""
 
-    recordings: list[tuple[int, list[Track]]]
+    span: int
+    tracks: list[Track]
+    housekeeping: tuple[int, ...] = ()
+    cpus: tuple[int, ...] = ()  # their numbers
+
+
+class Traces(NamedTuple):
+    """Recordings that wrap around. Each simulated node replays one."""
+
+    nodes: list[Node]
     names: list[str | None]
     offsets: NDArray[np.int64] | None = None  # where each core is at time zero, if not at random
+    node_wide: bool = False  # all cores of a node are at one place, so that they stall together
+    is_sample: bool = False  # of a machine's noise, and so subject to sampling error
 
 
 class Clusters(NamedTuple):
@@ -65,6 +78,7 @@ class Clusters(NamedTuple):
     track: Track
     firsts: NDArray[np.int64]  # where each begins in `track`
     names: list[str | None]
+    places: NDArray[np.float64] | None = None  # if they are a sample: how far into its recording each began, below 1
 
 
 Primitive = Ticks | Arrivals | Delay | CallDelay | Traces | Clusters

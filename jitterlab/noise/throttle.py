@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from jitterlab.base.config import ConfigError, Number, PositiveTime
 from jitterlab.base.kinds import register
 from jitterlab.base.units import exact_time, parse_time
-from jitterlab.noise.primitives import Clusters, Primitive, Traces, Track
+from jitterlab.noise.primitives import Clusters, Node, Primitive, Traces, Track
 from jitterlab.noise.sources import ArrivalRate, NoiseSource
 
 _MOST_STEPS = 10**6
@@ -42,5 +42,5 @@ class Throttle(NoiseSource):
         stops = np.diff(np.rint(edges * (1 - self.speed))).astype(np.int64)
         episode = Track(edges[:-1], stops, np.zeros(len(stops), np.int64))
         if self.period is not None:
-            return [Traces([(int(self.period), [episode])], [None])]
+            return [Traces([Node(int(self.period), [episode])], [None])]
         return [Clusters(self.rate or 0.0, episode, np.zeros(1, np.int64), [None])]

@@ -12,9 +12,9 @@ from jitterlab.noise.figures import watched_ns
 from jitterlab.noise.fitting.binning import BinnedLengths, Integers, Occurrences, events_of
 from jitterlab.noise.fitting.ranking import Fit
 from jitterlab.noise.recording import Recording
-from jitterlab.noise.replay import bucket_sizes
 from jitterlab.noise.sources import NoiseSource, Periodic, Poisson
 from jitterlab.noise.trains import find_trains
+from jitterlab.noise.untimed import bucket_sizes
 
 _EXACT_LENGTHS = 200  # the longest so many are kept as they are, since they decide the cost at scale
 _GROUP_WIDTH = 0.02

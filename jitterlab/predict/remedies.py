@@ -1,30 +1,25 @@
 """What the usual remedies for noise would gain at scale."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
 
 from jitterlab.base.units import counted
 from jitterlab.noise.known_sources import category
-from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.outliers import FEWEST_RECORDINGS, find_outliers
 from jitterlab.noise.replay import Replay
-from jitterlab.simulation.batch import Job, run_jobs
-from jitterlab.simulation.figures import compare_variants
-from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
+from jitterlab.simulation.replications import Variant
 
 _NEEDS_NAMES = "unknown: the noise has no named sources; record it with measure --attribute"
 
 
-class _Remedied(NamedTuple):
-    """The machine after a remedy. Without a plan, the remedy cannot be judged, and `note` says why."""
+class Remedy(NamedTuple):
+    """The machine after a remedy. Without a variant, the remedy cannot be judged, and `note` says why."""
 
     note: str
-    plan: Plan | None = None
-    noise: NoiseModel | None = None
-    work_factor: float = 1.0
+    variant: Variant | None = None
 
 
 def _listed(names: list[str]) -> str:
@@ -40,33 +35,34 @@ def _sources_of(plan: Plan, *categories: str) -> list[str] | None:
     return [name for name, origin in named.items() if category(origin) in categories]
 
 
-def _align(plan: Plan) -> _Remedied:
-    return _Remedied("every rank's detours come at the same times", plan, plan.noise.aligned())
+def _align(plan: Plan) -> Remedy:
+    return Remedy("every rank's detours come at the same times", Variant(plan, plan.noise.aligned))
 
 
-def _tickless(plan: Plan) -> _Remedied:
+def _tickless(plan: Plan) -> Remedy:
     ticks = _sources_of(plan, "tick")
     if ticks is None:
-        return _Remedied(_NEEDS_NAMES)
-    return _Remedied(
-        f"without {_listed(ticks)}" if ticks else "no source is named like a tick", plan, plan.noise.without(*ticks)
-    )
+        return Remedy(_NEEDS_NAMES)
+    note = f"without {_listed(ticks)}" if ticks else "no source is named like a tick"
+    return Remedy(note, Variant(plan, partial(plan.noise.without, *ticks)))
 
 
-def _reserve(plan: Plan, cores_per_node: int | None) -> _Remedied:
-    leaving = _sources_of(plan, "daemon", "device")
-    if leaving is None:
-        return _Remedied(_NEEDS_NAMES)
-    ranks = plan.scenario.cores
-    if cores_per_node is None or min(cores_per_node, ranks) < 2:
-        return _Remedied("unknown: set cluster.cores_per_node to 2 or more")
-    working = ranks - ranks // cores_per_node  # a node that is not full has a spare core already
-    smaller = Plan(plan.scenario.update({"cluster.ranks": working}))
-    note = f"{counted(working, 'rank')} share the work, without {_listed(leaving) or 'any source leaving'}"
-    return _Remedied(note, smaller, smaller.noise.without(*leaving), ranks / working)
+def _reserve(plan: Plan) -> Remedy:
+    noise, ranks = plan.noise, plan.scenario.cores
+    assert plan.scenario.cluster is not None
+    leaving, has_housekeeping = _sources_of(plan, "daemon", "device"), noise.sample.has_housekeeping
+    if leaving is None and not has_housekeeping:
+        return Remedy(_NEEDS_NAMES)
+    if not (plan.scenario.cluster.cores_per_node or noise.sample) or min(noise.node_cores, ranks) < 2:
+        return Remedy("unknown: set cluster.cores_per_node to 2 or more")
+    working = ranks - ranks // noise.node_cores  # a node that is not full has a spare core already
+    gone = _listed(["the housekeeping CPU"] * has_housekeeping + (leaving or [])) or "any source leaving"
+    smaller = Plan(plan.scenario.update({"cluster.ranks": working, "noise": {}}))
+    variant = Variant(smaller, partial(noise.reserving, working, *leaving or ()), ranks / working)
+    return Remedy(f"{counted(working, 'rank')} share the work, without {gone}", variant)
 
 
-def _drop_outliers(plan: Plan) -> _Remedied | None:
+def _drop_outliers(plan: Plan) -> Remedy | None:
     sources, dropped, many = dict(plan.scenario.noise), [], False
     for name, source in sources.items():
         if (
@@ -83,26 +79,23 @@ def _drop_outliers(plan: Plan) -> _Remedied | None:
     if not many:
         return None
     note = f"without {_listed(dropped)}" if dropped else "no node is an outlier"
-    return _Remedied(note, Plan(plan.scenario.update({"noise": sources})))
+    others = plan.scenario.update({"noise": sources, "cluster.cores_per_node": plan.noise.node_cores})
+    return Remedy(note, Variant(plan, others._noise_model))
 
 
-def rank_remedies(plan: Plan, runs: Runs, cores_per_node: int | None) -> pd.DataFrame:
-    """Return each remedy's slowdown against the plain machine's ideal run, on the same draws, the best first."""
-    remedies: dict[str, Callable[[Plan], _Remedied | None]] = {
-        "align the noise": _align,
-        "tickless kernel": _tickless,
-        "reserve a core": lambda plan: _reserve(plan, cores_per_node),
-        "leave out outliers": _drop_outliers,
+def usual_remedies(plan: Plan) -> dict[str, Remedy]:
+    """Return the remedies that apply to a plan, by name."""
+    remedies = {
+        "align the noise": _align(plan),
+        "tickless kernel": _tickless(plan),
+        "reserve a core": _reserve(plan),
+        "leave out outliers": _drop_outliers(plan),
     }
-    notes, outcomes = {}, {}
-    for name, apply in remedies.items():
-        if (remedied := apply(plan)) is None:
-            continue
-        notes[name] = remedied.note
-        if remedied.plan is not None:
-            jobs = [Job(number, remedied.noise, remedied.work_factor) for number in runs.numbers]
-            outcomes[name] = run_jobs(remedied.plan, jobs, f"Trying '{name}' on")
-    table = compare_variants(plan.scenario, runs, outcomes, "remedy", "slowdown")
-    unknown = [name for name in notes if name not in outcomes]
+    return {name: remedy for name, remedy in remedies.items() if remedy is not None}
+
+
+def with_notes(table: pd.DataFrame, remedies: dict[str, Remedy]) -> pd.DataFrame:
+    """Complete the table of the remedies that were run with those that cannot be judged, and with each one's note."""
+    unknown = [name for name, remedy in remedies.items() if remedy.variant is None]
     table = table.set_index("remedy").reindex([*table["remedy"], *unknown]).reset_index()
-    return table.assign(note=table["remedy"].map(notes))
+    return table.assign(note=[remedies[name].note for name in table["remedy"]])

@@ -1,16 +1,16 @@
 """From one node's noise to its cost on many ranks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jitterlab.base import files
-from jitterlab.base.config import ConfigError
+from jitterlab.base import files, guard
+from jitterlab.base.config import ConfigError, dotted
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.limits import MAX_RANKS
 from jitterlab.base.units import counted, format_time, parse_option_time
@@ -18,13 +18,16 @@ from jitterlab.cluster.collectives import grid
 from jitterlab.cluster.network import DEFAULT_PRESET, parse_network
 from jitterlab.display.charts import Axis, Chart, Curves, Heatmap, Series
 from jitterlab.display.result import Result
+from jitterlab.noise.node import node_cpus
 from jitterlab.simulation import report
-from jitterlab.simulation.caveats import NO_NETWORK, missed_noise
+from jitterlab.simulation.caveats import NO_NETWORK
 from jitterlab.simulation.charts import gain_chart
-from jitterlab.simulation.figures import summarise
+from jitterlab.simulation.figures import assess
 from jitterlab.simulation.plan import Plan
+from jitterlab.simulation.replications import replicate
 from jitterlab.simulation.scenario import Noise, Scenario
-from jitterlab.simulation.simulate import replicate
+from jitterlab.simulation.simulate import without_each_source
+from jitterlab.simulation.unseen import Unseen
 from jitterlab.workloads.phases import Phases
 
 _USUAL_RANKS = 4096
@@ -32,14 +35,16 @@ _USUAL_PHASES = 100
 _SCALING_KEYS = ("slowdown", "runtime", "ideal")
 
 
-def cluster_scenario(scenario: Scenario | None = None, *, quiet: bool = False) -> Scenario:
+def only_noise(quiet: bool) -> Scenario:
+    """Return what stands in for a scenario: the example noise, unless it is to be `quiet`."""
+    return Scenario() if quiet else Scenario.preset().update({"machine": None, "workload": None})
+
+
+def cluster_scenario(scenario: Scenario) -> Scenario:
     """Return a scenario as a cluster, whose nodes are its machine.
 
-    One that describes only noise gets the usual program and network. So does None, which stands for the
-    example noise unless it is to be `quiet`.
+    Without one, its recordings give a node's size. With only noise, it gets the usual program and network.
     """
-    if scenario is None:
-        scenario = Scenario() if quiet else Scenario.preset().update({"machine": None, "workload": None})
     if scenario.cluster is not None:
         return scenario
     for part in ("dvfs", "memory"):
@@ -47,7 +52,10 @@ def cluster_scenario(scenario: Scenario | None = None, *, quiet: bool = False) -
             problem = "a cluster's ranks are plain cores, so scaling would ignore it."
             raise ConfigError(f"machine.{part}", f"{problem} Remove it, or use sweep to vary machine.cores.")
     clock = {key: value for key, value in scenario._machine.to_dict().items() if key.endswith("frequency")}
-    changes = {"machine": None, "cluster": {"ranks": _USUAL_RANKS, "cores_per_node": scenario.cores} | clock}
+    recordings = [each for source in scenario.noise.values() if source.enabled for each in source._recordings()]
+    is_named = scenario.machine is not None and "cores" in scenario.machine.model_fields_set
+    cores = scenario.cores if is_named or not recordings else node_cpus(recordings)
+    changes = {"machine": None, "cluster": {"ranks": _USUAL_RANKS, "cores_per_node": cores} | clock}
     if not scenario.model_fields_set & {"machine", "workload"}:
         return scenario.update(changes | {"workload.phases": _USUAL_PHASES, "cluster.network.preset": DEFAULT_PRESET})
     return scenario.update(changes)
@@ -55,10 +63,10 @@ def cluster_scenario(scenario: Scenario | None = None, *, quiet: bool = False) -
 
 def _starting_point(source: object, quiet: bool) -> Scenario:
     if source is None or isinstance(source, Scenario):
-        return cluster_scenario(source, quiet=quiet)
+        return source or only_noise(quiet)
     if isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml":
-        return cluster_scenario(Scenario.load(source))
-    return cluster_scenario(quiet=True).with_noise(source)  # type: ignore[arg-type]
+        return Scenario.load(source)
+    return Scenario().with_noise(source)  # type: ignore[arg-type]
 
 
 def _words(listed: object) -> list[Any]:
@@ -84,6 +92,7 @@ def _rank_counts(ranks: object, largest: int) -> list[int]:
     return sorted(counts)
 
 
+@guard.guarding()
 def scale(
     source: Scenario | Noise | None = None,
     *,
@@ -112,19 +121,40 @@ def scale(
     then be "loggopsim", and `offsets` fixes each rank's place in the recording, in nanoseconds.
     """
     program = {"phases": phases, "work": work, "collective": collective, "size": size}
-    scenario = _starting_point(source, quiet=goal is not None)
+    scenario = cluster_scenario(_starting_point(source, quiet=goal is not None))
+    options = Options(ranks, network, replications, what_if, map_work, export_goal, goal, rules, offsets)
+    return prepare(scenario if seed is None else scenario.update({"seed": seed}), program, options)()
+
+
+class Options(NamedTuple):
+    """The arguments of `scale` that do not describe the phases."""
+
+    ranks: object
+    network: object
+    replications: int | None
+    what_if: bool
+    map_work: object
+    export_goal: files.PathLike | None
+    goal: files.PathLike | None
+    rules: str
+    offsets: object
+
+
+def prepare(scenario: Scenario, program: dict[str, Any], options: Options) -> Callable[[], Result]:
+    """Refuse all that `scale` can refuse without running, and return the rest of its work."""
     assert scenario.cluster is not None
-    changes: dict[str, Any] = {"replications": replications, "seed": seed}
+    ranks, network, replications, what_if, map_work, export_goal, goal, rules, offsets = options
+    changes: dict[str, Any] = {"replications": replications}
     if network is not None:
         changes["cluster.network"] = parse_network(network, scenario.cluster.network)
     if goal is not None:
-        from jitterlab.predict.schedules import run_schedule
+        from jitterlab.predict.schedules import prepare_schedule
 
         others = program | {"ranks": ranks, "map": map_work, "export-goal": export_goal, "what-if": what_if or None}
         if given := [name for name, value in others.items() if value is not None]:
             raise InputError(f"A GOAL schedule is the whole program, so --{given[0]} does not apply. Remove it.")
         chosen = scenario.update({key: value for key, value in changes.items() if value is not None})
-        return run_schedule(goal, chosen, rules, None if offsets is None else _words(offsets), replications)
+        return prepare_schedule(goal, chosen, rules, None if offsets is None else _words(offsets))
     if rules != "default" or offsets is not None:
         raise InputError(
             "--rules and --offsets apply to a GOAL schedule. Name one with --goal; --export-goal writes one."
@@ -136,65 +166,76 @@ def scale(
     changes |= {f"workload.{key}": value for key, value in program.items()}
     scenario = scenario.update({key: value for key, value in changes.items() if value is not None})
     works = [] if map_work is None else sorted({parse_option_time("map", word) for word in _words(map_work)})
-    return _scale(scenario, _rank_counts(ranks, scenario.cores), what_if, works, export_goal)
+    counts = _rank_counts(ranks, scenario.cores)
+    scenario = scenario.update({"cluster.ranks": max(counts[-1], scenario.cores)})
+    largest = _plan(scenario, counts[-1])
+    for work in works[-1:]:
+        _plan(scenario, counts[-1], work=work)
+    export = None
+    if export_goal is not None:
+        from jitterlab.predict.schedules import prepare_export
+
+        export = prepare_export(largest, export_goal)
+
+    def run() -> Result:
+        if export:
+            export()
+        return _scale(scenario, largest, counts, what_if, works)
+
+    return run
 
 
 def _plan(scenario: Scenario, ranks: int, **workload: object) -> Plan:
     changes = {"cluster.ranks": ranks} | {f"workload.{key}": value for key, value in workload.items()}
+    if scenario.cluster and scenario.cluster.cores_per_node is None:
+        # A source's `cores` are then ranks, which a smaller count may lack.
+        for name, source in scenario.noise.items():
+            if source.cores and ranks <= source.cores[-1] < scenario.cores:
+                left = [core for core in source.cores if core < ranks]
+                changes[dotted("noise", name, "cores")] = left or None
+                changes[dotted("noise", name, "enabled")] = source.enabled and bool(left)
     return Plan(scenario.update(changes), "arrays")
 
 
-def _scale(
-    scenario: Scenario, counts: list[int], what_if: bool, works: Sequence[int], export_goal: files.PathLike | None
-) -> Result:
-    assert scenario.cluster is not None
-    cores_per_node = scenario.cluster.cores_per_node
-    if cores_per_node is None and any(source.cores for source in scenario.noise.values()):
-        # A source's `cores` are then ranks, and must stay valid at counts too small to have them.
-        scenario = scenario.update({"cluster.cores_per_node": max(counts[-1], scenario.cores)})
-    largest = _plan(scenario, counts[-1])  # made first, so that a size that cannot run is refused at once
-    for work in works[-1:]:
-        _plan(scenario, counts[-1], work=work)
-    if export_goal is not None:
-        from jitterlab.predict.schedules import export_schedule
+def _scale(scenario: Scenario, largest: Plan, counts: list[int], what_if: bool, works: Sequence[int]) -> Result:
+    rows = [_assess(_plan(scenario, count)) for count in counts[:-1]]
+    unbounded = {counted(count, "rank"): unseen for count, (_, unseen) in zip(counts, rows, strict=False)}
+    variants, remedies = {}, {}
+    if what_if:
+        from jitterlab.predict.remedies import usual_remedies, with_notes
 
-        export_schedule(largest, export_goal)
-
-    rows = [_summary(_plan(scenario, count)) for count in counts[:-1]]
-    too_short = [counted(row["cores"], "rank") for row in rows if row["missed_noise"]]
-    runs = replicate(largest, what_if=what_if)
-    result = report.describe(largest, runs)
-    scaling = _figures([*rows, result.summary], _SCALING_KEYS, ranks=counts)
+        remedies = usual_remedies(largest)
+        variants = without_each_source(largest)
+        variants |= {("remedy", name): remedy.variant for name, remedy in remedies.items() if remedy.variant}
+    result = report.describe(largest, replicate(largest, variants), what_if)
+    scaling = _figures([*(summary for summary, _ in rows), result.summary], _SCALING_KEYS, ranks=counts)
     tables, charts = {"scaling": scaling}, {"scaling": _scaling_chart(scaling, result.summary["noise_fraction"])}
     if what_if:
-        from jitterlab.predict.remedies import rank_remedies
-
-        tables["remedies"] = rank_remedies(largest, runs, cores_per_node)
+        tables["remedies"] = with_notes(result.tables.pop("remedies"), remedies)
         judged = tables["remedies"].dropna(subset="slowdown")
         if len(judged):
             title = f"Gain from each remedy on {counts[-1]:,} ranks"
             charts["remedies"] = gain_chart(judged, "remedy", title, result.summary["slowdown"])
     if works:
-        tables["map"], charts["map"], short_cells = _map(scenario, counts, works)
-        too_short += short_cells
+        tables["map"], charts["map"], cells = _map(scenario, counts, works)
+        unbounded |= cells
     layout = result._layout
     layout = replace(layout, title="scaling", charts=charts | layout.charts, details=[*layout.details, "sources"])
     return Result(
         result.summary | {"ranks": counts[-1]},
         tables | result.tables,
-        result.warnings + _warnings(largest, too_short),
+        result.warnings + _warnings(largest, unbounded if result.summary["slowdown_high"] is not None else {}),
         result.provenance | {"ranks": counts},
         result.headline,
         layout,
     )
 
 
-def _summary(plan: Plan) -> dict[str, Any]:
-    summary = summarise(plan, replicate(plan))
-    return summary | {"missed_noise": missed_noise(plan, summary)}
+def _assess(plan: Plan) -> tuple[dict[str, Any], Unseen]:
+    return assess(plan, replicate(plan))
 
 
-def _figures(summaries: list[dict[str, Any]], stems: Sequence[str], **keys: Sequence[int]) -> pd.DataFrame:
+def _figures(summaries: Sequence[dict[str, Any]], stems: Sequence[str], **keys: Sequence[int]) -> pd.DataFrame:
     wanted = [key for key in summaries[0] if key.startswith(tuple(stems))]
     return pd.DataFrame(keys | {key: np.array([summary[key] for summary in summaries], float) for key in wanted})
 
@@ -213,10 +254,10 @@ def _scaling_chart(scaling: pd.DataFrame, stolen: float | None) -> Chart:
     )
 
 
-def _map(scenario: Scenario, counts: list[int], works: Sequence[int]) -> tuple[pd.DataFrame, Chart, list[str]]:
-    """Return the table, its chart, and the cells whose runs missed much of the noise."""
+def _map(scenario: Scenario, counts: list[int], works: Sequence[int]) -> tuple[pd.DataFrame, Chart, dict[str, Unseen]]:
+    """Return the table, its chart, and what each cell's runs cannot have met."""
     cells = [(count, work) for work in works for count in counts]
-    summaries = [_summary(_plan(scenario, count, work=work)) for count, work in cells]
+    summaries, unseen = zip(*(_assess(_plan(scenario, count, work=work)) for count, work in cells), strict=True)
     table = _figures(
         summaries, ["slowdown"], ranks=[count for count, _ in cells], work_ns=[int(work) for _, work in cells]
     )
@@ -227,22 +268,16 @@ def _map(scenario: Scenario, counts: list[int], works: Sequence[int]) -> tuple[p
         Axis("slowdown", "percent", log=True),
         table["slowdown"].to_numpy().reshape(len(works), len(counts)),
     )
-    too_short = [
-        f"{counted(count, 'rank')} with {format_time(work)} phases"
-        for (count, work), summary in zip(cells, summaries, strict=True)
-        if summary["missed_noise"]
-    ]
-    return table, chart, too_short
+    names = [f"{counted(count, 'rank')} with {format_time(work)} phases" for count, work in cells]
+    return table, chart, dict(zip(names, unseen, strict=True))
 
 
-def _warnings(plan: Plan, too_short: list[str]) -> list[str]:
+def _warnings(plan: Plan, rows: dict[str, Unseen]) -> list[str]:
     scenario, found = plan.scenario, []
     name = getattr(scenario.workload, "collective", None) or ""
-    if too_short:
-        found.append(
-            f"On {', '.join(too_short)}, the runs missed rare, long detours, so the slowdown there may be too low. "
-            "Raise --phases or --replications."
-        )
+    if unbounded := {row: unseen for row, unseen in rows.items() if unseen.reason}:
+        fix = max(unbounded.values(), key=lambda unseen: unseen.record_ns or 0).fix
+        found.append(f"The slowdown on {'; '.join(unbounded)} has no upper bound. For one, {fix}.")
     if scenario.cluster and scenario.cluster.network is None:
         found.append(NO_NETWORK)
     if name.startswith("halo-") and (sides := grid(scenario.cores, int(name[5])))[-1] > 4 * sides[0]:

@@ -21,8 +21,9 @@ from jitterlab.probes.inject import injecting
 from jitterlab.probes.measure import measure
 from jitterlab.simulation.figures import columns, summarise
 from jitterlab.simulation.plan import Plan
+from jitterlab.simulation.replications import own_runs
 from jitterlab.simulation.scenario import Scenario
-from jitterlab.simulation.simulate import replicate
+from jitterlab.simulation.unseen import Limits, Unseen, unseen
 
 _PHASES_NS = (100_000, 1_000_000, 10_000_000)
 _DAEMONS_NS = {"none": None, "light": (7_000_000, 600_000), "heavy": (11_000_000, 2_000_000)}  # period, busy
@@ -31,6 +32,7 @@ _ROUNDS = 8  # recording and running take turns, so that a change in the machine
 _CALIBRATION_NS = 20_000  # most phases this short meet no detour
 _CALIBRATION_TRIES = 5
 _CLEARLY_SLOWED = 0.15
+SUMMARY_KEYS = ("cpus", "cases", "slowed_cases", "median_error", "max_error")
 
 
 @dataclass
@@ -50,6 +52,7 @@ def validate(duration: object = "50s", *, cpus: object = None, seed: int = 1) ->
     duration_ns = parse_option_time("duration", duration)
     if duration_ns < 10**9:
         raise InputError(f"duration: {exact_time(duration_ns)} is too short to validate. Give at least 1s.")
+    Scenario.of({"seed": seed})  # a bad seed is refused before anything is measured
     if not host_cpus.can_pin():
         raise InputError("Validating needs pinned threads, so it runs only on Linux.")
     quota = host_cpus.find_quota()
@@ -57,13 +60,13 @@ def validate(duration: object = "50s", *, cpus: object = None, seed: int = 1) ->
     rounds = min(max(duration_ns // (3 * 10**9), 2), _ROUNDS)
     run_ns = duration_ns // (rounds * len(_DAEMONS_NS) * (len(_PHASES_NS) + 2))
     cases = {(daemons, phase): _Case() for daemons in _DAEMONS_NS for phase in _PHASES_NS}
-    noise: dict[str, list[float]] = {daemons: [] for daemons in _DAEMONS_NS}
+    noise: dict[str, list[Recording]] = {daemons: [] for daemons in _DAEMONS_NS}
     warnings: list[str] = []
     with progress(f"Validating on {counted(len(chosen), 'CPU')}", rounds * len(noise), live=False) as advance:
         for done, daemons in enumerate(list(noise) * rounds):
             with _daemons_on(chosen, daemons, 20 * run_ns + 60 * 10**9):
                 recording = _round(chosen, run_ns, {phase: cases[daemons, phase] for phase in _PHASES_NS}, seed + done)
-            noise[daemons].append(recording.event_column("duration_ns").sum() / len(chosen) / (recording.span_ns or 1))
+            noise[daemons].append(recording)
             warnings += recording.warnings
             advance(done + 1)
     config = {"duration_ns": duration_ns, "cpus": chosen, "rounds": rounds, "daemons_ns": _DAEMONS_NS}
@@ -111,36 +114,54 @@ def _round(cpus: tuple[int, ...], run_ns: int, cases: dict[int, _Case], seed: in
     return recording
 
 
-def _predict(recording: Recording, phase_ns: int, seed: int) -> float:
-    phases = max((recording.span_ns or 0) // phase_ns, 1)
+def _plan(recordings: list[Recording], phase_ns: int, seed: int = 1) -> Plan:
+    phases = max((recordings[0].span_ns or 0) // phase_ns, 1)
     workload = {"kind": "phases", "phases": phases, "work": Nanoseconds(phase_ns)}
-    scenario = Scenario.of({"seed": seed, "machine": {"cores": len(recording.cpus)}, "workload": workload})
-    plan = Plan(scenario.with_noise(recording))
-    return float(summarise(plan, replicate(plan))["slowdown"])
+    scenario = Scenario.of({"seed": seed, "machine": {"cores": len(recordings[0].cpus)}, "workload": workload})
+    return Plan(scenario.with_noise(recordings))
+
+
+def _predict(recording: Recording, phase_ns: int, seed: int) -> float:
+    plan = _plan([recording], phase_ns, seed)
+    return float(summarise(plan, own_runs(plan))["slowdown"])
+
+
+def _predicted(case: _Case, plan: Plan) -> tuple[intervals.Estimate, Unseen]:
+    """Each round has its own recording, so the interval over rounds includes their sampling error."""
+    estimate = intervals.excess_ratio(case.predicted_ns, case.undisturbed_ns)
+    more = unseen(Limits.of(plan.noise), plan.program, float(estimate.value), float(estimate.high))
+    return estimate._replace(high=estimate.high + (np.nan if more.reason else more.slowdown)), more
 
 
 def _describe(
     cases: dict[tuple[str, int], _Case],
-    noise: dict[str, list[float]],
+    noise: dict[str, list[Recording]],
     cpus: int,
     warnings: list[str],
     provenance: dict[str, Any],
 ) -> Result:
-    rows = []
+    rows, unbounded = [], []
     for (daemons, phase_ns), case in cases.items():
-        figures = columns("predicted", intervals.excess_ratio(case.predicted_ns, case.undisturbed_ns))
+        plan = _plan(noise[daemons], phase_ns)
+        predicted, more = _predicted(case, plan)
+        unbounded += [f"{daemons}, {format_time(phase_ns)}"] * bool(more.reason)
+        figures = columns("predicted", predicted)
         figures |= columns("measured", intervals.excess_ratio(case.measured_ns, case.undisturbed_ns))
         figures["error"] = figures["predicted"] - figures["measured"]
-        figures["noise_fraction"] = np.mean(noise[daemons])
+        figures["noise_fraction"] = plan.noise.mean_share
         rows.append({"daemons": daemons, "work_ns": phase_ns} | {key: float(value) for key, value in figures.items()})
     table = pd.DataFrame(rows)
     slowed = table["error"][table["measured"] >= _CLEARLY_SLOWED].abs()
-    summary = {"cpus": cpus, "cases": len(table), "slowed_cases": len(slowed), "median_error": slowed.median()}
-    summary["max_error"] = table["error"].abs().max()
+    values = cpus, len(table), len(slowed), slowed.median(), table["error"].abs().max()
+    summary = dict(zip(SUMMARY_KEYS, values, strict=True))
     headline = f"On {counted(cpus, 'CPU')}, the worst prediction is {100 * summary['max_error']:.1f} points off."
     if len(slowed):
         headline += f" The median error is {100 * slowed.median():.1f} points"
         headline += f" on the {counted(len(slowed), 'case')} slowed by 15% or more."
+    if unbounded:
+        warnings.append(
+            f"Rare, long detours leave these without an upper bound: {'; '.join(unbounded)}. Give a longer --duration."
+        )
     if (table["measured_high"] - table["measured_low"]).median() > 0.1:
         warnings.append(
             "This machine's noise changed much between rounds, so the errors say little. "

@@ -21,10 +21,11 @@ class Job(NamedTuple):
     replication: int
     noise: NoiseModel | None = None
     work_factor: float = 1.0
+    detailed: bool = False  # keep the ledger and the sources' times, as runs under the plan's own noise do
 
 
 def run_jobs(plan: Plan, jobs: Sequence[Job], label: str = "Simulating") -> list[Outcome]:
-    """Return the jobs' outcomes in order. Only those under the plan's own noise keep their details."""
+    """Return the jobs' outcomes in order."""
     workers = 1
     if plan.engine == "arrays" and plan.steps > _WORTH_A_THREAD:
         workers = min(host_threads() // plan.threads, _RANKS_AT_ONCE // plan.scenario.cores, len(jobs))
@@ -43,7 +44,7 @@ def run_jobs(plan: Plan, jobs: Sequence[Job], label: str = "Simulating") -> list
 
         outcome = plan.run(job.replication, noise=job.noise, report=report, work_factor=job.work_factor)
         report(1)
-        return outcome if job.noise is None else outcome.brief()
+        return outcome if job.noise is None or job.detailed else outcome.brief()
 
     size = counted(plan.scenario.cores, "rank" if plan.scenario.cluster else "core")
     with progress(f"{label} {size}", len(jobs)) as advance, thread_map(workers) as mapper:

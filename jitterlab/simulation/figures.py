@@ -1,6 +1,7 @@
 """The summary and the tables of a scenario's runs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,22 @@ from numpy.typing import NDArray
 
 from jitterlab.base import intervals
 from jitterlab.hardware import ledger
+from jitterlab.noise.model import NoiseModel
 from jitterlab.simulation.outcome import Outcome, Runs
 from jitterlab.simulation.plan import Plan
+from jitterlab.simulation.sampling_error import summary_of, tables_of
 from jitterlab.simulation.scenario import Scenario
+from jitterlab.simulation.unseen import Limits, Program, Unseen, unseen
 
 
 def columns(key: str, estimate: intervals.Estimate) -> dict[str, Any]:
     """Name an estimate and its bounds: runtime_ns, runtime_low_ns and runtime_high_ns."""
-    stem, suffix = (key[:-3], "_ns") if key.endswith("_ns") else (key, "")
-    low = np.maximum(estimate.low, 0) if suffix else estimate.low
-    return {key: estimate.value, f"{stem}_low{suffix}": low, f"{stem}_high{suffix}": estimate.high}
+    low, high = intervals.bound_names(key)
+    return {
+        key: estimate.value,
+        low: np.maximum(estimate.low, 0 if key.endswith("_ns") else -np.inf),
+        high: estimate.high,
+    }
 
 
 def _costs(scenario: Scenario, runs: Sequence[Outcome], ideal: Sequence[Outcome]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -40,8 +47,7 @@ def _each_slowdown(scenario: Scenario, runs: Sequence[Outcome], ideal: Sequence[
     return np.asarray((above - below) / np.where(below == 0, np.nan, below))
 
 
-def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
-    """Return the summary alone, which is all that a sweep keeps."""
+def _summary(plan: Plan, runs: Runs) -> dict[str, Any]:
     scenario = plan.scenario
     summary = (
         columns("slowdown", slowdown(scenario, runs.noisy, runs.ideal))
@@ -54,9 +60,39 @@ def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
     summary["noise_fraction"] = sum(run.stolen.sum() for run in runs.noisy) / core_time if core_time else np.nan
     for feature in plan.features.values():
         summary |= feature.summarise(plan, runs)
-    plain = {key: np.nan if value is None else float(value) for key, value in summary.items()}
+    return {key: np.nan if value is None else float(value) for key, value in summary.items()}
+
+
+def with_unseen(summary: dict[str, Any], noise: NoiseModel, program: Program) -> tuple[dict[str, Any], Unseen]:
+    """Move the ends of the slowdown's interval, and of those that follow it, to allow for noise that was not met."""
+    value, high = summary["slowdown"], summary["slowdown_high"]
+    more = unseen(Limits.of(noise), program, value, high, summary.get("noise_fraction", np.nan))
+    if not (noise.sample or more.reason):
+        return summary, more
+    high = np.nan if more.reason else high + more.slowdown
+    changed = {"slowdown_high": high}
+    if "throughput" in summary:
+        changed["throughput_low"] = np.minimum(
+            summary["throughput_low"], summary["throughput"] * (1 + value) / (1 + high)
+        )
+    else:
+        changed["runtime_high_ns"] = np.maximum(
+            summary["runtime_high_ns"], summary["runtime_ns"] * (1 + high) / (1 + value)
+        )
+    return summary | changed, more
+
+
+def assess(plan: Plan, runs: Runs) -> tuple[dict[str, Any], Unseen]:
+    """Return the summary, and what its intervals allow for noise that the runs cannot have met."""
+    summary, more = with_unseen(summary_of(runs, partial(_summary, plan)), plan.noise, plan.program)
+    plain = {key: float(value) for key, value in summary.items()}
     whole = {key: int(value) for key, value in plain.items() if key.endswith("_ns") and value.is_integer()}
-    return plain | whole | {"cores": scenario.cores, "replications": len(runs.noisy), "engine": plan.engine}
+    return plain | whole | {"cores": plan.scenario.cores, "replications": len(runs.noisy), "engine": plan.engine}, more
+
+
+def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
+    """Return the summary alone, which is all that a sweep keeps."""
+    return assess(plan, runs)[0]
 
 
 def _replications(scenario: Scenario, runs: Runs) -> pd.DataFrame:
@@ -78,15 +114,16 @@ def _sources(names: list[str], runs: Runs) -> pd.DataFrame:
     return table.sort_values("stolen_ns", ascending=False, kind="stable", ignore_index=True)
 
 
-def compare_variants(
-    scenario: Scenario, runs: Runs, variants: dict[str, list[Outcome]], label: str, key: str
-) -> pd.DataFrame:
-    """Return each variant's slowdown under `key`, and its paired `gain` over the runs, the best first."""
+def _variants(scenario: Scenario, runs: Runs, label: str, key: str) -> pd.DataFrame:
+    """Return the slowdown of each variant with this label under `key`, and its paired `gain`, the best first."""
     usual = _each_slowdown(scenario, runs.noisy, runs.ideal)
     rows = []
-    for name, outcomes in variants.items():
-        own = slowdown(scenario, outcomes, runs.ideal)
-        gains = intervals.mean(usual - _each_slowdown(scenario, outcomes, runs.ideal))
+    for name, variant in [(name, own) for (kind, name), own in runs.variants.items() if kind == label]:
+        own, each = (
+            slowdown(scenario, variant.noisy, variant.ideal),
+            _each_slowdown(scenario, variant.noisy, variant.ideal),
+        )
+        gains = intervals.mean(usual[: len(each)] - each[: len(usual)])  # a variant may need more runs than the plan
         shift = slowdown(scenario, runs.noisy, runs.ideal).value - own.value - gains.value
         figures = columns(key, own) | columns("gain", intervals.Estimate(*(bound + shift for bound in gains)))
         rows.append({label: name} | {column: float(value) for column, value in figures.items()})
@@ -94,8 +131,30 @@ def compare_variants(
     return table.sort_values(key, kind="stable", ignore_index=True)
 
 
-def _ledger(names: list[str], runs: Runs) -> pd.DataFrame:
-    time = intervals.mean([run.ledger for run in runs.noisy])  # type: ignore[arg-type]
+def compare_variants(plan: Plan, runs: Runs, label: str, key: str, plain: Unseen) -> pd.DataFrame:
+    """Return that table, with intervals that allow for the recordings. `plain` is what the plan's own runs missed."""
+    table = tables_of(runs, lambda part: {label: _variants(plan.scenario, part, label, key)})[label]
+    if not (len(table) and (plan.noise.sample or plain.reason)):
+        return table
+    high = intervals.bound_names(key)[1]
+    own = np.array(
+        [
+            unseen(runs.variant_limits[label, name], plan.program, value, top).slowdown
+            for name, value, top in zip(table[label], table[key], table[high], strict=True)
+        ]
+    )
+    if plain.reason and plain.record_ns is None:  # the variants' runs are as blind as the plan's
+        own[:] = np.inf
+    is_open = np.isinf(own)
+    table[high] = (table[high] + own).mask(is_open)
+    # Unseen detours that a variant keeps can hide all of its gain, and those that it removes add to it.
+    table["gain_low"] = table["gain_low"].mask(is_open, table["gain_low"].clip(upper=0))
+    table["gain_high"] += np.nan if plain.reason else np.maximum(plain.slowdown - own, 0)
+    return table
+
+
+def _ledger(names: list[str], runs: Sequence[Outcome]) -> pd.DataFrame:
+    time = intervals.mean([run.ledger for run in runs])  # type: ignore[arg-type]
     used = np.asarray(time.value.any(axis=0))
     used[[ledger.WORK, ledger.IDLE]] = used[ledger.FIRST_SOURCE :] = True
     accounts = np.array(ledger.account_names(names), object)[used]
@@ -105,18 +164,20 @@ def _ledger(names: list[str], runs: Runs) -> pd.DataFrame:
     return pd.DataFrame(keys | columns("time_ns", flat))
 
 
-def _threads(runs: Runs) -> pd.DataFrame:
-    names = list(dict.fromkeys(name for run in runs.noisy for name in run.cpu))
-    cpu = intervals.mean([[run.cpu.get(name, 0) for name in names] for run in runs.noisy])
+def _threads(runs: Sequence[Outcome]) -> pd.DataFrame:
+    names = list(dict.fromkeys(name for run in runs for name in run.cpu))
+    cpu = intervals.mean([[run.cpu.get(name, 0) for name in names] for run in runs])
     return pd.DataFrame({"thread": names} | columns("cpu_ns", cpu))
 
 
 def tables(plan: Plan, runs: Runs) -> dict[str, pd.DataFrame]:
     """Return the tables that every simulation has."""
-    scenario, names = plan.scenario, plan.noise.names
-    found = {"replications": _replications(scenario, runs), "sources": _sources(names, runs)}
-    if runs.what_if:
-        found["what_if"] = compare_variants(scenario, runs, runs.without, "source", "slowdown_without")
-    if plan.engine == "events":
-        found |= {"ledger": _ledger(names, runs), "threads": _threads(runs)}
-    return found
+    names = plan.noise.names
+
+    def tabulate(part: Runs) -> dict[str, pd.DataFrame]:
+        found = {"sources": _sources(names, part)}
+        if on_events := [run for run in part.noisy if run.ledger is not None]:
+            found |= {"ledger": _ledger(names, on_events), "threads": _threads(on_events)}
+        return found
+
+    return {"replications": _replications(plan.scenario, runs)} | tables_of(runs, tabulate)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.simulation.unseen import Limits
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -29,7 +31,11 @@ class Runs:
     """A scenario's runs. Every list has an entry for each replication."""
 
     numbers: list[int]
-    what_if: bool = False
-    noisy: list[Outcome] = field(default_factory=list)
-    ideal: list[Outcome] = field(default_factory=list)
-    without: dict[str, list[Outcome]] = field(default_factory=dict)  # by the source that was removed
+    noisy: list[Outcome]
+    ideal: list[Outcome]
+    variants: dict[tuple[str, str], "Runs"] = field(default_factory=dict)  # by "source" or "remedy", and name
+    variant_limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
+    halves: list["Runs"] = field(default_factory=list)  # on halves of the recordings: pairs in time, then in units
+    unit_weight: float = 0.0  # of the pairs in units
+    block_shares: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # as in `Sample`
+    widening: float | None = None  # the factor on Student's intervals where there are recordings but no halves

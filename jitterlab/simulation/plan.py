@@ -1,5 +1,6 @@
 """A scenario made ready to run: its engine chosen, its size checked and its noise compiled."""
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
@@ -21,6 +22,7 @@ from jitterlab.simulation import memory_checks
 from jitterlab.simulation.features import features_of
 from jitterlab.simulation.outcome import Outcome
 from jitterlab.simulation.scenario import Scenario
+from jitterlab.simulation.unseen import Program
 from jitterlab.workloads.phases import Phases
 
 if TYPE_CHECKING:
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
 Engine = Literal["auto", "events", "arrays"]
 _BYTES_A_RANK = 200
 _BYTES_AN_EVENT_CORE = 60_000
+_STEPS_TO_START = 20_000  # what any run costs, in compiled steps
+_EVENT_STEP = 300
+_DETOUR_STEP = 10
 
 
 def _why_not_arrays(scenario: Scenario, noise: NoiseModel) -> str | None:
@@ -81,8 +86,10 @@ class Plan:
                 "Remove the network and the collective to use the event engine."
             )
         self.scenario = scenario
+        self.is_count_named = "replications" in scenario.model_fields_set
         self.features = features_of(scenario)
         self.engine = "events" if engine == "events" or obstacle else "arrays"
+        self._has_choice = obstacle is None
         self._require_space(obstacle)
         self.silence = NoiseModel({}, scenario.cores)
         self._undisturbed: dict[int, Outcome] = {}
@@ -91,6 +98,39 @@ class Plan:
         self._time_ns, self.steps = self._estimate_size()
         self.instructions = memory_checks.detailed_instructions(scenario, self._time_ns, self.noise.mean_share)
         memory_checks.require_affordable(self.instructions, scenario.replications)
+
+    @property
+    def cost(self) -> float:
+        """An estimate of one run's work, in compiled steps."""
+        detours = self.scenario.cores * self._time_ns / 1e9 * self.noise.rate_hz
+        if self.engine == "arrays":
+            return _STEPS_TO_START + self.steps + _DETOUR_STEP * detours
+        return (_STEPS_TO_START + self.steps) * _EVENT_STEP + self.instructions
+
+    @property
+    def quickest(self) -> "Plan":
+        """This plan on the array engine, if that gives the same times."""
+        if self.engine == "arrays" or not self._has_choice:
+            return self
+        plan = copy.copy(self)
+        plan.engine = "arrays"
+        return plan
+
+    def with_usual_count(self) -> "Plan":
+        """Return this plan as if its scenario named no count of replications."""
+        plan = copy.copy(self)
+        plan.scenario = self.scenario.model_copy(update={"replications": Scenario.model_fields["replications"].default})
+        plan.is_count_named = False
+        return plan
+
+    @property
+    def program(self) -> Program:
+        """How a rare detour tells on the workload."""
+        scenario, workload = self.scenario, self.scenario.workload
+        if not isinstance(workload, Phases):
+            return Program(False)
+        work = workload.work.reduced.mean * scenario._machine._work_factor
+        return Program(True, (workload.threads or scenario.cores) * work)
 
     def _require_space(self, obstacle: str | None) -> None:
         scenario = self.scenario

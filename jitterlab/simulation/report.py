@@ -1,5 +1,6 @@
 """Turn a scenario's runs into a `Result` that leads with its answer."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from jitterlab.base.units import counted, format_percent, format_time
 from jitterlab.display.result import Layout, Result
 from jitterlab.hardware.machine import Machine
 from jitterlab.noise.inspection import describe_noise
+from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.recording import digests
 from jitterlab.noise.replay import Replay
 from jitterlab.simulation import figures
@@ -17,6 +19,8 @@ from jitterlab.simulation.charts import charts_of
 from jitterlab.simulation.memory_checks import named_references
 from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
+from jitterlab.simulation.sampling_error import tables_of
+from jitterlab.simulation.unseen import Unseen
 from jitterlab.simulation.unused_keys import of_unmet_delays
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.tasks import Tasks
@@ -39,7 +43,7 @@ def _is_undisturbed(plan: Plan, summary: dict[str, Any]) -> bool:
     return not plan.noise.names and summary["slowdown"] == 0
 
 
-def _answer(plan: Plan, summary: dict[str, Any], runs: Runs) -> str:
+def _answer(plan: Plan, summary: dict[str, Any], runs: Runs, unseen: Unseen) -> str:
     """Say in a sentence what the noise costs, or without noise how fast the program is."""
     scenario, workload = plan.scenario, plan.scenario.workload
     program = "the workload"
@@ -58,10 +62,32 @@ def _answer(plan: Plan, summary: dict[str, Any], runs: Runs) -> str:
         return f"On {place}, with no noise, {program} gets {summary['throughput']:.3g} cores' worth of work done."
     change, low, high = (summary[key] for key in ("slowdown", "slowdown_low", "slowdown_high"))
     how = f"runs {format_percent(change)} slower"
-    if change < 0 and not high > 0:
+    if change < 0 and not high > 0 and not unseen.reason:
         how, low, high = f"takes {format_percent(-change)} less time", -high, -low
-    interval = f" (95% interval: {format_percent(low)} to {format_percent(high)})" if low < high else ""
-    return f"On {place}, {program} {how} than it would undisturbed{interval}."
+    return f"On {place}, {program} {how} than it would undisturbed{interval_text(low, high, unseen)}."
+
+
+def interval_text(low: float, high: float, unseen: Unseen) -> str:
+    """Write a slowdown's interval for a headline."""
+    if not unseen.reason:
+        return f" (95% interval: {format_percent(low)} to {format_percent(high)})" if low < high else ""
+    known = "" if np.isnan(low) else f"95% interval: from {format_percent(low)}, with "
+    return f" ({known}no upper bound; for one, {unseen.fix})"
+
+
+def _traces(plan: Plan) -> list[Path]:
+    named = named_references(plan.scenario)
+    return sorted({each.file for each in named if isinstance(each, Trace) and each.file.is_file()})
+
+
+def inputs(plan: Plan) -> list[files.PathLike | None]:
+    """Return the files that a plan reads."""
+    return [*(each.path for each in plan.noise.recordings + plan.scenario.workload._recordings()), *_traces(plan)]
+
+
+def of_recordings(noise: NoiseModel, unseen: Unseen) -> dict[str, Any]:
+    """Return the keys that a summary has only under recordings."""
+    return {"replay": noise.sample.describe(), "record_at_least_ns": unseen.record_ns} if noise.sample else {}
 
 
 def provenance(plan: Plan) -> dict[str, Any]:
@@ -70,25 +96,28 @@ def provenance(plan: Plan) -> dict[str, Any]:
     resolved = scenario.to_dict(defaults=True)
     if scenario.cluster is None:
         resolved["machine"] = (scenario.machine or Machine()).to_dict(defaults=True)
-    traces = {each.file for each in named_references(scenario) if isinstance(each, Trace) and each.file.is_file()}
-    inputs = digests(plan.noise.recordings + scenario.workload._recordings()) | {
-        str(file): files.digest(file) for file in sorted(traces)
-    }
-    return {"seed": scenario.seed, "config": resolved, "inputs": inputs}
+    digested = digests(plan.noise.recordings + scenario.workload._recordings())
+    digested |= {str(file): files.digest(file) for file in _traces(plan)}
+    return {"seed": scenario.seed, "config": resolved, "inputs": digested}
 
 
-def describe(plan: Plan, runs: Runs) -> Result:
-    """Return the result of `simulate`."""
-    scenario, names = plan.scenario, plan.noise.names
-    summary, tables = figures.summarise(plan, runs), figures.tables(plan, runs)
+def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
+    """Return the result of `simulate`, with the tables of any variants that were run."""
+    scenario = plan.scenario
+    (summary, unseen), tables = figures.assess(plan, runs), figures.tables(plan, runs)
+    summary |= of_recordings(plan.noise, unseen)
+    if what_if:
+        tables["what_if"] = figures.compare_variants(plan, runs, "source", "slowdown_without", unseen)
+    if any(kind == "remedy" for kind, _ in runs.variants):
+        tables["remedies"] = figures.compare_variants(plan, runs, "remedy", "slowdown", unseen)
     details = ["replications", "ledger", *(["threads"] if isinstance(scenario.workload, Phases) else [])]
-    details += ["sources"] if runs.what_if else []
-    charts, found = charts_of(summary, tables), warnings(plan, summary) + of_unmet_delays(plan, runs)
-    sentences, fractions, hidden = [_answer(plan, summary, runs)], ["gain"], []
+    details += ["sources"] if what_if else []
+    charts, found = charts_of(summary, tables), unseen.warnings + warnings(plan, summary) + of_unmet_delays(plan, runs)
+    sentences, fractions, hidden = [_answer(plan, summary, runs, unseen)], ["gain"], []
     undisturbed = _is_undisturbed(plan, summary)
     for feature in plan.features.values():
         section = feature.describe(plan, runs)
-        tables |= section.tables
+        tables |= tables_of(runs, lambda part: section.tables if part is runs else feature.describe(plan, part).tables)  # noqa: B023
         charts |= section.charts
         found += section.warnings
         if section.headline:
@@ -100,10 +129,5 @@ def describe(plan: Plan, runs: Runs) -> Result:
         charts["replications"] = charts.pop("replications")  # a flat line, so not the first plot
     elif not np.isnan(summary["slowdown"]):
         sentences.append(_describe_interference(plan, summary))
-    if runs.what_if and "unattributed" in plan.noise.origins and len(names) > 1:
-        found.append(
-            "Removing a named source leaves the unattributed time around its detours, such as the way into and out of "
-            "each interrupt. The real gain can be larger, most of all for the tick in a virtual machine."
-        )
     layout = Layout("simulation", charts, fractions, details, hidden)
     return Result(summary, tables, found, provenance(plan), " ".join(sentences), layout)

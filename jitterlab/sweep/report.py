@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jitterlab.base import files
-from jitterlab.base.intervals import Estimate
+from jitterlab.base.intervals import Estimate, bound_names
 from jitterlab.base.units import counted
 from jitterlab.display.charts import Axis, Chart, Curves, Series
 from jitterlab.display.folder import require_folder
@@ -34,6 +34,7 @@ def _column(results: pd.DataFrame, name: str) -> "pd.Series[float]":
 def _means(results: pd.DataFrame, treatments: Treatments, response: str) -> pd.DataFrame:
     """Return each treatment's levels, its number of good trials, and their mean with Student's interval.
 
+    Under a recording, that takes in the interval for the recorded machine, which the first trial holds.
     Which trials fail can depend on how slow they are, so the others are no fair sample: such a mean is unknown.
     """
     from scipy.special import stdtrit
@@ -45,7 +46,12 @@ def _means(results: pd.DataFrame, treatments: Treatments, response: str) -> pd.D
     mean = np.where(failed > 0, np.nan, mean)
     half_width = stdtrit(np.maximum(count - 1, 1), 0.975) * error
     figures = {"trials": count} | ({"failed": failed} if failed.any() else {})
-    figures |= columns(response, Estimate(mean, mean - half_width, mean + half_width))
+    recorded_low, recorded_high = (_column(results, name).groupby(treatment).first() for name in bound_names(response))
+    low, high = mean - half_width, mean + half_width
+    if (replayed := recorded_low.notna().to_numpy() & (failed == 0)).any():
+        low = np.where(replayed, np.fmin(low, recorded_low), low)
+        high = np.where(replayed, np.maximum(np.fmax(high, mean), recorded_high), high)
+    figures |= columns(response, Estimate(mean, low, high))
     if CUT_OFF in results:
         least = values.fillna(_column(results, CUT_OFF))
         bounded = (failed > 0) & least.notna().groupby(treatment).all().to_numpy()

@@ -9,6 +9,7 @@ from typing import Any
 from jitterlab.base import version
 from jitterlab.base.config import Config, ConfigError, dotted, paths_relative_to, split_path
 from jitterlab.base.errors import InputError, JitterlabError
+from jitterlab.base.intervals import bound_names
 from jitterlab.base.source import LOADED
 from jitterlab.noise.recording import Recording, digests
 from jitterlab.noise.replay import Bursts, Replay
@@ -17,6 +18,7 @@ from jitterlab.simulation.figures import summarise
 from jitterlab.simulation.memory_checks import Rehearsals
 from jitterlab.simulation.outcome import Outcome, Runs
 from jitterlab.simulation.plan import Plan
+from jitterlab.simulation.replications import replicate, runs_a_trial
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.simulation.unused_keys import of_scenario
 from jitterlab.sweep.identity import Describer, identity
@@ -24,9 +26,6 @@ from jitterlab.sweep.store import Trial
 from jitterlab.sweep.treatments import Treatments, level_text
 from jitterlab.workloads.replay.workload import ProgramReplay
 
-# Only the estimate of the time left uses these: a trial's fixed cost, and the event engine's, in compiled steps.
-_STEPS_A_TRIAL = 10_000
-_EVENT_STEP = 300
 _MOST_IDEALS_KEPT = 100
 _THIS_FILE = "sweep/simulated.py"
 
@@ -84,9 +83,7 @@ class Simulated:
         plug_ins = [source for source in given.noise.values() if not _is_primitive(source)]
         inputs = self.describer.describe([plug_ins, plan.noise.recordings if plug_ins else None])
         self.identities.append(identity([self.code, resolved, inputs]))
-        self.costs.append(
-            (plan.steps + _STEPS_A_TRIAL) * (_EVENT_STEP if plan.engine == "events" else 1) + plan.instructions
-        )
+        self.costs.append(plan.cost)
         self.warnings |= dict.fromkeys(plan.noise.warnings + given.workload._warnings(given.cores, given.noise))
         self.warnings |= dict.fromkeys(of_scenario(given) + self._rehearsals.warnings(given))
 
@@ -189,13 +186,28 @@ class Runner:
 
     def _summary(self, replication: int) -> dict[str, Any]:
         plan = self._plan = self._plan or Plan(self._scenario)
-        noisy = plan.run(replication)
+        if not plan.noise.sample:
+            noisy = plan.run(replication)
+            return _known(summarise(plan, Runs([replication], [noisy], [self._ideal(plan, replication)])))
+        count = runs_a_trial(plan.noise, self._ideal(plan, 1).runtime, plan.cost)
+        numbers = list(range((replication - 1) * count + 1, replication * count + 1))
+        runs = Runs(
+            numbers, [plan.run(number) for number in numbers], [self._ideal(plan, number) for number in numbers]
+        )
+        summary = summarise(plan, runs)
+        # The trials all replay one recording, so their scatter cannot show its error. The first brings that along.
+        whole = summarise(plan, replicate(plan.with_usual_count())) if replication == 1 else {}
+        return _known(
+            summary | {name: whole.get(name) for key in summary for name in bound_names(key) if name in summary}
+        )
+
+    def _ideal(self, plan: Plan, replication: int) -> Outcome:
         ideal = self._ideals.get(0) or self._ideals.get(replication)
         if ideal is None:
             ideal = plan.run_ideal(replication).brief()
             if len(self._ideals) < _MOST_IDEALS_KEPT:
                 self._ideals[replication if plan.ideal_varies else 0] = ideal
-        return _known(summarise(plan, Runs([replication], False, [noisy], [ideal])))
+        return ideal
 
 
 def _known(summary: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from jitterlab.cluster.crew import Crew
 from jitterlab.cluster.goal import default_rules
 from jitterlab.cluster.goal.schedule import Schedule
 from jitterlab.cluster.work import Work
-from jitterlab.predict.schedules import export_schedule
+from jitterlab.predict.schedules import prepare_export
 from jitterlab.simulation.plan import Plan
 from jitterlab.workloads.phases import Collective
 from tests import strategies
@@ -111,7 +111,7 @@ def clusters(draw):
 @given(clusters())
 def test_each_collective_gives_the_times_of_its_goal_schedule(tmp_path_factory, scenario):
     path = tmp_path_factory.getbasetemp() / "collective.goal"
-    export_schedule(Plan(scenario), path)
+    prepare_export(Plan(scenario), path)()
     assert by_arrays(scenario) == by_schedule(scenario, path)
 
 
@@ -119,7 +119,7 @@ def test_each_collective_gives_the_times_of_its_goal_schedule(tmp_path_factory, 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "allreduce-ring"])
 def test_times_do_not_depend_on_tiles_or_host_threads(tmp_path, name, size):
     scenario = cluster(name, 2310, phases=2, work="200us", size=size, noise=jl.Scenario.preset().noise)
-    export_schedule(Plan(scenario), tmp_path / "a.goal")
+    prepare_export(Plan(scenario), tmp_path / "a.goal")()
     assert by_arrays(scenario) == by_arrays(scenario, threads=3) == by_schedule(scenario, tmp_path / "a.goal")
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import jitterlab as jl
 from jitterlab.base.streams import Streams
-from jitterlab.noise import packing
+from jitterlab.noise import halves, packing
 from jitterlab.noise.emitters import NEVER
 from jitterlab.noise.timeline import Cursors, queue_until, rewind, stretch
 from tests import strategies
@@ -107,9 +107,10 @@ def recording_of(*rows, span_ns=1000):
     )
 
 
-def test_replay_wraps_and_each_group_of_cores_shares_an_offset():
+def test_replay_wraps_and_each_copy_of_the_cpus_shares_an_offset():
     scenario = on_cores(4, node=jl.Replay(recording=recording_of((3, 100, 5, "a"), (7, 130, 9, "b"))))
     cores = [arrivals(scenario, 3000, core) for core in range(4)]
+    cores[2:] = sorted(cores[2:], key=lambda core: core[0][2])
     assert [{detour[1:] for detour in core} for core in cores] == [{(5, "a")}, {(9, "b")}] * 2
     assert all(np.diff([detour[0] for detour in core]).tolist() == [1000, 1000] for core in cores)
     firsts = [core[0][0] for core in cores]
@@ -117,12 +118,25 @@ def test_replay_wraps_and_each_group_of_cores_shares_an_offset():
     assert firsts[0] != firsts[2]
 
 
-def test_each_group_draws_one_of_several_recordings():
-    nodes = [recording_of((0, 0, length, "a"), (1, 0, length, "a")) for length in (1, 2)]
-    events = on_cores(400, node=jl.Replay(recording=nodes)).record_noise("10us").events
-    by_core = events.groupby("cpu")["duration_ns"].max().to_numpy().reshape(-1, 2)
-    assert (by_core[:, 0] == by_core[:, 1]).all()
-    assert stats.binomtest(int((by_core[:, 0] == 1).sum()), 200).pvalue > 1e-3
+def test_each_node_draws_one_of_several_recordings():
+    nodes = [recording_of((0, 0, length, "a"), (1, 500, length, "a")) for length in (1, 2, 3)]
+    scenario = jl.Scenario(cluster={"ranks": 300, "cores_per_node": 5}, noise={"node": jl.Replay(recording=nodes)})
+    by_core = scenario.record_noise("10us").events.groupby("cpu")["duration_ns"].max().to_numpy().reshape(-1, 5)
+    assert (by_core == by_core[:, :1]).all()
+    assert np.bincount(by_core[:, 0]).tolist() == [0, 20, 20, 20]
+
+
+@given(strategies.recordings(), st.sampled_from([half for pair in halves.of_time() for half in pair]))
+def test_a_half_replays_its_blocks_end_to_end(recording, half):
+    events = recording.events.query("cpu == cpu.min() and duration_ns > 0 and start_ns < 290")
+    model = on_cores(1, node=jl.Replay(recording=jl.Recording(events=events, span_ns=296)))._noise_model().half(half)
+    emitters = model.emitters(Streams(1, 1))
+    cursors = Cursors.allocate(emitters, 1)
+    rewind(emitters, cursors, 0, 1)
+    found = [(at, end - begin) for at, begin, end, _ in queue_until(emitters, cursors, 0, 148).tolist() if at >= 0]
+    kept, starts = half.cut(events["start_ns"].to_numpy(), 296)
+    offset = emitters.seats[0, 0, 1] if len(events) else 0
+    assert found == sorted(zip((starts - offset) % 148, events["duration_ns"][kept], strict=True))
 
 
 def test_without_leaves_out_one_named_source_and_moves_nothing():

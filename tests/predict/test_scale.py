@@ -69,10 +69,46 @@ def test_leaving_out_the_outlier_gives_the_quiet_nodes_slowdown():
     assert remedies.loc["leave out outliers", "note"] == "without sick"
 
 
-def test_gains_are_called_too_low_where_some_time_is_unattributed():
-    for other, warned in [("unattributed", True), ("slurmd", False)]:
-        result = jl.scale(node(timer=(4000, 5), **{other: (3000, 9)}), ranks=[4], what_if=True)
-        assert any("real gain can be larger" in warning for warning in result.warnings) is warned
+def ticks_with_a_way_in(stall_ns=0):
+    """Every 4 ms, 4 us in the handler between twice 8 us unattributed. Every 50th tick ends a stall."""
+    rows = []
+    for number, start in enumerate(range(10**6, 10**9, 4 * 10**6)):
+        before = 8000 + stall_ns * (number % 50 == 0)
+        rows += [(start, before, "unattributed", number), (start + before, 4000, "irq/local_timer", number)]
+        rows += [(start + before + 4000, 8000, "unattributed", number)]
+    return jl.Recording(
+        events=pd.DataFrame(rows, columns=["start_ns", "duration_ns", "source", "detour"]), span_ns=10**9
+    )
+
+
+@pytest.mark.parametrize(("stall_ns", "left"), [(0, 0), (984_000, 0.005)])
+def test_a_removed_source_takes_its_way_in_and_out_along_but_no_stall(stall_ns, left):
+    recording = ticks_with_a_way_in(stall_ns)
+    tables = jl.scale(FREE_BARRIER.with_noise(recording), ranks=[1], what_if=True).tables
+    removed = FREE_BARRIER.with_noise(recording).update({"noise.recording.without": "irq/local_timer"})
+    found = [
+        tables["remedies"].set_index("remedy")["slowdown"]["tickless kernel"],
+        tables["what_if"].set_index("source")["slowdown_without"]["irq/local_timer"],
+        jl.scale(removed, ranks=[1]).summary["slowdown"],
+    ]
+    assert found == pytest.approx([left] * 3, rel=0.1)
+
+
+@pytest.mark.parametrize(("cpus", "details", "size"), [(32, {}, 32), (2, {"node_cpus": 64}, 64), (2, {}, 16)])
+def test_the_reserved_core_is_one_of_the_recorded_nodes_size(cpus, details, size):
+    events = pd.DataFrame({"cpu": range(cpus), "start_ns": 10**6 * np.arange(cpus), "duration_ns": 50_000})
+    recording = jl.Recording(events=events.assign(source="slurmd"), span_ns=10**8, details=details)
+    remedies = jl.scale(FREE_BARRIER.with_noise(recording), ranks=[128], phases=5, what_if=True).tables["remedies"]
+    assert remedies.set_index("remedy")["slowdown"]["reserve a core"] == pytest.approx(1 / (size - 1), rel=1e-3)
+
+
+def test_the_reserved_core_is_the_housekeeping_cpu_even_without_names():
+    quiet, busy = node(timer=(1000, 10)), node(chores=(730, 100))
+    cpus = pd.concat([each.events.assign(cpu=cpu) for cpu, each in enumerate([busy, quiet])]).drop(columns="source")
+    scenario = FREE_BARRIER.with_noise(jl.Recording(events=cpus, span_ns=10**9))
+    remedies = jl.scale(scenario, ranks=[16], what_if=True).tables["remedies"].set_index("remedy")
+    second_tick = 1 - (1 - (1 / 15 + 0.01)) ** 15  # the chance that some rank meets two in a phase
+    assert remedies["slowdown"]["reserve a core"] == pytest.approx(1 / 15 + 0.01 * (1 + second_tick), abs=0.001)
 
 
 def test_remedies_that_need_names_are_unknown_without_them():
@@ -166,7 +202,7 @@ def test_aligning_still_pays_for_the_noisiest_cpu_in_use():
     cpus = pd.concat([each.events.assign(cpu=cpu) for cpu, each in enumerate([quiet, quiet, busy, quiet])])
     uneven = jl.Recording(events=cpus, cpus=(0, 1, 2, 3), span_ns=10**9)
     assert aligned_slowdown(uneven, 64) == pytest.approx(1 / 0.9 - 1, abs=0.001)
-    assert aligned_slowdown(uneven, 2) == pytest.approx(1 / 0.99 - 1, abs=0.001)
+    assert aligned_slowdown(uneven, 2) == pytest.approx(2 / 16 / 0.9 + 14 / 16 / 0.99 - 1, abs=0.003)  # once a node
     assert aligned_slowdown([quiet, quiet, busy, quiet], 64) == pytest.approx(1 / 0.9 - 1, abs=0.001)
 
 
@@ -174,12 +210,13 @@ def test_aligning_one_rank_does_not_give_it_the_worst_of_many_nodes():
     assert aligned_slowdown([node(timer=(1000, 10))] * 9 + [node(timer=(1000, 100))], 1) < 0.06
 
 
-def test_counts_whose_runs_missed_the_rare_detours_are_named():
-    rare = node(span_ns=10**12, timer=(100_000, 100), stall=(10**9, 10**7))
-    result = jl.scale(rare, ranks=[1, 2], phases=10, replications=2)
-    assert any("in the long run this noise takes 1.1%" in warning for warning in result.warnings)
-    assert any(warning.startswith("On 1 rank, the runs missed") for warning in result.warnings)
-    assert not any("missed" in warning for warning in jl.scale(node(timer=(4000, 20)), ranks=[1, 2]).warnings)
+def test_runs_that_missed_the_rare_detours_leave_the_upper_end_open():
+    noise = {"timer": jl.Periodic(period="4ms", duration="20us"), "stall": jl.Poisson(rate="0.01Hz", duration="1s")}
+    result = jl.scale(FREE_BARRIER.update({"noise": noise}), ranks=[1, 2], phases=10)
+    assert result.tables["scaling"]["slowdown_high"].isna().all()
+    assert "no upper bound" in result.headline
+    assert any("in the long run this noise takes 1.5%" in warning for warning in result.warnings)
+    assert jl.scale(node(timer=(4000, 20)), ranks=[1, 2]).tables["scaling"]["slowdown_high"].notna().all()
 
 
 @pytest.mark.parametrize(

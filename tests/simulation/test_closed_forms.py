@@ -61,7 +61,8 @@ def test_a_stall_that_hit_all_cpus_together_costs_its_length_once(engine):
     node = jl.Replay(recording=jl.Recording(events=stall, span_ns=105 * 10**6))
     runs = jl.simulate(phases(4, 100, replications=5, node=node), engine=engine).tables["replications"]
     assert runs["runtime_ns"].max() == runs["runtime_ns"].median() == 105 * 10**6  # less, if it begins in the stall
-    assert jl.simulate(phases(8, 100, replications=5, node=node), engine=engine).summary["runtime_ns"] > 107 * 10**6
+    runs = jl.simulate(phases(9, 100, replications=5, node=node), engine=engine).tables["replications"]
+    assert runs["runtime_ns"].max() == runs["runtime_ns"].median() == 105 * 10**6  # a larger node stalls no more often
 
 
 @ENGINES
