@@ -46,10 +46,21 @@ def test_treatments_share_their_random_streams_within_a_replication(scenario):
 
 
 def test_the_means_and_intervals_are_those_of_simulate(scenario):
+    scenario = scenario.update({"noise.node": None})
     row = jl.sweep(scenario, factors=CORES).tables["treatments"].iloc[1]
     expected = jl.simulate(scenario).summary
     for key in ("slowdown", "slowdown_low", "slowdown_high"):
         assert row[key] == pytest.approx(expected[key])
+
+
+def test_under_a_recording_an_interval_takes_in_that_of_the_whole_prediction(scenario):
+    detours = pd.DataFrame({"start_ns": 10**6 * np.arange(100) ** 1.5, "duration_ns": 50_000})
+    for node, is_open in ((jl.Recording(events=detours, span_ns=10**9), False), (None, True)):
+        own = scenario.with_noise(node) if node else scenario
+        row = jl.sweep(own, factors=CORES).tables["treatments"].iloc[1]
+        expected = jl.simulate(own.update({"replications": None})).summary
+        assert row["slowdown_low"] <= expected["slowdown_low"]
+        assert np.isnan(row["slowdown_high"]) if is_open else row["slowdown_high"] >= expected["slowdown_high"]
 
 
 def test_excluded_treatments_leave_the_others_their_numbers(experiment):
