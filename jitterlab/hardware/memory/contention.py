@@ -17,6 +17,7 @@ from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
 
 _LOST_TIME, _LOST_STALLS = 0.02, 0.05  # turns may lose this share of a thread's time, or of its stalls for transfers
+_LOST_IN_VISITS = 0.05  # and this share besides within visits, which only turns that are many times slower can save
 _TURNS_A_TRANSFER = 8  # shorter turns hardly change the order of the transfers
 _USUAL_TRANSFER_NS = 10  # where they are free, but are still counted
 _PACE_STEPS, _PACE_QUANTA = 2, 10  # a pace is known to so many steps in a factor of two, and averaged over so long
@@ -107,9 +108,12 @@ class Contention:
         each = zip(sharer.uses, sharer.conflicts, others, strict=True)
         rivals = [(use, count * conflicts) for (use, _), conflicts, count in each if count and conflicts.any()]
         transfer_ns, turn = sharer.transfer_ns * pace, self._quantum  # the rates are by stall-free work
+        overlapping = sum(_within_visits(use, rate, transfer_ns) for use, rate in rivals)
 
         def lost(turn: float) -> float:
-            return transfer_ns * sum(_lost_transfers(use, rate, transfer_ns, turn * pace) for use, rate in rivals)
+            between = sum(_lost_between_visits(use, rate, turn * pace) for use, rate in rivals)
+            within = overlapping * max(1 - sharer.transfer_ns / turn, 0)
+            return between * transfer_ns + max(within * transfer_ns - _LOST_IN_VISITS, 0)
 
         allowed = max(_LOST_TIME, _LOST_STALLS * lost(math.inf))
         shortest = max(sharer.transfer_ns * self._config.sample / _TURNS_A_TRANSFER, 1)
@@ -118,16 +122,16 @@ class Contention:
         return turn if turn < self._quantum else MAX_TIME_NS
 
 
-def _lost_transfers(own: SharedLines, conflicts: Floats, transfer_ns: float, turn_ns: float) -> float:
-    """Return the transfers a nanosecond for references that follow another to their line in the same turn.
-
-    Visits are taken as Poisson. Two that overlap pass the line to and fro for the rest of their references.
-    """
+def _lost_between_visits(own: SharedLines, conflicts: Floats, turn_ns: float) -> float:
+    """Return the transfers a nanosecond for Poisson visits that follow another to their line in the same turn."""
 
     def within_the_turn(rate: Floats) -> Floats:
         return own.visits / rate * (1 + np.expm1(-rate * turn_ns) / (rate * turn_ns))
 
-    between_visits = within_the_turn(own.visits) - within_the_turn(own.visits + conflicts)
+    return float(own.lines * own.visits @ (within_the_turn(own.visits) - within_the_turn(own.visits + conflicts)))
+
+
+def _within_visits(own: SharedLines, conflicts: Floats, transfer_ns: float) -> float:
+    """Return the transfers a nanosecond of visits that overlap another core's, and so pass the line to and fro."""
     overlaps = -np.expm1(-conflicts * (2 * own.visit_ns + transfer_ns))
-    within_visits = (own.burst - 1) * overlaps * max(1 - transfer_ns / turn_ns, 0)
-    return float(own.lines * own.visits @ (between_visits + within_visits))
+    return float(own.lines * own.visits @ overlaps) * (own.burst - 1)
