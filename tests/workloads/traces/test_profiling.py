@@ -88,6 +88,6 @@ def test_real_programs_misses_are_kept_within_a_tenth_on_average(reference, name
 @pytest.mark.parametrize("write", [jl.derive_profile, lambda trace, output: jl.cache(trace, profile=output)])
 def test_a_profile_is_never_written_over_its_trace(tmp_path, write):
     (path := tmp_path / "trace").write_text("0 40\n")
-    with pytest.raises(jl.InputError, match="is the trace itself"):
+    with pytest.raises(jl.InputError, match="an output would replace it"):
         write(path, path)
     assert path.read_text() == "0 40\n"
