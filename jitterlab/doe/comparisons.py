@@ -12,9 +12,10 @@ from scipy import special
 
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.doe.batches import satterthwaite
+from jitterlab.doe.bounds import bounded
 from jitterlab.doe.cells import Cells, Floats
 from jitterlab.doe.effects import holm
-from jitterlab.doe.uncertainty import Error, Uncertainty, with_open_ends
+from jitterlab.doe.uncertainty import Error, Uncertainty
 
 MOST_TREATMENTS_PAIRED = 128  # beyond this many, the table of all pairs would bury the answer
 POWER = 0.8
@@ -54,13 +55,13 @@ def rank_test(cells: Cells) -> Ranks:
 def treatment_table(uncertainty: Uncertainty, ranks: Ranks) -> pd.DataFrame:
     """Return a row a treatment, in Yates order or in the sweep's."""
     cells = uncertainty.cells
-    means, cut = cells.trials.offset + cells.means, cells.timed_out > 0
+    means = cells.trials.offset + cells.means
     error = uncertainty.finish(uncertainty.own, uncertainty.drift.loads, uncertainty.rounding)
     interval = uncertainty.around_means(means, error, uncertainty.batches.counts.astype(float))
     figures = {
         "runs": cells.runs - cells.timed_out,
         "timed_out": cells.timed_out,
-        **with_open_ends("mean", (means, *interval), cells, cut[:, None].astype(float)),
+        **bounded("mean", (means, *interval), cells, lambda columns: columns),
         "std": cells.known(np.sqrt(cells.variances)),
         "median": cells.trials.offset + cells.medians,
         "mean_rank": np.where(cells.trials.cut_is_bound, ranks.means, np.nan),
@@ -159,18 +160,18 @@ def compare_pairs(uncertainty: Uncertainty, ranks: Ranks, baseline: int | None) 
     )
     kruskal_p = float(np.maximum(ranks.p, np.fmin.reduce(holm(second_opinion))))
 
-    labels, cut = np.array(cells.labels, object), cells.timed_out > 0
+    labels = np.array(cells.labels, object)
     figures = (difference, difference - margin, difference + margin)
     columns = {
         "first": labels[first],
         "second": labels[second],
-        **with_open_ends("difference", figures, cells, np.column_stack([cut[first], cut[second]]) * [1.0, -1.0]),
+        **bounded("difference", figures, cells, lambda columns: columns[first] - columns[second]),
         "z": z,
         "p_value": p_values,
         "p_holm": holm(p_values),
     }
     known = single[~np.isnan(single)]
-    typical = float(known.mean()) if len(known) and not cut.any() else np.nan
+    typical = float(known.mean()) if len(known) and not cells.timed_out.any() else np.nan
     return Pairs(pd.DataFrame(columns), typical, bool(paired.any()), holm(p_of_means), kruskal_p)
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from jitterlab.base.errors import InputError
+from jitterlab.doe.bounds import bounded
 from jitterlab.doe.cells import Cells, Floats
 from jitterlab.doe.f_tests import f_tests
 from jitterlab.doe.least_squares import LeastSquares, most_parameters
 from jitterlab.doe.model import Alias, Members, Model, Term
 from jitterlab.doe.sign_table import SignTable
-from jitterlab.doe.uncertainty import Error, Uncertainty, with_open_ends
+from jitterlab.doe.uncertainty import Error, Uncertainty
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,10 @@ def estimate(model: Model, *, reduced: bool) -> Effects:
     p_values = np.where(tested, p_values, np.nan)
 
     effect, margin = scores[model.starts] * scale + 0.0, np.where(tested, error.margin * scale, np.nan)
-    cut = np.equal.outer(np.arange(cells.size), np.flatnonzero(cells.timed_out)) * 1.0
-    weights = model.scores(cut) if cut.size else np.zeros((len(scores), 0))
-    figures = with_open_ends("effect", (effect, effect - margin, effect + margin), cells, weights[model.starts])
-    untouched = model.by_term(np.abs(weights).sum(axis=1)) < 1e-9
+    per_score = np.nan_to_num(scale)[:, None]
+    interval = (effect, effect - margin, effect + margin)
+    figures = bounded("effect", interval, cells, lambda means: model.scores(means)[model.starts] * per_score)
+    untouched = model.spread(cells.timed_out.astype(float)) < 1e-18
     # The time that was cut off could undo any other finding. Times that differ up to the limit do differ, though.
     stands = (figures["effect_low"] > 0) | (figures["effect_high"] < 0) | untouched
     stands |= (df > 1) & (orders == 1) & (p_values < 0.05) & cells.trials.cut_is_bound
@@ -177,12 +178,12 @@ def level_table(effects: Effects) -> pd.DataFrame:
             variance, count = weights**2 @ variances, 1 / (weights**2 @ (1 / uncertainty.batches.counts))
             scatter = Error(variance, uncertainty.variances.df_of(variance, weights**4 @ (variances**2 / df)))
         error = uncertainty.finish(scatter, weights @ uncertainty.drift.loads, weights**2 @ uncertainty.rounding)
-        means, cut = cells.trials.offset + weights @ cells.means, weights[:, cells.timed_out > 0]
+        means = cells.trials.offset + weights @ cells.means
         figures = (means, *uncertainty.around_means(means, error, count))
         keys = {
             "factor": factor.name,
             "level": factor.labels,
             "runs": np.bincount(factor.codes, cells.runs - cells.timed_out).astype(int),
         }
-        parts.append(pd.DataFrame(keys | with_open_ends("mean", figures, cells, cut)))
+        parts.append(pd.DataFrame(keys | bounded("mean", figures, cells, weights.__matmul__)))
     return pd.concat(parts, ignore_index=True)

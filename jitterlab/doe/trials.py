@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError, shown
+from jitterlab.base.intervals import bound_names
 from jitterlab.base.table import simplified
 from jitterlab.base.units import counted
 from jitterlab.doe import columns, timeouts
@@ -40,6 +41,7 @@ class Trials:
     numbers: NDArray[np.float64] | None  # the treatment numbers that a sweep gave
     cut: NDArray[np.bool_]  # the runs that timed out
     cut_is_bound: bool  # their values are lower bounds, and not mere fillers
+    machine_bounds: NDArray[np.float64] | None  # a row a run: the interval for the machine whose recording it replays
     counters: dict[str, NDArray[np.intp]]  # columns that seemed only to number the runs, with each row's group
     left_out: list[str]  # columns that may be factors, and are not analysed
     missing: int
@@ -81,6 +83,7 @@ def select(
     run_order, replication = columns.run_order(source, taken), columns.replication(source, [response, *names])
     sequence = next((keys for keys in (run_order, replication) if keys is not None), np.zeros(len(values)))
     counters = [name for name in listed.columns if guessed and name not in taken and columns.is_counter(source, name)]
+    bounds = _machine_bounds(source, response, log)
     # In an order of their own, the rows give the same figures to the last bit however they were listed.
     rows = np.lexsort((values, *(factor.codes for factor in chosen)))
     return Trials(
@@ -98,11 +101,23 @@ def select(
         numbers=source.numbers("treatment")[rows] if source.kind == "sweep" else None,
         cut=cut[source.table.cells.index].to_numpy(bool)[rows],
         cut_is_bound=cut_is_bound,
+        machine_bounds=None if bounds is None else bounds[rows],
         counters={name: pd.factorize(source.table.cells[name], use_na_sentinel=False)[0][rows] for name in counters},
         left_out=left_out,
         missing=missing,
         failed=failed + int(cut.sum()),
     )
+
+
+def _machine_bounds(source: Source, response: str, log: bool) -> NDArray[np.float64] | None:
+    """Return the intervals that a sweep over a recording gives with the first trial of each treatment."""
+    names = bound_names(response)
+    if source.kind != "sweep" or not all(name in source.table.cells for name in names):
+        return None
+    bounds = np.column_stack([source.numbers(name) for name in names])
+    if np.isnan(bounds[:, 0]).all():
+        return None
+    return np.log(bounds.clip(1 / _LARGEST)) if log else bounds
 
 
 def _lost_levels(before: "pd.Series[Any]", after: "pd.Series[Any]") -> bool:

@@ -132,21 +132,3 @@ class Uncertainty:
         return means - (long if self.skewness < 0 else error.margin), means + (
             long if self.skewness > 0 else error.margin
         )
-
-
-def with_open_ends(
-    name: str, figures: tuple[Floats, Floats, Floats], cells: Cells, weights: Floats
-) -> dict[str, Floats]:
-    """Return the columns of some estimates and their intervals.
-
-    `weights` has a row for each, with the weights in it of the means that timed out, which are only lower bounds.
-    """
-    estimate, low, high = figures
-    adds, subtracts = np.any(weights > 1e-9, axis=1), np.any(weights < -1e-9, axis=1)
-    if not cells.trials.cut_is_bound:
-        adds = subtracts = adds | subtracts
-    return {
-        name: np.where(adds | subtracts, np.nan, estimate),
-        f"{name}_low": np.where(subtracts, np.nan, low),
-        f"{name}_high": np.where(adds, np.nan, high),
-    }

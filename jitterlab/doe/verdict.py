@@ -98,7 +98,8 @@ def on_baseline(cells: Cells, baseline: int, pairs: Pairs, response: Response) -
     position = int(table["difference"].abs().argmax())
     row = table.iloc[position]
     low, high = row["difference_low"], row["difference_high"]
-    interval = "" if np.isnan(low) else f" (95% interval: {response.change(low)} to {response.change(high)})"
+    ends = " to ".join("unknown" if np.isnan(end) else response.change(end) for end in (low, high))
+    interval = "" if np.isnan(low) and np.isnan(high) else f" (95% interval: {ends})"
     change = f"{'+' if row['difference'] > 0 else ''}{response.change(row['difference'])}{interval}"
     which = f"changes {response.name} by" if len(table) == 1 else "differs most, by"
     if table["difference"].isna().any():

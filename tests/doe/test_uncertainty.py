@@ -132,3 +132,21 @@ def test_paired_treatments_get_the_paired_test(factorial):
     table = factorial({"A": [0, 1]}, 7, lambda t: 100 * t.replication + 3 * t.A)
     expected = stats.ttest_rel(table.y[table.A == 1], table.y[table.A == 0]).pvalue
     assert jl.analyze(table, "y", paired="replication").tables["pairs"]["p_value"][0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("factor", "reach"), [("machine.cores", (0.1, 0.2)), ("noise.node.file", np.hypot([0.2, 0.4], [0.2, 0.1]))]
+)
+def test_a_recording_s_own_error_is_in_the_intervals_of_a_sweep_over_it(factor, reach):
+    rows = [(n, r, n, "ok", n + r / 7e6) for n in (1, 2) for r in (1, 2)]
+    table = pd.DataFrame(rows, columns=["treatment", "replication", factor, "status", "slowdown"])
+    table = table.assign(slowdown_low=[0.9, None, 1.8, None], slowdown_high=[1.2, None, 2.4, None])
+    tables = jl.analyze(table).tables
+    assert tables["treatments"][["mean_low", "mean_high"]].to_numpy().ravel() == pytest.approx(
+        [0.9, 1.2, 1.8, 2.4], 1e-4
+    )
+    below, above = reach
+    assert list(tables["effects"].loc[0, ["effect_low", "effect_high"]]) == pytest.approx([1 - below, 1 + above], 1e-4)
+    opened = jl.analyze(table.assign(slowdown_high=[1.2, None, None, None])).tables
+    assert opened["effects"].loc[0, ["effect", "effect_low", "effect_high"]].isna().tolist() == [False, False, True]
+    assert opened["pairs"].loc[0, ["difference_low", "difference_high"]].isna().tolist() == [True, False]
