@@ -79,6 +79,11 @@ def test_the_library_refuses_too(inputs):
         jl.analyze("treatments.csv", "runtime_ms").save(".")
     with pytest.raises(jl.InputError, match="a file to be read"):
         jl.convert(jl.read("node.csv"), "link.csv")
+    scenario = jl.Scenario.load("replay.toml")
+    with pytest.raises(jl.InputError, match="a file to be read"):
+        jl.simulate(scenario, timeline="node.csv")
+    with pytest.raises(jl.InputError, match="a file to be read"):
+        jl.scale(scenario, export_goal="node.csv")
     with pytest.raises(jl.InputError, match="holds the results"):
         result(title="other").save("saved")
     assert contents() == inputs

@@ -132,7 +132,7 @@ def test_isolated_cpus_are_measured_or_named(tmp_path, monkeypatch, inherited, c
     assert cpus.online_count() == 4
 
 
-@pytest.mark.parametrize("name", ["node.parquet"])
+@pytest.mark.parametrize("name", ["node.parquet", "node.csv", "node.netgauge"])
 def test_the_size_of_the_node_is_stored_and_survives_conversion(one_cpu, tmp_path, name):
     jl.convert(jl.measure("200ms", cpus=one_cpu), tmp_path / name, cpus=one_cpu)
     assert jl.read(tmp_path / name).details["node_cpus"] == os.sysconf("SC_NPROCESSORS_ONLN")
