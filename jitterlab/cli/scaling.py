@@ -51,15 +51,16 @@ def scale(
     threshold: options.Threshold = None,
 ) -> "Result":
     """Predict what one node's noise costs a program on many ranks."""
-    from jitterlab.predict.scale import Options, cluster_scenario, only_noise, prepare
+    from jitterlab.predict.scale import Options, cluster_scenario, ignored_keys, only_noise, prepare
 
     prepared = partial(
         prepare,
         program={"phases": phases, "work": work, "collective": collective, "size": size},
         options=Options(ranks, network, replications, what_if, map_work, export_goal, goal, rules, offsets),
     )
+    given = only_noise(quiet=goal is not None) if scenario is None else scenarios.load(scenario)
     chosen = scenarios.customise(
-        only_noise(quiet=goal is not None) if scenario is None else scenarios.load(scenario),
+        given,
         prepared,
         partial(jl.scale, ranks=None if goal else 1, goal=goal, rules=rules),
         shape=cluster_scenario,
@@ -71,7 +72,9 @@ def scale(
         unit=unit,
         threshold=threshold,
     )
-    return prepared(chosen)()
+    result = prepared(chosen)()
+    result.warnings += ignored_keys(given)
+    return result
 
 
 @commands.command()

@@ -68,9 +68,8 @@ def customise(
         shaped = shape(with_noise)
         for key in changes:
             if shaped.cluster is not None and key.startswith("machine."):
-                raise jl.InputError(
-                    f"--set {key}: this is a cluster, with no [machine]. Set cluster.ranks or cluster.cores_per_node."
-                )
+                keys = "cluster.ranks, cluster.cores_per_node or cluster.frequency"
+                raise jl.InputError(f"--set {key}: this is a cluster, with no [machine]. Set {keys}.")
         return shaped.update(changes) if changes else shaped
 
     if noise is not None and measure is not None:

@@ -53,7 +53,8 @@ def _reserve(plan: Plan) -> Remedy:
     leaving, has_housekeeping = _sources_of(plan, "daemon", "device"), noise.sample.has_housekeeping
     if leaving is None and not has_housekeeping:
         return Remedy(_NEEDS_NAMES)
-    if not (plan.scenario.cluster.cores_per_node or noise.sample) or min(noise.node_cores, ranks) < 2:
+    names_ranks = not plan.scenario.cluster.cores_per_node and any(each.cores for each in plan.scenario.noise.values())
+    if names_ranks or min(noise.node_cores, ranks) < 2:
         return Remedy("unknown: set cluster.cores_per_node to 2 or more")
     working = ranks - ranks // noise.node_cores  # a node that is not full has a spare core already
     gone = _listed(["the housekeeping CPU"] * has_housekeeping + (leaving or [])) or "any source leaving"
@@ -79,7 +80,7 @@ def _drop_outliers(plan: Plan) -> Remedy | None:
     if not many:
         return None
     note = f"without {_listed(dropped)}" if dropped else "no node is an outlier"
-    others = plan.scenario.update({"noise": sources, "cluster.cores_per_node": plan.noise.node_cores})
+    others = plan.scenario.update({"noise": sources})
     return Remedy(note, Variant(plan, others._noise_model))
 
 

@@ -18,7 +18,7 @@ from jitterlab.cluster.collectives import grid
 from jitterlab.cluster.network import DEFAULT_PRESET, parse_network
 from jitterlab.display.charts import Axis, Chart, Curves, Heatmap, Series
 from jitterlab.display.result import Result
-from jitterlab.noise.node import node_cpus
+from jitterlab.noise.node import USUAL_NODE_CPUS
 from jitterlab.simulation import report
 from jitterlab.simulation.caveats import NO_NETWORK
 from jitterlab.simulation.charts import gain_chart
@@ -47,18 +47,25 @@ def cluster_scenario(scenario: Scenario) -> Scenario:
     """
     if scenario.cluster is not None:
         return scenario
-    for part in ("dvfs", "memory"):
-        if getattr(scenario._machine, part) is not None:
-            problem = "a cluster's ranks are plain cores, so scaling would ignore it."
-            raise ConfigError(f"machine.{part}", f"{problem} Remove it, or use sweep to vary machine.cores.")
-    clock = {key: value for key, value in scenario._machine.to_dict().items() if key.endswith("frequency")}
-    recordings = [each for source in scenario.noise.values() if source.enabled for each in source._recordings()]
-    is_named = scenario.machine is not None and "cores" in scenario.machine.model_fields_set
-    cores = scenario.cores if is_named or not recordings else node_cpus(recordings)
-    changes = {"machine": None, "cluster": {"ranks": _USUAL_RANKS, "cores_per_node": cores} | clock}
+    given = scenario.machine.to_dict() if scenario.machine else {}
+    cluster = {key: value for key, value in given.items() if key.endswith("frequency")} | {"ranks": _USUAL_RANKS}
+    for part in sorted(given.keys() & {"dvfs", "memory"}):
+        problem = "a cluster's ranks are plain cores, so scaling would ignore it."
+        raise ConfigError(f"machine.{part}", f"{problem} Remove it, or use sweep to vary machine.cores.")
+    is_usual = scenario.cores == USUAL_NODE_CPUS and not ("cores" in given and scenario._noise_model().sample)
+    if not is_usual or any(source.cores for source in scenario.noise.values()):
+        cluster["cores_per_node"] = scenario.cores
+    changes = {"machine": None, "cluster": cluster}
     if not scenario.model_fields_set & {"machine", "workload"}:
         return scenario.update(changes | {"workload.phases": _USUAL_PHASES, "cluster.network.preset": DEFAULT_PRESET})
     return scenario.update(changes)
+
+
+def ignored_keys(scenario: Scenario) -> list[str]:
+    """Warn of the keys of a machine that `cluster_scenario` leaves behind."""
+    given = scenario.machine.to_dict() if scenario.machine else {}
+    left = sorted(given.keys() - {"cores", "frequency", "work_frequency"})
+    return [f"machine.{key} has no effect on a cluster, whose ranks are plain cores." for key in left]
 
 
 def _starting_point(source: object, quiet: bool) -> Scenario:
@@ -121,9 +128,12 @@ def scale(
     then be "loggopsim", and `offsets` fixes each rank's place in the recording, in nanoseconds.
     """
     program = {"phases": phases, "work": work, "collective": collective, "size": size}
-    scenario = cluster_scenario(_starting_point(source, quiet=goal is not None))
+    given = _starting_point(source, quiet=goal is not None)
+    scenario = cluster_scenario(given if seed is None else given.update({"seed": seed}))
     options = Options(ranks, network, replications, what_if, map_work, export_goal, goal, rules, offsets)
-    return prepare(scenario if seed is None else scenario.update({"seed": seed}), program, options)()
+    result = prepare(scenario, program, options)()
+    result.warnings += ignored_keys(given)
+    return result
 
 
 class Options(NamedTuple):
@@ -224,7 +234,8 @@ def _scale(scenario: Scenario, largest: Plan, counts: list[int], what_if: bool, 
     return Result(
         result.summary | {"ranks": counts[-1]},
         tables | result.tables,
-        result.warnings + _warnings(largest, unbounded if result.summary["slowdown_high"] is not None else {}),
+        [each for each in result.warnings if not (what_if and each.startswith("cluster.cores_per_node has no"))]
+        + _warnings(largest, unbounded if result.summary["slowdown_high"] is not None else {}),
         result.provenance | {"ranks": counts},
         result.headline,
         layout,

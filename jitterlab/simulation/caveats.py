@@ -16,4 +16,4 @@ def warnings(plan: Plan, summary: dict[str, Any]) -> list[str]:
         found.append(EXAMPLE_NOISE)
     if not plan.noise.sample and summary["slowdown_high"] - summary["slowdown_low"] > abs(summary["slowdown"]) > 0:
         found.append("The interval is wider than the slowdown itself. Raise replications, or lengthen the run.")
-    return found + unused_keys.of_plan(plan)
+    return found + unused_keys.of_scenario(plan.scenario)

@@ -21,7 +21,7 @@ from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.sampling_error import tables_of
 from jitterlab.simulation.unseen import Unseen
-from jitterlab.simulation.unused_keys import of_unmet_delays
+from jitterlab.simulation.unused_keys import of_runs
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.tasks import Tasks
 from jitterlab.workloads.traces.trace import Trace
@@ -48,7 +48,7 @@ def _answer(plan: Plan, summary: dict[str, Any], runs: Runs, unseen: Unseen) -> 
     scenario, workload = plan.scenario, plan.scenario.workload
     program = "the workload"
     if isinstance(workload, Phases):
-        program = f"a program with {format_time(workload.work.reduced.mean, 3)} phases"
+        program = f"a program with {format_time(workload.work.reduced.mean * scenario._machine._work_factor, 3)} phases"
     place = counted(scenario.cores, "rank" if scenario.cluster else "core")
     if np.isnan(summary["slowdown"]):
         if any(run.work for run in runs.ideal):
@@ -112,7 +112,7 @@ def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
         tables["remedies"] = figures.compare_variants(plan, runs, "remedy", "slowdown", unseen)
     details = ["replications", "ledger", *(["threads"] if isinstance(scenario.workload, Phases) else [])]
     details += ["sources"] if what_if else []
-    charts, found = charts_of(summary, tables), unseen.warnings + warnings(plan, summary) + of_unmet_delays(plan, runs)
+    charts, found = charts_of(summary, tables), unseen.warnings + warnings(plan, summary) + of_runs(plan, runs)
     sentences, fractions, hidden = [_answer(plan, summary, runs, unseen)], ["gain"], []
     undisturbed = _is_undisturbed(plan, summary)
     for feature in plan.features.values():

@@ -14,7 +14,7 @@ from jitterlab.simulation.outcome import Runs
 
 Floats = NDArray[np.float64]
 _CLEARLY_UNEVEN = 4  # times the variance in time, above which CPUs or nodes really differ
-_SKEW = 0.5
+_SKEW = 0.75
 
 
 def _unit_margin(in_units: Floats, in_time: Floats) -> Floats:
@@ -40,7 +40,8 @@ def _bounds(runs: Runs, value: Floats, high: Floats, halves: Floats) -> tuple[Fl
     with np.errstate(all="ignore"):
         skew = _SKEW * np.nan_to_num(np.minimum(margin / np.abs(value), 1))
     is_positive = (value >= 0) & (halves >= 0).all(axis=0) if len(halves) else value >= 0
-    return np.where(is_positive, np.maximum(value - margin, 0), value - margin), value + margin * (1 + skew)
+    low = np.where(is_positive, np.maximum(value - margin * (1 - skew / 3), 0), value - margin)
+    return low, value + margin * (1 + skew)
 
 
 def _widened(runs: Runs, figures: Mapping[str, Any], halves: list[Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import pandas as pd
 import tomli_w
 from pydantic import Field, PlainValidator, model_validator
 
@@ -18,6 +19,7 @@ from jitterlab.base.units import parse_option_time
 from jitterlab.cluster.cluster import Cluster
 from jitterlab.hardware.machine import Machine
 from jitterlab.noise import delays, throttle  # noqa: F401  (registers their kinds)
+from jitterlab.noise.formats.reading import Readable, read
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.recording import Recording
 from jitterlab.noise.replay import Replay
@@ -34,7 +36,7 @@ from jitterlab.workloads.replay import workload as _replay  # noqa: F401  (regis
 from jitterlab.workloads.standins.workload import StandIn  # noqa: F401  (registers its kind)
 from jitterlab.workloads.workload import Workload
 
-Noise = Recording | files.PathLike | Sequence[Recording] | Sequence[files.PathLike]
+Noise = Readable | Sequence[Readable]
 _PLATFORMS = ("machine", "cluster")
 
 
@@ -142,10 +144,13 @@ class Scenario(Config):
     def with_noise(
         self, noise: Noise, *, format: str | None = None, unit: str | None = None, threshold: object = None
     ) -> Self:
-        """Return a copy whose only noise replays recordings: one, a file, a folder, or a list."""
+        """Return a copy whose only noise replays recordings: one, a DataFrame, a file, a folder, or a list."""
         listed = [noise] if isinstance(noise, str) or not isinstance(noise, Sequence) else list(noise)
-        origin = "recording" if any(isinstance(item, Recording) for item in listed) else "file"
-        source = Replay.of({origin: listed, "format": format, "unit": unit, "threshold": threshold})
+        if any(isinstance(item, Recording | pd.DataFrame) for item in listed):
+            origin: dict[str, Any] = {"recording": [read(item, format=format, unit=unit) for item in listed]}
+        else:
+            origin = {"file": listed, "format": format, "unit": unit}
+        source = Replay.of(origin | {"threshold": threshold})
         return self.update({"noise": {"recording": source}, "description": None, "example_noise": None})
 
     def record_noise(self, duration: object) -> Recording:

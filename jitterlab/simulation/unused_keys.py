@@ -23,11 +23,6 @@ _MOST_LISTED = 5
 Path = tuple[object, ...]
 
 
-def of_plan(plan: Plan) -> list[str]:
-    """Warn of each key that is known before the run to have no effect."""
-    return of_scenario(plan.scenario)
-
-
 def of_scenario(scenario: Scenario) -> list[str]:
     """Warn of keys that have no effect, and of a memory system that looks misstated."""
     by_reason = defaultdict(list)
@@ -39,7 +34,7 @@ def of_scenario(scenario: Scenario) -> list[str]:
     return found
 
 
-def of_unmet_delays(plan: Plan, runs: Runs) -> list[str]:
+def of_runs(plan: Plan, runs: Runs) -> list[str]:
     """Warn of what only the runs can tell: `sync` delays that no call bore, and a program's own threads' keys."""
     scenario, known = plan.scenario, unused_keys(plan.scenario)
     met = {name for number, name in enumerate(plan.noise.names) if any(run.stolen[number] for run in runs.noisy)}

@@ -97,6 +97,12 @@ def test_a_named_count_of_replications_is_kept_and_both_engines_agree():
     assert jl.simulate(scenario.update({"replications": 3})).summary["replications"] == 3
 
 
+def test_a_dataframe_is_noise_as_its_file_is(tmp_path):
+    table = pd.DataFrame({"start_us": np.arange(100) ** 2 * 100, "duration_us": 30})
+    table.to_csv(tmp_path / "node.csv", index=False)
+    assert jl.scale(table, ranks=4).summary == jl.scale(tmp_path / "node.csv", ranks=4).summary
+
+
 def test_a_histogram_too_large_for_memory_keeps_its_rates_and_its_cpus():
     rows = [(0, 1000, 1001, 4 * 10**9), (1, 1000, 1001, 2 * 10**9), (1, 10**6, 10**6 + 1, 10**5)]
     node = jl.Recording(histogram=pd.DataFrame(rows, columns=["cpu", "low_ns", "high_ns", "count"]), span_ns=10**5 * S)

@@ -44,6 +44,16 @@ def test_a_scenarios_machine_becomes_a_node_and_its_unnamed_network_is_free():
     assert any("messages cost nothing" in warning for warning in result.warnings)
 
 
+def test_only_keys_that_the_user_gave_are_said_to_have_no_effect():
+    def unused(changes, **options):
+        warnings = jl.scale(FREE_BARRIER.update(changes), ranks=4, **options).warnings
+        return [warning.split()[0] for warning in warnings if "no effect" in warning]
+
+    assert unused({}) == unused({"machine.cores": 8}, what_if=True) == []
+    assert unused({"machine.groups": [2]}) == ["machine.groups"]
+    assert unused({"machine.cores": 8}) == ["cluster.cores_per_node"]
+
+
 def test_remedies_have_their_closed_forms():
     noise = {
         "timer": jl.Periodic(period="10ms", duration="20us"),
@@ -121,6 +131,24 @@ def test_remedies_that_need_names_are_unknown_without_them():
 def test_a_recording_too_short_for_the_size_says_how_long_it_should_be(ranks, warned):
     warnings = jl.scale(node(timer=(4000, 20)), ranks=[ranks], phases=2).warnings
     assert any("too short" in warning and "at least 10 s" in warning for warning in warnings) is warned
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", "--timeline", "missing/t.json"],
+        ["run", "--engine", "arrays", "--set", "workload.duration=1s"],
+        ["run", "--require", "slowdwn<1"],
+        ["scale", "--export-goal", "missing/p.goal"],
+        ["scale", "--ranks", "banana"],
+        ["scale", "--map", "soon"],
+        ["scale", "--goal", "missing.goal"],
+        ["scale", "--collective", "alltoall"],
+    ],
+)
+def test_nothing_is_measured_for_a_command_that_will_be_refused(cli, monkeypatch, arguments):
+    monkeypatch.setitem(vars(jl), "measure", lambda *_, **__: pytest.fail("it measured"))
+    assert cli(*arguments, "--measure", "1h").status == 2
 
 
 def test_the_command_takes_loggopsims_notation_and_exports_what_it_ran(cli):
