@@ -61,7 +61,7 @@ def _decoded(path: files.PathLike, content: bytes) -> str:
     if not readings:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
     texts = ((io.StringIO(str(each), newline=None).read(), each.multi_byte_usage) for each in readings)
-    return max(texts, key=lambda each: ("\0" not in each[0], "\n" in each[0], each[1]))[0]
+    return max(texts, key=lambda each: ("\n" in each[0], -each[0].count("\0"), each[1]))[0]
 
 
 def _row_names_heading(start: str) -> str:

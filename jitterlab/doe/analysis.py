@@ -98,7 +98,9 @@ def analyze(
         "aliases": alias_table(effects.model),
     }
 
-    sentences = [verdict.on_effects(effects, tables["levels"], unit, brief=base is not None or detect is not None)]
+    sentences = [
+        verdict.on_effects(effects, tables["levels"], pairs, unit, brief=base is not None or detect is not None)
+    ]
     if base is not None:
         sentences.insert(0, verdict.on_baseline(cells, base, pairs, unit))
     if cells.timed_out.any():
@@ -177,6 +179,7 @@ def _members(cells: Cells, term: str) -> Members:
 def _summary(effects: Effects) -> dict[str, Any]:
     cells = effects.model.cells
     cut = int(cells.timed_out.sum())
+    df_of_runs = effects.residual_df + len(cells.of_row) - effects.uncertainty.batches.size
     return {
         "response": cells.trials.response,
         "runs": len(cells.of_row) - cut,
@@ -190,7 +193,7 @@ def _summary(effects: Effects) -> dict[str, Any]:
         "test": effects.test,
         "error_share": effects.error_share,
         "error_df": effects.residual_df,
-        "error_std": math.sqrt(effects.uncertainty.variances.common) if effects.residual_df and not cut else None,
+        "error_std": math.sqrt(effects.residual_sum_sq / df_of_runs) if effects.residual_df and not cut else None,
         "lenth_pse": effects.lenth_pse,
     }
 

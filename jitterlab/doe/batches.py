@@ -30,14 +30,15 @@ class Batches:
 
     @classmethod
     def of(cls, cells: Cells) -> "Batches":
-        """Merge the runs of one process, or cut a treatment whose runs in a row are alike into a few stretches."""
+        """Merge the runs of each process. If there is only one, or runs in a row are alike, merge a few stretches."""
         trials, numbers = cells.trials, np.arange(len(cells.of_row))
         if trials.processes is not None:
             return cls(cells, trials.processes)
         if trials.run_order is None or trials.blocks is not None or cells.runs.max() < _FEWEST_RUNS:
             return cls(cells, numbers)
         owners = cells.of_row[np.argsort(trials.sequence)]
-        if np.mean(owners[1:] == owners[:-1]) < _IN_A_ROW or serial_correlation(cells, _detrended(cells)) >= _ALIKE:
+        in_a_row = np.mean(owners[1:] == owners[:-1]) >= _IN_A_ROW
+        if not (trials.one_process or (in_a_row and serial_correlation(cells, _detrended(cells)) < _ALIKE)):
             return cls(cells, numbers)
         places = np.empty_like(numbers)
         places[np.lexsort((trials.sequence, cells.of_row))] = numbers

@@ -11,17 +11,15 @@ import pandas as pd
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, parse_time_unit
 
+IN_ONE_PROCESS = ("Google Benchmark", "pytest-benchmark")
 _ABSENT = "none"  # the level of a parameter in a benchmark that does not have it
-_ONE_PROCESS = (
-    "{} times every run in one process. What differs from one process to the next, such as the layout of memory, is "
-    "not in the intervals."
-)
 _SETTING = re.compile(r"(min_time|min_warmup_time|iterations|repeats):.*|(real|manual|process)_time")
 _TO_KEEP_RUNS = {
     "Google Benchmark": "Run without --benchmark_report_aggregates_only.",
     "pytest-benchmark": "Run with --benchmark-json, or add --benchmark-save-data.",
 }
 _AGGREGATE_SUFFIX = re.compile(r"_(mean|median|stddev|cv|BigO|RMS)$")
+_NAMED_OBJECT = re.compile(r"^UNSERIALIZABLE\[<(?:built-in )?(?:function|class) '?([\w.]+)(?:'| at \w+)?>\]$")
 _NOT_COUNTERS = {"family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads", "real_time"}
 
 
@@ -68,6 +66,11 @@ def read_benchmarks(path: str, text: str) -> Benchmarks:
         if len({text for text, run in zip(texts, runs, strict=True) if run.failure is None}) > 1:
             factors.append(f"{name} (parameter)" if name in frame else name)
             frame[factors[-1]] = pd.Categorical(texts)
+    if tool in IN_ONE_PROCESS:
+        warnings.append(
+            f"{tool} times every run in one process. What differs from one process to the next, such as the layout "
+            "of memory, is not in the intervals."
+        )
     if tool == "JMH":
         rates = all(entry["mode"] == "thrpt" for entry in entries)
         return Benchmarks(tool, frame, factors, warnings, "throughput" if rates else "time", "fork")
@@ -125,12 +128,9 @@ def _pytest(entries: list[dict[str, Any]], warnings: list[str]) -> list[Run]:
     runs = []
     for entry in entries:
         name = entry["name" if len(modules) == 1 else "fullname"].partition("[")[0]
-        parameters = entry.get("params") or {}
-        if any("UNSERIALIZABLE" in str(value) for value in parameters.values()):  # only the test's id names these
-            parameters = {"param": entry["param"]}
+        parameters = {key: _NAMED_OBJECT.sub(r"\1", str(value)) for key, value in (entry.get("params") or {}).items()}
         levels = _with_parameters({"benchmark": name}, parameters)
         runs += [Run(levels, {"time": float(time)}) for time in entry["stats"].get("data", ())]
-    warnings.append(_ONE_PROCESS.format("pytest-benchmark"))
     return runs
 
 
@@ -193,7 +193,6 @@ def _google(entries: list[dict[str, Any]], warnings: list[str]) -> list[Run]:
         times = {"time": float(entry["real_time"]) * seconds, "cpu_time": float(entry["cpu_time"]) * seconds}
         runs.append(Run(levels, figures | times))
 
-    warnings.append(_ONE_PROCESS.format("Google Benchmark"))
     variants = defaultdict(set)
     for run, setting in zip(runs, settings, strict=True):
         variants[repr(run.levels)].add(setting)

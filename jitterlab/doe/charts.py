@@ -86,11 +86,15 @@ def _main_effects(cells: Cells, chosen: list[int], levels: pd.DataFrame, respons
     series = []
     for factor in (cells.factors[position] for position in sorted(chosen)):
         rows = levels[levels["factor"] == factor.name]
-        mean, low, high = (rows[key].to_numpy() * response.scale for key in ("mean", "mean_low", "mean_high"))
-        series.append(Series(factor.name, len(categories) + np.arange(factor.size), mean, "marked", low, high))
+        places = np.flatnonzero(rows["mean"].notna())
+        mean, low, high = (
+            rows[key].iloc[places].to_numpy() * response.scale for key in ("mean", "mean_low", "mean_high")
+        )
+        series.append(Series(factor.name, len(categories) + places, mean, "marked", low, high))
         categories += factor.labels
     overall = (cells.trials.offset + cells.known(cells.means).mean()) * response.scale
-    series.append(Series("mean of all treatments", [0, len(categories) - 1], [overall, overall], "reference"))
+    if not np.isnan(overall):
+        series.append(Series("mean of all treatments", [0, len(categories) - 1], [overall, overall], "reference"))
     x = Axis("level", categories=categories)
     title = "Main effects" + (f" (top {len(chosen)})" if len(chosen) < len(cells.factors) else "")
     return Curves(title, x, response.axis(f"mean {response.name}, with 95% interval"), series)

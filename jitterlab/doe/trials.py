@@ -15,6 +15,7 @@ from jitterlab.base.intervals import bound_names
 from jitterlab.base.table import simplified
 from jitterlab.base.units import counted
 from jitterlab.doe import columns, timeouts
+from jitterlab.doe.benchmarks import IN_ONE_PROCESS
 from jitterlab.doe.levels import Factor
 from jitterlab.doe.sources import Source
 
@@ -35,6 +36,7 @@ class Trials:
     factors: list[Factor]
     blocks: NDArray[np.intp] | None  # rows with the same number are paired
     processes: NDArray[np.intp] | None  # rows with the same number are not independent
+    one_process: bool  # made all the runs
     run_order: NDArray[np.float64] | None
     order_is_stated: bool  # by a column, and not by the order in which a benchmark tool lists its runs
     sequence: NDArray[np.intp]  # sorts the runs of a treatment by time
@@ -95,6 +97,7 @@ def select(
         factors=[factor.at(rows) for factor in chosen],
         blocks=source.factor(block).codes[rows] if block else None,
         processes=source.numbers(source.process).astype(np.intp)[rows] if source.process else None,
+        one_process=source.kind in IN_ONE_PROCESS,
         run_order=None if run_order is None else run_order[rows],
         order_is_stated=source.kind in ("table", "sweep"),
         sequence=np.argsort(np.argsort(sequence, kind="stable"))[rows],

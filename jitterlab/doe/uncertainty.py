@@ -88,9 +88,7 @@ class Uncertainty:
 
     def _skewness(self) -> float:
         """Return the skewness of a batch, or 0 if normal errors could have given it. Erratic treatments weigh most."""
-        cell, counts = self.batches.cell, self.batches.counts.astype(float)
-        values = self.batches.average(self.residuals)
-        deviations = values - (np.bincount(cell, values) / counts)[cell]
+        cell, counts, deviations = self.cells.of_row, self.cells.runs.astype(float), self.cells.deviations
         spread = np.sqrt(np.bincount(cell, deviations**2) / (counts - 1).clip(1))
         usable = (counts > 2) & (spread > self.cells.negligible)
         if not usable.any():
@@ -99,7 +97,8 @@ class Uncertainty:
         weights = n * (spread[usable] / largest) ** 3
         cubes = np.bincount(cell, (deviations / largest) ** 3)[usable] * n**2 / ((n - 1) * (n - 2))
         error = np.sqrt(weights**2 @ (6 * n * (n - 1) / ((n - 2) * (n + 1) * (n + 3))))
-        return float(cubes.sum() / weights.sum()) if abs(cubes.sum()) > _SKEWED * error else 0.0
+        of_batch = float(cubes.sum() / weights.sum()) * (self.batches.size / len(cell)) ** 0.5
+        return of_batch if abs(cubes.sum()) > _SKEWED * error else 0.0
 
     def without_replication(self, variance: float, df: float) -> None:
         """Take the variance of one run from effects that are thought to be idle."""

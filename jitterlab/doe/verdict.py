@@ -10,10 +10,11 @@ from jitterlab.doe.effects import Effects
 from jitterlab.doe.response import Response
 
 _ALPHA = 0.05
+_CLEAR = 0.005
 _MOST_NAMED = 5
 
 
-def on_effects(effects: Effects, levels: pd.DataFrame, response: Response, *, brief: bool) -> str:
+def on_effects(effects: Effects, levels: pd.DataFrame, pairs: Pairs, response: Response, *, brief: bool) -> str:
     """Say which terms matter, or if `brief` only which matters most. Only those that survive Holm's correction do."""
     table = effects.table.sort_values("sum_sq", ascending=False, kind="stable")
     active = table[table["p_holm"] < _ALPHA]
@@ -21,6 +22,11 @@ def on_effects(effects: Effects, levels: pd.DataFrame, response: Response, *, br
     if active.empty:
         top = table.iloc[0]
         largest = f"{top['term']}, with {format_percent(top['share'])} of the variation"
+        clear = pairs.table[(pairs.p_of_means < _CLEAR) & pairs.table["difference"].notna()]
+        if effects.test == "Welch" and len(clear):  # an erratic treatment can hide what steady ones show
+            first, second, size = clear.iloc[int(clear["difference"].abs().argmax())][["first", "second", "difference"]]
+            differ = f"{first} and {second} differ in {response.name} by {response.change(abs(size))}"
+            return f"{differ}, but no term as a whole stands out from the noise."
         if cut:
             return f"These runs cannot tell which factors change {response.name}."
         if effects.test is None:
@@ -72,12 +78,13 @@ def on_timeouts(cells: Cells, response: Response) -> str:
 
 
 def on_left_out(effects: Effects, counters: list[str], *, reduced: bool) -> str:
-    """Name whatever may be a factor and has no term. The rest of the headline says nothing of it."""
+    """Name the failed trials, and whatever may be a factor and has no term. The rest says nothing of them."""
     model = effects.model
     held = {member for term in model.terms for member in term.members}
     held |= {member for term in model.terms for alias in term.aliases if alias.exact for member in alias.members}
     lost = [factor.name for member, factor in enumerate(model.cells.factors) if member not in held and not reduced]
-    names = [*model.cells.trials.left_out, *lost, *counters]
+    failed = model.cells.trials.failed - int(model.cells.timed_out.sum())
+    names = [counted(failed, "failed trial")] * bool(failed) + [*model.cells.trials.left_out, *lost, *counters]
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return f"Not analysed: {', '.join(names[:_MOST_NAMED])}{more}." if names else ""
 
@@ -132,7 +139,10 @@ def on_run_order(effects: Effects, response: Response) -> list[str]:
         found.append(f"{what} are alike, so the tests rest on the means of {uncertainty.batches.size:,} batches.")
     if trials.cut.any():
         cut = "as if they had ended at the limit" if trials.cut_is_bound else "at the median of the others"
-        found.append(f"Only sum_sq and share count the runs that timed out {cut}. Run them with a longer time limit.")
+        found.append(
+            f"What depends on the runs that timed out is unknown or a bound, but sum_sq and share count them {cut}. "
+            "Run them with a longer time limit."
+        )
     return found
 
 

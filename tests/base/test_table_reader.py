@@ -71,6 +71,10 @@ def test_text_is_read_however_it_was_encoded(tmp_path, encoding, level, end):
     assert read_table(tmp_path / "t").texts("A").tolist() == [level, "+"]
 
 
+def test_a_stray_nul_does_not_make_it_utf_16(table_of):
+    assert table_of("name,time\na\0b,1\nc,22\n").numbers("time").tolist() == [1, 22]
+
+
 def test_what_is_left_out_is_counted(table_of):
     table = table_of("a,b\n1,2\na,b\n3,4\n5")
     assert table.skipped == {"repeated headers": 1, "cut last lines": 1}

@@ -128,6 +128,15 @@ def test_pytest_benchmark_s_tests_and_parameters_are_factors(analyze):
     assert (result.summary["runs"], result.tables["effects"]["effect"][0]) == (8, pytest.approx(240))
 
 
+def test_the_rounds_of_one_process_count_as_a_few_batches_and_a_function_is_its_name(analyze):
+    times = 100 + np.random.default_rng(0).normal(size=(2, 300))
+    functions = ["UNSERIALIZABLE[<built-in function sum>]", "UNSERIALIZABLE[<function total at 0x7f00>]"]
+    entries = [rounds(f"test_add[{n}]", times[n], add=functions[n]) for n in (0, 1)]
+    result = analyze({"machine_info": {}, "benchmarks": entries})
+    assert (factors(result), result.summary["error_df"]) == ({"add": ["sum", "total"]}, 4)
+    assert result.summary["error_std"] == pytest.approx(np.sqrt(times.var(axis=1, ddof=1).mean()))
+
+
 def test_rounds_that_wander_or_drift_show_no_effect_and_keep_the_tool_s_means(analyze):
     random, false, true = np.random.default_rng(0), 0, 0
     for path in [*random.normal(0, 0.1, (10, 2, 300)).cumsum(axis=2), *[np.arange(600).reshape(2, -1) / 100] * 10]:

@@ -213,6 +213,7 @@ def test_failed_trials_are_counted_with_their_reason(swept):
     table.loc[5, ["status", "reason", "slowdown"]] = "failed", "out of time", np.nan
     result = jl.analyze(table)
     assert [result.summary[key] for key in ("runs", "failed", "missing")] == [15, 1, 0]
+    assert "Not analysed: 1 failed trial." in result.headline
     assert any("1 failed trial of 16" in warning and "out of time" in warning for warning in result.warnings)
 
 

@@ -33,6 +33,12 @@ def test_more_levels_get_the_test_of_brown_forsythe_and_mehrotra(sizes):
     assert list(effects(table).loc["A", ["f", "p_value"]]) == pytest.approx([expected.statistic, expected.pvalue])
 
 
+def test_an_erratic_level_does_not_hide_from_the_headline_that_steady_ones_differ():
+    table = groups([6, 6, 6], [0.1, 0.1, 50])
+    table["y"] += 5 * (table.A == 1) - table.groupby("A").y.transform("mean")
+    assert jl.analyze(table, "y").headline.startswith("0 and 1 differ in y by")
+
+
 def test_the_sign_table_and_least_squares_give_the_same_tests_of_unequal_variances(factorial):
     table = factorial({"A": range(3), "B": range(2), "C": range(4)}, 4).assign(y=lambda t: t.y * (1 + t.A * t.C))
     assert jl.analyze(table, "y").summary["test"] == "Welch"
