@@ -102,6 +102,15 @@ _KNOWN = (
     ),
 )
 
+_TASK_NAME_BYTES = 15
+_IRQ_THREAD = re.compile(r"^irq/\d+-")  # irq/NUMBER-DEVICE, as in Linux's setup_irq_thread
+# Kernel threads whose names end in a CPU, a process ID, or a place in the order of probing.
+_THREAD_NUMBER = re.compile(
+    r"^((?:ksoftirqd|ktimers|migration|cpuhp|watchdog|irq_work|idle_inject|rcu\w*|kvm-pit)/|vhost-|napi/.+-"
+    r"|scsi_(?:eh|tmf)_|flush-|(?:jbd2|xfsaild)/dm-)\d[\d:-]*$"
+)
+_DEVICE_NUMBER = re.compile(r"^(irq/(?:N-(?:s-)?)?(?:nvme|virtio))\d+")  # these too are counted as they are probed
+
 
 def _look_up(name: str) -> _Known | None:
     return next((known for known in _KNOWN if re.fullmatch(known.pattern, name, re.IGNORECASE)), None)
@@ -130,6 +139,21 @@ def anonymous_names(names: Collection[str]) -> dict[str, str]:
     return {name: name for name in names} | {name: f"task-{number}" for number, name in enumerate(private, 1)}
 
 
-def comparable_name(name: str) -> str:
-    """Return what a source is called in any recording. Anonymous tasks can be compared only as a whole."""
-    return "anonymous tasks" if re.fullmatch(r"task-\d+", name) else stable_name(name)
+def comparable_names(before: Collection[str], after: Collection[str]) -> dict[str, str]:
+    """Return, for each name in two recordings, the source that it stands for in both.
+
+    Where the two differ in a number that the kernel deals out, it becomes N. Anonymous tasks count only as a whole.
+    """
+    names = {*before, *after}
+    kinds = {name: _without_numbers(name) for name in names}
+    # A longer number leaves less room for the device, so a name that may have been cut takes in all that begin so.
+    stems = sorted({kinds[name] for name in names if len(name) == _TASK_NAME_BYTES and _IRQ_THREAD.match(name)})
+    kinds = {name: next(filter(kind.startswith, stems), kind) for name, kind in kinds.items()}
+    lone = [{kinds[name] for name in names.difference(side)} for side in (before, after)]
+    renamed = {name: kinds[name] if kinds[name] in lone[0] & lone[1] else stable_name(name) for name in names}
+    return renamed | {name: "anonymous tasks" for name in names if re.fullmatch(r"task-\d+", name)}
+
+
+def _without_numbers(name: str) -> str:
+    name = _IRQ_THREAD.sub("irq/N-", stable_name(name))
+    return _DEVICE_NUMBER.sub(r"\1N", _THREAD_NUMBER.sub(r"\1N", name))

@@ -1,5 +1,6 @@
 """Rank the recordings of many nodes."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,15 +11,21 @@ import pandas as pd
 
 from jitterlab.base.errors import InputError
 from jitterlab.base.files import PathLike
+from jitterlab.base.limits import MemoryLimitError
 from jitterlab.base.progress import progress
 from jitterlab.base.units import Nanoseconds, counted, format_percent, format_time
 from jitterlab.display.charts import Axis, Bars, Chart
 from jitterlab.display.result import Layout, Result
 from jitterlab.noise import outliers
-from jitterlab.noise.figures import Figures, figures_of
+from jitterlab.noise.figures import Figures, worst_of
+from jitterlab.noise.observed import on_cpus, require_room
 from jitterlab.noise.recording import Recording, digests
+from jitterlab.noise.thresholds import at_threshold, common_threshold, has_lengths, threshold_warnings
 
 _NAMED_IN_HEADLINE = 3
+_EXPLAINED_BY = 16  # nodes, whose median is the typical one
+_CHARTED = 40
+_BYTES_AN_EVENT = 60
 
 
 @dataclass
@@ -29,6 +36,7 @@ class _Node:
     note: str | None = None  # what sets an outlier apart, or why there are no figures
     figures: Figures = field(default_factory=dict)
     outlier: bool | None = None
+    shares_host: bool = False  # with another recording
 
 
 def rank(
@@ -39,11 +47,10 @@ def rank(
     read = [node.recording for node in nodes if node.recording is not None]
     if not read:
         raise InputError(f"None of the {counted(len(nodes), 'file')} can be read. The first: {nodes[0].note}")
+    require_room(read, _BYTES_AN_EVENT, "Ranking")
     quantity = Counter(recording.quantity for recording in read).most_common(1)[0][0]
     ranked, threshold_ns = _level(nodes, quantity)
-    for node, recording in ranked:
-        node.figures = figures_of(recording, deadline_ns)[0]
-    _mark(ranked, quantity)
+    _judge(ranked, deadline_ns)
 
     shares = [outliers.level(node.figures, "noise") for node, _ in ranked]
     key = "max_ns" if np.isnan(shares).all() else "noise"
@@ -53,26 +60,23 @@ def rank(
     def column(name: str) -> "pd.Series[float]":
         return pd.Series([node.figures.get(name) for node, _ in ranked], dtype=float)
 
+    verdicts = [node.outlier for node in nodes if node.outlier is not None]
+    worst_cpu = column("worst_cpu_noise_fraction").max(skipna=False)
     summary = {
         "quantity": quantity,
         "recordings": len(nodes),
         "unusable": len(nodes) - len(ranked),
-        "outliers": sum(bool(node.outlier) for node in nodes) if len(ranked) >= outliers.FEWEST_RECORDINGS else None,
+        "outliers": sum(verdicts) if verdicts else None,
+        **({"outliers_at_most": None} if 0 < len(verdicts) < len(ranked) else {}),
         "threshold_ns": threshold_ns or None,
-        # Those of the worst node, so that a requirement holds for every node if it holds here.
-        "noise_fraction": column("noise_fraction").max(skipna=False),
-        "max_ns": _whole(column("max_ns")[column("events") != 0].max(skipna=False)),
-        "deadline_misses": _whole(column("deadline_misses").sum(skipna=False)),
+        **worst_of([node.figures for node, _ in ranked], all_read=len(ranked) == len(nodes)),
+        "worst_cpu_noise_fraction": worst_cpu if len(ranked) == len(nodes) else None,
         "median_noise_fraction": column("noise_fraction").dropna().median(),
     }
-    warnings = _warnings(nodes, [recording for _, recording in ranked], read, threshold_ns)
+    warnings = _warnings(nodes, [recording for _, recording in ranked], threshold_ns)
     tables = {"recordings": _table(nodes), "findings": _findings(nodes)}
     layout = Layout("recordings", _charts(nodes, key, typical), hidden=["events"])
     return Result(summary, tables, warnings, {"inputs": digests(read)}, _headline(nodes, key, typical), layout)
-
-
-def _whole(value: float) -> int | None:
-    return None if np.isnan(value) else int(value)
 
 
 def _read_all(items: Sequence[Recording | PathLike], load: Callable[[Recording | PathLike], Recording]) -> list[_Node]:
@@ -82,17 +86,22 @@ def _read_all(items: Sequence[Recording | PathLike], load: Callable[[Recording |
             node = _Node((item.path or f"recording {number}") if isinstance(item, Recording) else str(item))
             try:
                 node.recording = load(item)
+            except MemoryLimitError:
+                raise
             except (InputError, OSError) as error:
                 node.status, node.note = "unreadable", str(error)
             nodes.append(node)
             advance(number)
+    hosts = Counter(node.recording and node.recording.host for node in nodes)
+    for node in nodes:
+        node.shares_host = hosts[node.recording and node.recording.host] > 1
     return nodes
 
 
 def _level(nodes: list[_Node], quantity: str) -> tuple[list[tuple[_Node, Recording]], int]:
     """Return the nodes that can be compared, each with its recording at the common threshold, and that threshold."""
     alike = [node.recording for node in nodes if node.recording and node.recording.quantity == quantity]
-    threshold_ns = Nanoseconds(max(recording.threshold_ns or 0 for recording in alike))
+    threshold_ns = Nanoseconds(common_threshold(alike))
     usable = []
     for node in nodes:
         if (recording := node.recording) is None:
@@ -100,33 +109,40 @@ def _level(nodes: list[_Node], quantity: str) -> tuple[list[tuple[_Node, Recordi
         try:
             if recording.quantity != quantity:
                 raise InputError(f"It holds the quantity {recording.quantity}, and most others hold {quantity}.")
-            only_totals = recording.events is None and recording.histogram is None
-            usable.append((node, recording if only_totals else recording.above(threshold_ns)))
+            usable.append((node, recording.above(threshold_ns) if has_lengths(recording) else recording))
         except InputError as error:
             node.status, node.note = "incomparable", str(error)
-    cut = outliers.at_common_threshold([recording for _, recording in usable])
+    cut = at_threshold([recording for _, recording in usable], threshold_ns)
     return [(node, each) for (node, _), each in zip(usable, cut, strict=True)], max(r.threshold_ns or 0 for r in cut)
 
 
-def _mark(ranked: list[tuple[_Node, Recording]], quantity: str) -> None:
-    reasons = outliers.outlying_figures([node.figures for node, _ in ranked], quantity)
-    usual = [pair for pair, reason in zip(ranked, reasons, strict=True) if reason is None]
-    breakdowns = {
-        breakdown: [parts for _, recording in usual if (parts := breakdown(recording)) is not None]
-        for breakdown in (outliers.time_by_source, outliers.time_by_decade)
-        if "noise" in reasons
-    }
-    for (node, recording), key in zip(ranked, reasons, strict=True):
-        node.outlier = key is not None
-        if key is None:
-            continue
-        own = outliers.level(node.figures, key)
-        typical = pd.Series([outliers.level(other.figures, key) for other, _ in usual]).median()
-        node.note = f"{_phrase(key, own)}, against {_amount(key, typical)} on a typical node"
-        for breakdown, others in breakdowns.items() if key == "noise" else ():
-            if others and (parts := breakdown(recording)) is not None:
-                node.note = outliers.largest_excess(parts, others)
-                break
+def _judge(ranked: list[tuple[_Node, Recording]], deadline_ns: int | None) -> None:
+    judged = [outliers.Node(recording, deadline_ns) for _, recording in ranked]
+    found = outliers.findings(judged)
+    for (node, _), own in zip(ranked, judged, strict=True):
+        finding = found.get(own)
+        node.figures = own.figures
+        if own.figures["noise_fraction"] is not None:
+            worst = max(own.rows, key=lambda row: row["noise_fraction"] or 0)
+            node.figures = own.figures | {
+                "worst_cpu": worst["cpu"],
+                "worst_cpu_noise_fraction": worst["noise_fraction"],
+            }
+        node.outlier = finding is not None if own in found else None
+        node.note = finding and _explained(own, finding)
+
+
+def _explained(node: outliers.Node, finding: outliers.Finding) -> str:
+    """Say which source, or else which lengths, or else which figure sets an outlier apart."""
+    key, cpu = finding.key, finding.cpu
+    where = "" if cpu is None or len(node.rows) == 1 else f" on CPU {cpu}"
+    sides = [(node, cpu), *finding.peers[:: math.ceil(len(finding.peers) / _EXPLAINED_BY)]] if key == "noise" else []
+    recordings = [each.recording if own is None else on_cpus(each.recording, [own]) for each, own in sides]
+    for breakdown in (outliers.time_by_source, outliers.time_by_decade) if recordings else ():
+        parts, *others = map(breakdown, recordings)
+        if parts is not None and (usual := [other for other in others if other is not None]):
+            return outliers.largest_excess(parts, usual, where)
+    return f"{_phrase(key, finding.own)}{where}, against {_amount(key, finding.typical)} on a typical node"
 
 
 def _amount(key: str, value: float) -> str:
@@ -140,7 +156,7 @@ def _phrase(key: str, value: float) -> str:
 
 def _table(nodes: list[_Node]) -> pd.DataFrame:
     always = ("noise_fraction", "events", "p99_ns", "max_ns")
-    optional = ("noise_fraction_at_least", "busy_fraction", "deadline_misses")
+    optional = ("worst_cpu", "worst_cpu_noise_fraction", "noise_fraction_at_least", "busy_fraction", "deadline_misses")
     keys = [*always, *(key for key in optional if any(node.figures.get(key) is not None for node in nodes))]
     table = pd.DataFrame(
         {"file": node.file, "host": node.recording and node.recording.host, "status": node.status}
@@ -156,7 +172,8 @@ def _findings(nodes: list[_Node]) -> pd.DataFrame:
 
 
 def _label(node: _Node) -> str:
-    return (node.recording and node.recording.host) or Path(node.file).name
+    host = node.recording and node.recording.host
+    return host if host and not node.shares_host else Path(node.file).name
 
 
 def _headline(nodes: list[_Node], key: str, typical: float) -> str:
@@ -170,12 +187,12 @@ def _headline(nodes: list[_Node], key: str, typical: float) -> str:
     if np.isnan(typical):
         return f"The {among} have no figure to be ranked by."
     worst = f"The worst is {_label(ranked[0])}, with {_phrase(key, outliers.level(ranked[0].figures, key))}"
-    if len(ranked) < outliers.FEWEST_RECORDINGS:
-        return f"{worst}. Outliers can be told only among {outliers.FEWEST_RECORDINGS} recordings or more."
+    if all(node.outlier is None for node in ranked):
+        return f"{worst}. Outliers can be told only among {outliers.FEWEST_RECORDINGS} comparable recordings or more."
     return f"None of the {among} stands out. {worst}; the median is {_amount(key, typical)}."
 
 
-def _warnings(nodes: list[_Node], ranked: list[Recording], read: list[Recording], threshold_ns: int) -> list[str]:
+def _warnings(nodes: list[_Node], ranked: list[Recording], threshold_ns: int) -> list[str]:
     alike = defaultdict(list)
     for recording in ranked:
         for warning in recording.warnings:
@@ -185,15 +202,15 @@ def _warnings(nodes: list[_Node], ranked: list[Recording], read: list[Recording]
         warnings[10:] = [f"There are {len(warnings) - 10:,} more warnings. Inspect a file alone to see its own."]
     if unusable := len(nodes) - len(ranked):
         warnings.append(f"{counted(unusable, 'file')} could not be ranked; the table of findings says why.")
-    if len({recording.threshold_ns for recording in read}) > 1 and threshold_ns:
-        warnings.append(f"The thresholds differ, so events under {format_time(threshold_ns)} were left out.")
+    warnings += threshold_warnings([node.recording for node in nodes if node.recording and node.figures], threshold_ns)
     if uncut := sum((recording.threshold_ns or 0) < threshold_ns for recording in ranked):
-        warnings.append(f"No threshold could be applied to {counted(uncut, 'recording')} with only totals.")
+        warnings.append(f"Totals cannot be cut, so {counted(uncut, 'recording')} can be judged only among their like.")
     return warnings
 
 
 def _charts(nodes: list[_Node], key: str, typical: float) -> dict[str, Chart]:
-    top = [node for node in nodes if not np.isnan(outliers.level(node.figures, key))][:40]
+    known = [node for node in nodes if not np.isnan(outliers.level(node.figures, key))]
+    top = sorted(known, key=lambda node: not node.outlier)[:_CHARTED]
     if not top:
         return {}
     axis = Axis("time taken", "percent") if key == "noise" else Axis("longest event", "time")

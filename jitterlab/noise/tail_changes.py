@@ -3,17 +3,18 @@
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jitterlab.noise.figures import Figures, watched_ns
 from jitterlab.noise.lengths import PERCENTILES, Lengths
-from jitterlab.noise.rate_changes import block_numbers, count_p_value, dispersion_of
+from jitterlab.noise.observed import Observed, span_of
+from jitterlab.noise.rate_changes import change_between, count_p_value
 from jitterlab.noise.recording import Recording
 
 _STATISTICS = PERCENTILES | {"max": Fraction(1)}
 _LEVEL = 0.01 / len(_STATISTICS)
 _LEAST_RATIO = 1.25  # a machine drifts between runs, so a smaller change is none
-_UNTIMED_DISPERSION = 3.0  # without times, long events are taken to come three at a time
 
 
 class _Side(NamedTuple):
@@ -26,32 +27,26 @@ class _Side(NamedTuple):
         high = self.lengths.bounds(quantile)[1]
         return float(self.max_ns) if high == float("inf") and self.max_ns is not None else high
 
-    def dispersion(self, limit_ns: float) -> float:
-        """Return about how many of the events beyond a limit come at a time."""
+    def beyond(self, limit_ns: float, exposure: int) -> Observed:
+        """Return the events that are longer than a limit."""
         if not self.recording.timed:
-            return _UNTIMED_DISPERSION
+            return Observed(np.ones(1), np.array([self.lengths.longer_than(limit_ns)[0]]), None, exposure)
         detours = self.recording.detours()
-        span_ns = self.recording.span_ns or int(detours["start_ns"].max()) + 1
-        return dispersion_of(block_numbers(detours[detours["duration_ns"] > limit_ns], span_ns))
+        return Observed.of_events(detours[detours["duration_ns"] > limit_ns], exposure, span_of(self.recording))
 
 
 def _is_higher(high: _Side, low: _Side, quantile: Fraction) -> bool:
     """Tell whether `high` passes `low`'s quantile, by a margin, significantly more often than `low` itself does."""
-    edge = low.most(quantile)
-    beyond = high.lengths.longer_than(_LEAST_RATIO * edge)[0]
-    if beyond <= high.lengths.count - high.lengths.rank(quantile):
+    edge, events = low.most(quantile), (low.lengths.count, high.lengths.count)
+    counts = (low.lengths.longer_than(edge)[0], high.lengths.longer_than(_LEAST_RATIO * edge)[0])
+    if counts[1] <= events[1] - high.lengths.rank(quantile) or count_p_value(counts, events, 1) >= _LEVEL:
         return False
-    counts = (low.lengths.longer_than(edge)[0], beyond)
-    dispersion = max(low.dispersion(edge), high.dispersion(_LEAST_RATIO * edge))
-    exposures = [(low.lengths.count, high.lengths.count)]
     # Taking short detours away raises every percentile, so the long ones must also come more often in time.
-    times = watched_ns(low.recording), watched_ns(high.recording)
-    if high.recording.quantity != "wakeup" and times[0] and times[1]:
-        exposures.append((times[0], times[1]))
-    return all(
-        counts[1] * exposure[0] > counts[0] * exposure[1] and count_p_value(counts, exposure, dispersion) < _LEVEL
-        for exposure in exposures
-    )
+    times = watched_ns(low.recording) or 0, watched_ns(high.recording) or 0
+    exposures = times if high.recording.quantity != "wakeup" and all(times) else events
+    pair = low.beyond(edge, exposures[0]), high.beyond(_LEAST_RATIO * edge, exposures[1])
+    change = change_between(*pair, counts_only=True)
+    return change.direction == "worse" and change.p_value < _LEVEL
 
 
 def _change(before: _Side, after: _Side, quantile: Fraction) -> str | None:

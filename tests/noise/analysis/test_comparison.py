@@ -1,8 +1,12 @@
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import jitterlab as jl
+from jitterlab.noise.known_sources import comparable_names
 from jitterlab.noise.rate_changes import count_p_value
 
 
@@ -98,6 +102,99 @@ def test_stopping_the_tick_does_not_make_the_tail_worse(noise):
 def test_renumbered_kernel_workers_are_one_source(noise):
     before, after = (noise.recording(10, {name: noise.poisson(10, 50)}) for name in ("kworker/0:1", "kworker/0:2"))
     assert changes(jl.compare(before, after)) == {"kworker": "same"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "name"),
+    [
+        ("irq/131-nic0-rx", "irq/138-nic0-rx", "irq/N-nic0-rx"),
+        ("irq/99-enp3s0-Tx", "irq/131-enp3s0-", "irq/N-enp3s0-"),
+        ("irq/nvme0q3", "irq/nvme1q3", "irq/nvmeNq3"),
+        ("irq/virtio1-req.0", "irq/virtio2-req.0", "irq/virtioN-req.0"),
+        ("napi/eth0-8193", "napi/eth0-8257", "napi/eth0-N"),
+        ("vhost-2211", "vhost-980", "vhost-N"),
+        ("jbd2/dm-0-8", "jbd2/dm-2-8", "jbd2/dm-N"),
+        ("ksoftirqd/1", "ksoftirqd/5", "ksoftirqd/N"),
+    ],
+)
+def test_a_number_that_the_kernel_deals_out_makes_no_new_source(noise, before, after, name):
+    pair = (noise.recording(10, {each: noise.poisson(10, 50)}) for each in (before, after))
+    assert changes(jl.compare(*pair)) == {name: "same"}
+
+
+def test_other_devices_and_unchanged_names_stay_as_they_are():
+    before, after = ["irq/31-eth0", "irq/40-i915", "job1"], ["irq/38-eth1", "irq/40-i915", "job2"]
+    assert comparable_names(before, after) == {name: name for name in before + after}
+
+
+def stormy(noise, hertz, storms):
+    starts = np.concatenate([begin + 1e5 * np.arange(800) for begin in noise.random.uniform(0, 9.9e9, storms)])
+    steady = noise.poisson(10, hertz)
+    return noise.recording(
+        10, {"a": (np.append(steady[0], starts), np.append(steady[1], noise.lengths(len(starts), 20)))}
+    )
+
+
+def test_tripled_steady_noise_shows_though_bursts_make_the_total_fall(noise):
+    result = jl.compare(stormy(noise, 200, 7), stormy(noise, 600, 1))
+    assert result.summary["noise_ratio"] < 1
+    assert (result.summary["noise_change"], changes(result)) == ("worse", {"a": "worse"})
+    assert "between bursts rose by a factor of" in result.headline
+
+
+def test_a_few_more_bursts_are_no_change_but_many_more_are(noise):
+    assert jl.compare(stormy(noise, 200, 1), stormy(noise, 200, 6)).summary["changed"] is False
+    assert jl.compare(stormy(noise, 200, 2), stormy(noise, 200, 40)).summary["noise_change"] == "worse"
+
+
+def on_cpus(noise, hertz):
+    parts = [noise.recording(5, {"a": noise.poisson(5, own)}).events.assign(cpu=cpu) for cpu, own in hertz.items()]
+    return jl.Recording(events=pd.concat(parts), span_ns=5 * 10**9, threshold_ns=1000)
+
+
+def test_a_housekeeping_cpu_that_only_one_recording_watched_is_no_change(noise):
+    result = jl.compare(on_cpus(noise, {2: 100, 3: 100}), on_cpus(noise, {0: 3000, 1: 100, 2: 100, 3: 100}))
+    assert result.summary["changed"] is False
+    assert result.warnings == ["Only the CPUs that both recordings watched are compared: 2, 3."]
+
+
+def test_one_cpu_that_got_worse_is_a_regression_and_noise_that_moved_is_none(noise):
+    usual = dict.fromkeys(range(32), 50)
+    result = jl.compare(on_cpus(noise, usual), on_cpus(noise, usual | {7: 250}))
+    assert (result.summary["noise_change"], result.summary["regressions"]) == ("same", 1)
+    assert "CPU 7" in result.headline
+    assert jl.compare(on_cpus(noise, usual | {3: 250}), on_cpus(noise, usual | {7: 250})).summary["changed"] is False
+
+
+def test_a_threshold_that_is_not_stated_is_found_where_the_detours_begin(noise):
+    before, after = (noise.recording(10, {"a": noise.poisson(10, 500)}) for _ in "12")
+    result = jl.compare(replace(before.above("25us"), threshold_ns=None), replace(after, threshold_ns=None))
+    assert result.summary["changed"] is False
+    assert result.summary["threshold_ns"] == pytest.approx(25_000, rel=0.01)
+
+
+def test_neither_a_new_short_source_nor_longer_detours_pass_for_a_threshold(noise):
+    def recorded(**sources):
+        return noise.recording(10, sources, threshold_ns=None)
+
+    def pareto(least):
+        return noise.random.uniform(0, 1e10, 3000), least * (1 + noise.random.pareto(2, 3000))
+
+    ticking = jl.compare(recorded(a=pareto(20_000)), recorded(a=pareto(20_000), tick=noise.periodic(10, 0.001, 3)))
+    assert changes(ticking) == {"tick": "new", "a": "same"}
+    longer = jl.compare(recorded(a=pareto(20_000)), recorded(a=pareto(60_000)))
+    assert (longer.summary["threshold_ns"], changes(longer, "tails")["p50"]) == (None, "worse")
+
+
+def test_histograms_of_stolen_time_show_a_change_in_rate_alone(noise):
+    before, after = (noise.histogram({5: 900 * n, 9: 100 * n}, quantity="stolen", span_ns=10**9) for n in (1, 3))
+    assert jl.compare(before, after).summary["noise_change"] == "worse"
+
+
+def test_lost_events_leave_a_gate_on_regressions_unmet(noise):
+    before, after = unchanged(noise, 5), unchanged(noise, 5)
+    assert jl.compare(before, after).unmet("regressions==0") == []
+    assert jl.compare(before, replace(after, lost={"lost events": 5000})).unmet("regressions==0")
 
 
 def test_lateness_is_not_compared_with_stolen_time(noise, cli):
