@@ -4,24 +4,27 @@ import os
 from numbers import Integral
 from typing import Any
 
-from jitterlab.base import files
+from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, exact_time, parse_option_time
 from jitterlab.display.result import Result
 from jitterlab.noise.fitting import ranking
 from jitterlab.noise.fitting.binning import BinnedLengths, events_of, lengths_of
 from jitterlab.noise.fitting.report import describe_fits
-from jitterlab.noise.formats.reading import read
+from jitterlab.noise.formats.reading import Readable, read
+from jitterlab.noise.observed import require_room
 from jitterlab.noise.recording import Recording
 from jitterlab.noise.replay import Replay, require_stolen_time
 from jitterlab.predict import fit_report, fit_scenario
 from jitterlab.predict.fit_sources import SourceModel, model_source
 
 _UNNAMED = "unattributed"
+_BYTES_AN_EVENT = 40
 
 
+@guard.guarding()
 def fit(
-    recording: Recording | files.PathLike,
+    recording: Readable,
     *,
     source: str | None = None,
     output: files.PathLike | None = None,
@@ -41,10 +44,9 @@ def fit(
     if isinstance(seed, bool) or not isinstance(seed, Integral):
         raise InputError(f"seed: {shown(seed)} is not a whole number. Give one, such as 1.")
     if output is not None:
-        files.require_writable(output)
+        files.require_writable(output, inputs=[recording.path] if isinstance(recording, Recording) else ())
     loaded, origin = _load(recording, format, unit, threshold)
-    if output is not None:
-        _require_other_file(output, loaded)
+    require_room([loaded], _BYTES_AN_EVENT, "Fitting")
     if loaded.has_calls:
         from jitterlab.predict.fit_sync import fit_program
 
@@ -73,23 +75,15 @@ def fit(
 
 
 def _load(
-    recording: object, format: str | None, unit: str | None, threshold: object
+    recording: Readable, format: str | None, unit: str | None, threshold: object
 ) -> tuple[Recording, dict[str, Any]]:
     """Return the recording, and the keys with which a scenario reads the same from its file."""
-    if isinstance(recording, Recording):
-        return recording if threshold is None else recording.above(threshold), {}
+    loaded = read(recording, format=format, unit=unit, threshold=threshold)
     if not isinstance(recording, str | os.PathLike):
-        raise InputError(f"{shown(recording)} is not a recording. Give a Recording or the path of a file.")
+        return loaded, {}
     limit = None if threshold is None else exact_time(parse_option_time("threshold", threshold))
     origin = {"file": recording, "format": format, "unit": unit, "threshold": limit}
-    loaded = read(recording, format=format, unit=unit, threshold=threshold)
     return loaded, {key: value for key, value in origin.items() if value is not None}
-
-
-def _require_other_file(output: files.PathLike, recording: Recording) -> None:
-    both_exist = recording.path is not None and os.path.exists(recording.path) and os.path.exists(output)
-    if both_exist and os.path.samefile(output, recording.name):
-        raise InputError(f"{output} is the recording itself. Give the scenario another name, such as fitted.toml.")
 
 
 def _model_sources(

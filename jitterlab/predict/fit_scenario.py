@@ -12,7 +12,9 @@ from jitterlab.base import files
 from jitterlab.base.config import ConfigError
 from jitterlab.base.progress import progress
 from jitterlab.base.units import format_time, parse_time
+from jitterlab.display import privacy
 from jitterlab.noise.primitives import Clusters
+from jitterlab.noise.recording import Recording
 from jitterlab.noise.replay import Bursts, Replay
 from jitterlab.predict.fit_check import Check, Comparison, Noise
 from jitterlab.predict.fit_sources import SourceModel
@@ -97,25 +99,35 @@ def _ladder(replay: Replay, models: Mapping[str, SourceModel]) -> Iterator[tuple
 def write(path: files.PathLike, chosen: Candidate, description: str, origin: Mapping[str, Any]) -> Path | None:
     """Write the scenario, and return the recording that it needs, if any.
 
-    `origin` holds the recording's `file` and how to read it. Without a file it is saved beside the scenario.
+    `origin` holds the recording's `file` and how to read it. See `refer_to`.
     """
     tables = Scenario(description=description, noise=dict(chosen.noise)).to_dict()
     needed = None
     if isinstance(source := chosen.noise.get(RECORDED), Bursts | Replay):
         assert source.recording is not None
-        needed = Path(origin.get("file") or Path(path).with_name(f"{Path(path).stem}.recording.parquet"))
-        if "file" not in origin:
-            source.recording[0].save(needed)
+        needed, keys = refer_to(source.recording[0], origin, path)
         own = {key: value for key, value in source.to_dict().items() if key != "recording" and value != []}
-        tables["noise"][RECORDED] = own | dict(origin) | {"file": as_seen_from(path, needed)}
+        tables["noise"][RECORDED] = own | keys
     files.write_text(path, tomli_w.dumps(tables))
     return needed
 
 
-def as_seen_from(scenario: files.PathLike, file: Path) -> str:
-    """A recording in the scenario's folder can move with it. Any other is named in full."""
-    folder, whole = Path(os.path.abspath(scenario)).parent, Path(os.path.abspath(file))
-    if not whole.is_relative_to(folder) or folder == folder.parent:
-        return str(whole)
-    relative = whole.relative_to(folder).as_posix()
-    return f"./{relative}" if relative.startswith("~") else relative
+def refer_to(recording: Recording, origin: Mapping[str, Any], scenario: files.PathLike) -> tuple[Path, dict[str, Any]]:
+    """Return the file from which a scenario is to read a recording, and the keys that say so.
+
+    The path is relative. A recording without a file is saved beside the scenario, and so is one whose relative path
+    would spell out its whole one, unless private text is kept.
+    """
+    folder = Path(os.path.realpath(os.path.dirname(os.path.abspath(scenario))))
+    if "file" in origin:
+        file = Path(origin["file"])
+        whole = Path(os.path.realpath(file.parent)) / file.name
+        if len(whole.parts) > 2 and whole.parts[:2] == folder.parts[:2]:
+            relative = Path(os.path.relpath(whole, folder)).as_posix()
+            return file, dict(origin) | {"file": f"./{relative}" if relative.startswith("~") else relative}
+        if privacy.is_kept():
+            return file, dict(origin) | {"file": str(whole)}
+    copy = Path(scenario).with_name(f"{Path(scenario).stem}.recording.parquet")
+    files.require_writable(copy, inputs=[recording.path])
+    recording.save(copy)
+    return copy, {"file": f"./{copy.name}" if copy.name.startswith("~") else copy.name}

@@ -12,13 +12,17 @@ from jitterlab.display.charts import Chart
 from jitterlab.display.result import Layout, Result
 from jitterlab.noise.fitting import bootstrap, ranking
 from jitterlab.noise.fitting.charts import charts_of
+from jitterlab.noise.fitting.intervals import components_with_intervals
 from jitterlab.noise.primitives import SYNC_KINDS
 from jitterlab.noise.recording import Recording, digests
 from jitterlab.noise.sync.fitting import FAMILY, KindFit, fit_kinds
 from jitterlab.noise.sync.program import RecordedProgram
 from jitterlab.predict.fit_sync_scenario import add_scenario
 
-_COLUMNS = ["type", "events", "family", "median_ns", "sigma", "aic", "p_value", "adequate", "closest", "probability"]
+_COLUMNS = [
+    *("type", "events", "family", "median_ns", "median_ns_low", "median_ns_high", "sigma", "sigma_low", "sigma_high"),
+    *("aic", "p_value", "adequate", "closest", "probability"),
+]
 _ENOUGH_FOR_A_DENSITY = 50
 
 
@@ -63,9 +67,9 @@ def _row(each: KindFit, seed: int) -> dict[str, Any]:
     row = {"type": each.kind, "events": each.lengths.total, "probability": each.probability, "closest": each.closest}
     if each.fit is None:
         return row | {"family": "empirical", "adequate": None}
-    model, p_value = each.fit.model, bootstrap.p_value(each.fit.model, each.fit.row, seed)
+    p_value = bootstrap.p_value(each.fit.model, each.fit.row, seed)
     figures = {"family": FAMILY, "aic": each.fit.aic, "p_value": p_value, "adequate": p_value > bootstrap.LEVEL}
-    return row | figures | model.components(each.fit.row)[0]
+    return row | figures | components_with_intervals(each.fit)[0]
 
 
 def _charts(each: KindFit) -> dict[str, Chart]:

@@ -16,7 +16,7 @@ from jitterlab.noise.recording import Recording
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.noise.sync.fitting import FAMILY, KindFit, delays_of
 from jitterlab.noise.sync.program import RecordedProgram
-from jitterlab.predict.fit_scenario import TOLERANCE, as_seen_from
+from jitterlab.predict.fit_scenario import TOLERANCE, refer_to
 from jitterlab.predict.fit_sources import empirical_sizes
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.simulation.simulate import simulate
@@ -91,10 +91,7 @@ def _scheduler_of(recording: Recording) -> str:
 def _write(output: files.PathLike, scenario: Scenario, file: files.PathLike | None) -> Path:
     """Return the recording's file. Without one, the recording is saved beside the scenario."""
     tables = scenario.to_dict()
-    recording = tables["workload"].pop("recording")
-    needed = Path(file or Path(output).with_name(f"{Path(output).stem}.recording.parquet"))
-    if file is None:
-        recording.save(needed)
-    tables["workload"]["file"] = as_seen_from(output, needed)
+    needed, keys = refer_to(tables["workload"].pop("recording"), {} if file is None else {"file": file}, output)
+    tables["workload"] |= keys
     files.write_text(output, tomli_w.dumps(tables))
     return needed

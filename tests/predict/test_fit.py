@@ -7,6 +7,7 @@ import pytest
 
 import jitterlab as jl
 from jitterlab.predict import fit_check
+from tests.noise.queueing import queued
 
 SPAN = 20 * 10**9
 
@@ -30,7 +31,7 @@ def lognormal(count, median, sigma, seed=1):
 
 
 def recording_of(*tables, **metadata):
-    return jl.Recording(events=pd.concat(tables), span_ns=SPAN, **metadata)
+    return jl.Recording(events=queued(pd.concat(tables)), span_ns=SPAN, **metadata)
 
 
 def clustered():
@@ -95,7 +96,7 @@ def test_sizes_that_no_family_matches_fall_back_to_empirical_ones(tmp_path):
 
 def test_clustered_noise_falls_back_to_bursts_that_load_from_anywhere(cli, tmp_path, monkeypatch):
     (tmp_path / "node").mkdir()
-    events = clustered().rename(columns={"start_ns": "start", "duration_ns": "duration"})
+    events = queued(clustered()).rename(columns={"start_ns": "start", "duration_ns": "duration"})
     write_csv(tmp_path / "node/n.csv", events)
     answer = cli("fit", "node/n.csv", "--unit", "ns", "--threshold", "5us", "-o", "node/s.toml", "--json").json
     assert [row["model"] for row in answer["tables"]["models"]] == ["fitted", "empirical", "bursts"]
@@ -150,7 +151,7 @@ def test_equal_lengths_have_no_fit_but_make_a_scenario(tmp_path):
 
 
 def test_the_command_repeats_itself_for_a_seed_and_saves_its_plots(cli, tmp_path):
-    write_csv(tmp_path / "n.csv", events_at(at_random(500, 1), lognormal(500, 20_000, 0.5)))
+    write_csv(tmp_path / "n.csv", queued(events_at(at_random(500, 1), lognormal(500, 20_000, 0.5))))
     first, again, other = (cli("fit", "n.csv", "--json", "--seed", seed).json for seed in (1, 1, 2))
     assert first == again
     assert [row["p_value"] for row in first["tables"]["fits"]] != [row["p_value"] for row in other["tables"]["fits"]]
@@ -164,7 +165,7 @@ def test_the_command_repeats_itself_for_a_seed_and_saves_its_plots(cli, tmp_path
         (["--source", "cronn"], "Did you mean 'cron'?"),
         (["--source", "rare"], "only 3 events of 'rare', and a fit needs 10"),
         (["--threshold", "1s"], "no events to fit"),
-        (["-o", "n.csv"], "is the recording itself"),
+        (["-o", "n.csv"], "an output would replace it"),
         (["-o", "missing/s.toml"], "its folder does not exist"),
     ],
 )

@@ -7,20 +7,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError, shown, suggest
+from jitterlab.noise.observed import places_by_order
 from jitterlab.noise.recording import Recording
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _NEAR_ZERO = 1e-6  # stands for an edge at 0 ns, which has no logarithm
+_MOST_BLOCKS = 256
+_FEWEST_EVENTS_A_BLOCK = 2
 _TOOLS_THAT_ROUND_DOWN = ("cyclictest", "hwlat")
 
 
 class Cells(NamedTuple):
-    """Counts between rising `edges`. The first edge is the threshold, and the last cell has no end."""
+    """Counts between rising `edges`. The first edge is the threshold, and the last cell has no end.
+
+    Where the events' order is known, `blocks` has the same counts by [block of that order, cell].
+    """
 
     edges: Floats
     counts: Floats
+    blocks: Floats | None = None
+    correlated: bool = False  # whether the blocks differ by more than chance
 
     @property
     def centres(self) -> Floats:
@@ -42,6 +50,7 @@ class BinnedLengths:
     threshold: int  # the floor as the tool states it, or else the shortest length
     step: float | None
     floor_from_data: bool
+    in_order: Integers | None = None  # each event's length, in the order in which they came
 
     @property
     def total(self) -> int:
@@ -60,7 +69,7 @@ class BinnedLengths:
 
     @classmethod
     def of_events(cls, durations: Integers, threshold: int | None, *, rounded_down: bool = False) -> "BinnedLengths":
-        """Let each length stand for all that the clock would have rounded to it."""
+        """Let each length stand for all that the clock would have rounded to it. They are given in order of time."""
         values, counts = np.unique(durations, return_counts=True)
         step = _clock_step(values, counts)
         from_data = bool(threshold is None or threshold > values[0])
@@ -70,7 +79,9 @@ class BinnedLengths:
         lows = values[ticks] - (0.0 if rounded_down else step / 2)
         lows, highs = np.maximum(lows, _NEAR_ZERO), np.minimum(lows + step, np.append(lows[1:], np.inf))
         floor = max(lows[0] - (values[0] - threshold) // step * step, _NEAR_ZERO)
-        return cls(lows, highs, np.add.reduceat(counts, ticks), floor, threshold, step, from_data)
+        steps = np.diff(durations)
+        in_order = durations if (steps > 0).any() and (steps < 0).any() else None  # a sorted list has lost its order
+        return cls(lows, highs, np.add.reduceat(counts, ticks), floor, threshold, step, from_data, in_order)
 
     @classmethod
     def of_buckets(cls, lows: Floats, highs: Floats, counts: Integers, threshold: int | None) -> "BinnedLengths":
@@ -103,7 +114,15 @@ class BinnedLengths:
         places = (np.searchsorted(edges, (self.lows + ends) / 2, side="right") - 1).clip(0)
         counts = np.bincount(places, self.counts, len(edges)).astype(float)
         counts[places[0]] -= self.floor_from_data  # the event that set the floor says nothing more
-        return Cells(edges, counts)
+        return Cells(edges, counts, self._by_block(edges))
+
+    def _by_block(self, edges: Floats) -> Floats | None:
+        blocks = min(self.total // _FEWEST_EVENTS_A_BLOCK, _MOST_BLOCKS)
+        if self.in_order is None or blocks < 2:
+            return None
+        places = (np.searchsorted(edges, self.in_order, side="right") - 1).clip(0)
+        places += np.arange(self.total) * blocks // self.total * len(edges)
+        return np.bincount(places, minlength=blocks * len(edges)).reshape(blocks, -1).astype(float)
 
     def _wanted_edges(self, ends: Floats) -> Floats:
         """Place edges between events, never at one, and go on past both extremes.
@@ -177,7 +196,7 @@ def lengths_of(recording: Recording, source: str | None = None) -> BinnedLengths
 
 
 class Occurrences(NamedTuple):
-    """The events of one source. `starts` is None where they are unknown."""
+    """The events of one source, in order of time. `starts` is None where they are unknown."""
 
     cpus: Integers
     starts: Integers | None
@@ -190,7 +209,9 @@ def events_of(recording: Recording, source: str | None) -> Occurrences:
     assert events is not None
     if source is not None:
         events = events[events["source"] == source]
-    own = Recording(events=events).detours()
+    own = Recording(events=events, quantity=recording.quantity).detours()
+    order = own["start_ns"].to_numpy() if recording.timed else places_by_order(own)
+    own = own.iloc[np.argsort(order, kind="stable")]
     if recording.quantity == "stolen":  # FTQ and FWQ list the quanta that lost nothing too
         own = own[own["duration_ns"] > 0]
     starts = own["start_ns"].to_numpy(np.int64) if recording.timed else None

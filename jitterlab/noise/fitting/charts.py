@@ -57,7 +57,7 @@ def _quantiles(lengths: BinnedLengths, fit: Fit) -> Curves:
 
 
 def _density(lengths: BinnedLengths, fits: list[Fit]) -> Curves:
-    edges, counts = lengths.cells()
+    edges, counts, *_ = lengths.cells()
     first = max(int(np.flatnonzero(counts)[0]), int(edges[0] < 0.5))
     reached = np.append(0, np.cumsum(counts))[first:-1]
     # Narrow cells with few events would show only noise.

@@ -33,7 +33,7 @@ class Mixture(Model):
 
     def _by_cuts(self) -> list[Floats]:
         """Give each component a range of lengths, cut at shares of the events and evenly on a log axis."""
-        edges, counts = self.cells
+        edges, counts, *_ = self.cells
         occupied = np.flatnonzero(counts)
         by_share = np.searchsorted(np.cumsum(counts) / counts.sum(), _CUT_SHARES) + 1
         shortest, longest = self.cells.centres[occupied[[0, -1]]]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitterlab.noise.fitting import families
+from jitterlab.noise.fitting import dependence, families
 from jitterlab.noise.fitting.binning import BinnedLengths, Floats
 from jitterlab.noise.fitting.likelihood import maximise
 from jitterlab.noise.fitting.mixtures import Mixture
@@ -23,12 +23,7 @@ class Fit(NamedTuple):
     model: families.Model
     row: Floats
     log_likelihood: float
-
-    @property
-    def effective_parameters(self) -> int:
-        """The number of parameters that AIC charges for."""
-        added = self.model.size - 1 if isinstance(self.model, Mixture) else 0
-        return self.model.free_parameters + _PARAMETERS_FOR_THE_SEARCH * added
+    effective_parameters: float  # what AIC charges for; with correlated lengths, each parameter counts as several
 
     @property
     def at_limit(self) -> bool:
@@ -47,6 +42,7 @@ def rank(lengths: BinnedLengths) -> list[Fit]:
     if lengths.total < FEWEST_EVENTS:
         return []
     cells = lengths.cells()
+    cells = cells._replace(correlated=dependence.is_correlated(cells))
     occupied = int(np.count_nonzero(cells.counts))
     mixable = [families.LogNormal(cells), families.Normal(cells)]
     others = [families.Exponential(cells), families.Gamma(cells), families.Weibull(cells)]
@@ -54,10 +50,17 @@ def rank(lengths: BinnedLengths) -> list[Fit]:
     for family in (*mixable, *others, families.Pareto(cells, from_floor=lengths.floor_is_an_event)):
         if family.free_parameters + 2 > occupied:
             continue
-        fits.append(Fit(family, *maximise(family)))
+        row, height = maximise(family)
+        worth, search = dependence.parameters_worth(family, row), 0.0
+        fits.append(Fit(family, row, height, worth))
         for _ in range(2 if family in mixable else 0):
             mixture = Mixture(family, fits[-1].row)
             if mixture.free_parameters > min(occupied - 2, lengths.total / _EVENTS_A_MIXTURE_PARAMETER):
                 break
-            fits.append(Fit(mixture, *maximise(mixture)))
+            row, height = maximise(mixture)
+            # A component can settle on one swing of the lengths, so it costs at least as much as the swings left over.
+            least = 3 * dependence.misfit_effect(mixture, row).typical
+            added = max(dependence.parameters_worth(mixture, row) - worth, least)
+            worth, search = worth + added, search + _PARAMETERS_FOR_THE_SEARCH * added / 3
+            fits.append(Fit(mixture, row, height, worth + search))
     return sorted(fits, key=lambda fit: fit.aic)

@@ -5,9 +5,10 @@ import pandas as pd
 from jitterlab.base.progress import progress
 from jitterlab.base.units import counted, format_percent, format_time
 from jitterlab.display.result import Layout, Result
-from jitterlab.noise.fitting import bootstrap, ranking
+from jitterlab.noise.fitting import bootstrap, dependence, ranking
 from jitterlab.noise.fitting.binning import BinnedLengths
 from jitterlab.noise.fitting.charts import charts_of
+from jitterlab.noise.fitting.intervals import components_with_intervals
 from jitterlab.noise.fitting.mixtures import Mixture
 from jitterlab.noise.fitting.ranking import Fit
 from jitterlab.noise.recording import Recording, digests
@@ -32,14 +33,27 @@ def describe_fits(
         "source": source,
         "quantity": recording.quantity,
         "events": lengths.total,
+        "effective_events": _effective_events(lengths, fits),
         "overflows": lengths.overflows if lengths.step is None else None,
         "threshold_ns": lengths.threshold,
     }
     provenance = {"seed": seed, "bootstrap_samples": bootstrap.SAMPLES, "inputs": digests([recording])}
     layout = Layout("Fit", charts_of(lengths, fits), fractions=("weight",), details=("fits", "components"))
-    warnings = recording.warnings + _warnings(recording, source, lengths, fits)
+    warnings = recording.warnings + _warnings(
+        recording, source, lengths, fits, max(p_values, default=0) > bootstrap.LEVEL
+    )
     tables = _tables(lengths, fits, p_values)
     return Result(summary, tables, warnings, provenance, _headline(lengths, fits, p_values), layout)
+
+
+def _effective_events(lengths: BinnedLengths, fits: list[Fit]) -> int | None:
+    if not fits or (cells := fits[0].model.cells).blocks is None:
+        return None
+    return max(round(dependence.effective_events(cells)), 1) if cells.correlated else lengths.total
+
+
+def _with_bounds(names: list[str]) -> list[str]:
+    return [name + end for name in names for end in ("", "_low", "_high")]
 
 
 def _in_words(fit: Fit, lengths: BinnedLengths) -> str:
@@ -60,17 +74,18 @@ def _in_words(fit: Fit, lengths: BinnedLengths) -> str:
 def _tables(lengths: BinnedLengths, fits: list[Fit], p_values: list[float]) -> dict[str, pd.DataFrame]:
     brief, full, components = [], [], []
     for fit, p_value in zip(fits, p_values, strict=True):
-        name, own = fit.model.name, fit.model.components(fit.row)
+        name, own = fit.model.name, components_with_intervals(fit)
         brief.append((name, round(fit.aic - fits[0].aic, 1), p_value, _in_words(fit, lengths)))
         figures = {"family": name, "aic": fit.aic, "p_value": p_value, "adequate": p_value > bootstrap.LEVEL}
         figures |= {"log_likelihood": fit.log_likelihood, "effective_parameters": fit.effective_parameters}
         full.append(figures | (own[0] if len(own) == 1 else {}))
         components += [{"family": name} | component for component in own if len(own) > 1]
-    figure_names = ["family", "aic", "p_value", "adequate", *_PARAMETERS, "log_likelihood", "effective_parameters"]
+    figure_names = ["family", "aic", "p_value", "adequate", *_with_bounds(_PARAMETERS)]
+    figure_names += ["log_likelihood", "effective_parameters"]
     return {
         "ranking": pd.DataFrame(brief, columns=["family", "delta_aic", "p_value", "parameters"]),
         "fits": pd.DataFrame(full, columns=figure_names),
-        "components": pd.DataFrame(components, columns=["family", "weight", *_PARAMETERS[:4]]),
+        "components": pd.DataFrame(components, columns=["family", *_with_bounds(["weight", *_PARAMETERS[:4]])]),
     }
 
 
@@ -93,7 +108,9 @@ def _headline(lengths: BinnedLengths, fits: list[Fit], p_values: list[float]) ->
     )
 
 
-def _warnings(recording: Recording, source: str | None, lengths: BinnedLengths, fits: list[Fit]) -> list[str]:
+def _warnings(
+    recording: Recording, source: str | None, lengths: BinnedLengths, fits: list[Fit], any_adequate: bool
+) -> list[str]:
     if not fits:
         return []
     warnings = []
@@ -113,8 +130,9 @@ def _warnings(recording: Recording, source: str | None, lengths: BinnedLengths, 
             f"A parameter of {fits[0].model.name} is at the limit of its range, so use the fit as a curve "
             "and read nothing into its parameters."
         )
-    if lengths.total < _ENOUGH_TO_TELL_APART:
-        warnings.append(f"With only {lengths.total} events, the test passes many a wrong family. Record for longer.")
+    if (worth := _effective_events(lengths, fits) or lengths.total) < _ENOUGH_TO_TELL_APART and any_adequate:
+        few = f"only {worth} events" if worth == lengths.total else f"lengths so alike that they are worth only {worth}"
+        warnings.append(f"With {few}, the test passes many a wrong family. Record for longer.")
     if left_out := ranking.MODELS - len(fits):
         warnings.append(
             f"{left_out} of the {ranking.MODELS} models were left out: they have too many parameters for so few "

@@ -39,7 +39,8 @@ def fit_kinds(program: RecordedProgram) -> list[KindFit]:
     delays, fitted = program.latency - program.own_queueing[1], []
     for number, kind in enumerate(SYNC_KINDS):
         own = program.dependencies.kind == number
-        if not len(times := delays[own & (delays > program.threshold)]):
+        rows = np.flatnonzero(own & (delays > program.threshold))
+        if not len(times := delays[rows[np.argsort(program.calls.start[rows], kind="stable")]]):
             continue
         lengths = BinnedLengths.of_events(times, program.threshold)
         fits = ranking.rank(lengths)

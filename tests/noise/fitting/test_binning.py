@@ -10,7 +10,7 @@ from jitterlab.noise.fitting.binning import BinnedLengths, lengths_of
 
 @given(st.lists(st.integers(1, 10**12) | st.integers(1, 50), min_size=1, max_size=400))
 def test_cells_hold_exactly_the_events_between_their_edges(durations):
-    edges, counts = BinnedLengths.of_events(np.array(durations), threshold=0).cells()
+    edges, counts, *_ = BinnedLengths.of_events(np.array(durations), threshold=0).cells()
     assert (np.diff(edges) > 0).all()
     assert counts.tolist() == np.histogram(durations, np.append(edges, np.inf))[0].tolist()
 
@@ -32,7 +32,7 @@ def test_buckets_of_all_cpus_are_pooled_and_overlapping_ones_joined():
 def test_no_cell_splits_a_bucket_and_the_overflows_are_the_last():
     lows = np.arange(0, 500_000, 1000.0)
     counts = np.random.default_rng(1).poisson(np.geomspace(1000, 1, len(lows))) + 1
-    edges, in_cells = BinnedLengths.of_buckets(lows, np.append(lows[1:], np.inf), counts, 0).cells()
+    edges, in_cells, *_ = BinnedLengths.of_buckets(lows, np.append(lows[1:], np.inf), counts, 0).cells()
     assert np.isin(edges[1:], lows).all()
     assert (edges[-1], in_cells[-1], in_cells.sum()) == (lows[-1], counts[-1], counts.sum())
 
