@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pandas as pd
-from noisy_nodes import MODELS, MS, Model, Random, S, queued, record
+from noisy_nodes import MODELS, MS, Model, Random, S, queued, record, steady
 from timing import report
 
 import jitterlab as jl
 
 NODE_CPUS = 16
+Bounds = tuple[float, float, float | None]  # a figure, and the ends of its interval
 
 
 @numba.njit
@@ -34,7 +35,7 @@ def _barrier_slowdown(starts: np.ndarray, lengths: np.ndarray, firsts: np.ndarra
     return now / (phases * work) - 1
 
 
-def true_slowdown(model: Model, ranks: int, cpu_seconds: int = 40_000, span: int = 25 * S) -> float:
+def true_slowdown(model: Model, ranks: int, cpu_seconds: int = 25_000, span: int = 25 * S) -> float:
     """Return the long-run slowdown of 1 ms phases on so many ranks, each node with noise of its own."""
     random, found = np.random.default_rng(0), []
     for _ in range(-(-cpu_seconds * S // (ranks * span))):
@@ -53,7 +54,7 @@ class Calibration(NamedTuple):
     open: float
 
 
-def calibration(estimates: list[tuple[float, float, float | None]], truth: float) -> Calibration:
+def calibration(estimates: list[Bounds], truth: float) -> Calibration:
     """Judge (value, low, high) from many recordings."""
     value, low, high = np.array(estimates, float).T
     high = np.nan_to_num(high, nan=np.inf)
@@ -61,42 +62,67 @@ def calibration(estimates: list[tuple[float, float, float | None]], truth: float
     return Calibration(np.mean((low <= truth) & (truth <= high)), np.median(high - low) / needed, np.isinf(high).mean())
 
 
-def _bounds(row: dict, key: str = "slowdown") -> tuple[float, float, float | None]:
+def _bounds(row: dict, key: str = "slowdown") -> Bounds:
     return row[key], row[f"{key}_low"], row[f"{key}_high"]
 
 
-def on_one_node(recording: jl.Recording, seed: int) -> tuple[float, float, float | None]:
+def on_one_node(recording: jl.Recording, seed: int) -> Bounds:
     """What `run` says."""
     return _bounds(jl.simulate(jl.Scenario(seed=seed).with_noise(recording)).summary)
 
 
-def on_512_ranks(recording: jl.Recording, seed: int) -> tuple[float, float, float | None]:
+def on_512_ranks(recording: jl.Recording, seed: int) -> Bounds:
     """What `scale` says."""
     scenario = jl.Scenario(seed=seed, workload={"kind": "phases", "phases": 100}).with_noise(recording)
     return _bounds(jl.scale(scenario, ranks=[512]).summary)
 
 
-def judge(predict: Callable, model: Model, truth: float, trials: int, cpus: int = 2, span: int = 5 * S) -> Calibration:
+def without_start_times(recording: jl.Recording, seed: int) -> Bounds:
+    """What `run` says of the lengths alone."""
+    lengths = jl.Recording(events=recording.events.drop(columns="start_ns"), span_ns=recording.span_ns)
+    return on_one_node(lengths, seed)
+
+
+def with_a_tick(model: Model) -> Model:
+    """Name a model's detours as a daemon's, and add steady ones named as a tick."""
+
+    def both(*arguments: object) -> pd.DataFrame:
+        return pd.concat([steady(*arguments).assign(source="tick"), model(*arguments).assign(source="daemon")])
+
+    return both
+
+
+def what_if(recording: jl.Recording, seed: int) -> tuple[Bounds, Bounds]:
+    """The slowdown with a tickless kernel, and the gain from removing the daemon."""
+    scenario = jl.Scenario(seed=seed, workload={"kind": "phases"}).with_noise(recording)
+    tables = jl.scale(scenario, ranks=[NODE_CPUS], what_if=True).tables
+    remedy, source = tables["remedies"].set_index("remedy"), tables["what_if"].set_index("source")
+    return _bounds(remedy.loc["tickless kernel"]), _bounds(source.loc["daemon"], "gain")
+
+
+def predictions(predict: Callable, model: Model, trials: int, cpus: int = 2, span: int = 5 * S) -> list:
     """Predict from so many recordings of one model."""
-    random: Random = np.random.default_rng(1)
-    return calibration([predict(record(model, random, cpus, span), seed) for seed in range(trials)], truth)
+    random: Random = np.random.default_rng(2)
+    return [predict(record(model, random, cpus, span), seed) for seed in range(trials)]
+
+
+def _report(what: str, estimates: list[Bounds], truth: float) -> None:
+    found = calibration(estimates, truth)
+    report(f"{what} (true {truth:.1%}, {found.open:.0%} open): covered", found.covered, at_least=0.88)
+    report("    width over what the scatter calls for", found.width, at_most=2)
 
 
 def main(trials: int = 200) -> None:
+    tick_alone = true_slowdown(steady, NODE_CPUS)
     for name, model in MODELS.items():
-        truths = {ranks: true_slowdown(model, ranks) for ranks in (16, 512)}
-        for label, predict, ranks, cpus, span in (
-            ("run, 2 CPUs for 5 s", on_one_node, 16, 2, 5 * S),
-            ("run, 16 CPUs for 20 s", on_one_node, 16, 16, 20 * S),
-            ("512 ranks, 4 CPUs for 10 s", on_512_ranks, 512, 4, 10 * S),
-        ):
-            found = judge(predict, model, truths[ranks], trials, cpus, span)
-            report(
-                f"{name}, {label} (true {truths[ranks]:.1%}, {found.open:.0%} open): covered",
-                found.covered,
-                at_least=0.88,
-            )
-            report("    width over what the scatter calls for", found.width, at_most=2)
+        truth, few = true_slowdown(model, NODE_CPUS), trials // 2
+        _report(f"{name}, run", predictions(on_one_node, model, trials), truth)
+        _report(f"{name}, run from the whole node", predictions(on_one_node, model, few, NODE_CPUS, 10 * S), truth)
+        _report(f"{name}, 512 ranks", predictions(on_512_ranks, model, trials, 4, 10 * S), true_slowdown(model, 512))
+        _report(f"{name}, without start times", predictions(without_start_times, model, few), truth)
+        remedies, gains = zip(*predictions(what_if, with_a_tick(model), few), strict=True)
+        _report(f"{name}, a remedy", remedies, truth)
+        _report(f"{name}, a gain", gains, true_slowdown(with_a_tick(model), NODE_CPUS) - tick_alone)
 
 
 if __name__ == "__main__":

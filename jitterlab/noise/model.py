@@ -189,7 +189,7 @@ class NoiseModel:
     @property
     def has_room_in_halves(self) -> bool:
         """Whether work would end under every half of the recordings."""
-        return self.worst_share < 0.45 or self.worst_share + self.sample.block_shares[1] < 0.95
+        return self.worst_share < 0.45 or self.worst_share + self.sample.block_shares[1] < 0.99
 
     @property
     def mean_delay_ns(self) -> float:

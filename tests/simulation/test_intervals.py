@@ -42,7 +42,8 @@ def test_intervals_cover_the_twins_truth_and_are_no_wider_than_need_be(model, mo
     monkeypatch.syspath_prepend(BENCHMARKS)
     benchmark = runpy.run_path(str(BENCHMARKS / "calibration_intervals.py"))
     truth = benchmark["true_slowdown"](benchmark["MODELS"][model], 16, cpu_seconds=10_000)
-    found = benchmark["judge"](benchmark["on_one_node"], benchmark["MODELS"][model], truth, 60)
+    estimates = benchmark["predictions"](benchmark["on_one_node"], benchmark["MODELS"][model], 60)
+    found = benchmark["calibration"](estimates, truth)
     assert found.covered >= 0.88
     assert found.width <= 2
 
