@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from jitterlab.base.distributions import Constant, Distribution, Mixture, Pareto, Uniform
 from jitterlab.base.errors import InputError
@@ -13,6 +14,7 @@ from jitterlab.noise.figures import watched_ns
 from jitterlab.noise.recording import Recording
 
 _MOST_DETOURS = 10**6
+_DRAWS_A_BUCKET = 4000
 
 
 def overflows(recording: Recording) -> int:
@@ -101,7 +103,7 @@ def with_random_starts(recording: Recording) -> list[tuple[pd.DataFrame, int]]:
         part = min(_MOST_DETOURS / max(counts[chosen].sum(), 1), 1)
         kept = np.diff(np.rint(np.cumsum(counts * chosen) * part), prepend=0).astype(np.int64)
         in_bucket = np.bincount(rows["bucket"].to_numpy(np.int64), kept, len(sizes)).astype(np.int64)
-        lengths = [size.sample(count, seed) for seed, (size, count) in enumerate(zip(sizes, in_bucket, strict=True))]
+        lengths = [_typical(size, count, random) for size, count in zip(sizes, in_bucket, strict=True)]
         detours = {
             "cpu": np.repeat(rows["cpu"].to_numpy(np.int64), kept),
             "duration_ns": np.concatenate([kept[:0], *lengths]),
@@ -109,6 +111,13 @@ def with_random_starts(recording: Recording) -> list[tuple[pd.DataFrame, int]]:
         own_span = max(round(span * part), 1)
         tables.append((_scattered(pd.DataFrame(detours), own_span, random), own_span))
     return tables
+
+
+def _typical(sizes: Distribution, count: int, random: np.random.Generator) -> NDArray[np.int64]:
+    """Return so many lengths, spread evenly over a distribution. A few plain draws would miss its mean."""
+    each = -(-_DRAWS_A_BUCKET // max(count, 1))
+    draws = np.sort(sizes.sample(count * each)).reshape(count, each)
+    return random.permutation(np.rint(draws.mean(axis=1)).astype(np.int64))
 
 
 def _scattered(events: pd.DataFrame, span: int, random: np.random.Generator) -> pd.DataFrame:

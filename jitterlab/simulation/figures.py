@@ -15,7 +15,7 @@ from jitterlab.simulation.outcome import Outcome, Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.sampling_error import summary_of, tables_of
 from jitterlab.simulation.scenario import Scenario
-from jitterlab.simulation.unseen import Limits, Program, Unseen, unseen
+from jitterlab.simulation.unseen import Limits, Program, Unseen, lowest, unseen
 
 
 def columns(key: str, estimate: intervals.Estimate) -> dict[str, Any]:
@@ -65,20 +65,18 @@ def _summary(plan: Plan, runs: Runs) -> dict[str, Any]:
 
 def with_unseen(summary: dict[str, Any], noise: NoiseModel, program: Program) -> tuple[dict[str, Any], Unseen]:
     """Move the ends of the slowdown's interval, and of those that follow it, to allow for noise that was not met."""
-    value, high = summary["slowdown"], summary["slowdown_high"]
-    more = unseen(Limits.of(noise), program, value, high, summary.get("noise_fraction", np.nan))
+    value, low, high = (summary[key] for key in ("slowdown", *intervals.bound_names("slowdown")))
+    limits = Limits.of(noise)
+    more = unseen(limits, program, value, high, summary.get("noise_fraction", np.nan))
     if not (noise.sample or more.reason):
         return summary, more
-    high = np.nan if more.reason else high + more.slowdown
-    changed = {"slowdown_high": high}
+    ends = np.array([lowest(limits, value, low), np.nan if more.reason else high + more.slowdown])
+    changed = {"slowdown_low": ends[0], "slowdown_high": ends[1]}
+    key, factors = "runtime_ns", (1 + ends) / (1 + value)
     if "throughput" in summary:
-        changed["throughput_low"] = np.minimum(
-            summary["throughput_low"], summary["throughput"] * (1 + value) / (1 + high)
-        )
-    else:
-        changed["runtime_high_ns"] = np.maximum(
-            summary["runtime_high_ns"], summary["runtime_ns"] * (1 + high) / (1 + value)
-        )
+        key, factors = "throughput", 1 / factors[::-1]
+    for name, outer, factor in zip(intervals.bound_names(key), (np.minimum, np.maximum), factors, strict=True):
+        changed[name] = outer(summary[name], summary[key] * factor)
     return summary | changed, more
 
 
@@ -136,13 +134,12 @@ def compare_variants(plan: Plan, runs: Runs, label: str, key: str, plain: Unseen
     table = tables_of(runs, lambda part: {label: _variants(plan.scenario, part, label, key)})[label]
     if not (len(table) and (plan.noise.sample or plain.reason)):
         return table
-    high = intervals.bound_names(key)[1]
-    own = np.array(
-        [
-            unseen(runs.variant_limits[label, name], plan.program, value, top).slowdown
-            for name, value, top in zip(table[label], table[key], table[high], strict=True)
-        ]
-    )
+    (low, high), limits = intervals.bound_names(key), [runs.variant_limits[label, name] for name in table[label]]
+    rows = list(zip(limits, table[key], table[low], table[high], strict=True))
+    own = np.array([unseen(noise, plan.program, value, top).slowdown for noise, value, _, top in rows])
+    table[low] = [lowest(noise, value, bottom) for noise, value, bottom, _ in rows]
+    if not all(each.timed for each in plan.noise.recordings):
+        table["gain_low"] = table["gain_low"].clip(upper=0)  # the noise may be aligned already, or hidden by the rest
     if plain.reason and plain.record_ns is None:  # the variants' runs are as blind as the plan's
         own[:] = np.inf
     is_open = np.isinf(own)

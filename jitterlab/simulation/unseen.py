@@ -57,6 +57,13 @@ class Unseen(NamedTuple):
         return [f"{self.reason} {self.fix[0].upper()}{self.fix[1:]}."] if self.reason else []
 
 
+def lowest(noise: Limits, slowdown: float, low: float) -> float:
+    """Return the lower end of a slowdown's interval. Without start times, all CPUs may have been stopped together."""
+    if all(each.timed for each in noise.recordings) or not slowdown > 0:
+        return low
+    return low * min(noise.share / slowdown, 1)
+
+
 def _too_short(noise: Limits, reason: str, cpu_time_ns: float) -> Unseen:
     cpus = sum(len(each.cpus) for each in noise.recordings)
     digits = 1 - math.floor(math.log10(max(cpu_time_ns / cpus, 10)))

@@ -73,15 +73,13 @@ def test_every_figure_and_row_allows_for_the_recordings_error():
     assert (np.sum(hits, axis=0) >= 7).all()
 
 
-@pytest.mark.parametrize("kind", ["replay", "bursts", "no start times", "sweep", "schedule"])
+@pytest.mark.parametrize("kind", ["replay", "bursts", "sweep", "schedule"])
 def test_more_replications_do_not_hide_a_small_sample(kind, tmp_path):
     """120 detours fix their rate to about 18%, however often they are replayed."""
     node = sampled(1)
     scenario = SHORT.with_noise(node).update({"replications": 150})
     if kind == "bursts":
         scenario = scenario.update({"noise.recording.kind": "bursts"})
-    elif kind == "no start times":
-        scenario = scenario.with_noise(jl.Recording(events=node.events.drop(columns="start_ns"), span_ns=node.span_ns))
     if kind == "sweep":
         row = jl.sweep(scenario, factors={"workload.work": ["1ms", "2ms"]}, jobs=1).tables["treatments"].iloc[0]
     elif kind == "schedule":
@@ -90,6 +88,19 @@ def test_more_replications_do_not_hide_a_small_sample(kind, tmp_path):
     else:
         row = jl.simulate(scenario).summary
     assert 0.2 < (row["slowdown_high"] - row["slowdown_low"]) / row["slowdown"] < 1
+
+
+def test_without_start_times_the_interval_holds_every_arrangement_of_the_lengths():
+    starts = 20 * MS * np.arange(100)
+    lengths = jl.Recording(events=pd.DataFrame({"cpu": np.arange(800) % 8, "duration_ns": 900 * US}), span_ns=2 * S)
+    summary = jl.simulate(SHORT.with_noise(lengths)).summary
+    for apart in (0, 2500 * US):  # on all CPUs together, and one after another
+        tables = [
+            pd.DataFrame({"cpu": cpu, "start_ns": starts + cpu * apart, "duration_ns": 900 * US}) for cpu in range(8)
+        ]
+        truth = jl.simulate(SHORT.with_noise(recording(8, 2 * S, *tables))).summary["slowdown"]
+        assert holds(summary, "slowdown", truth)
+        assert summary["slowdown_high" if apart else "slowdown_low"] == pytest.approx(truth, rel=0.3)
 
 
 def test_costly_runs_on_a_long_recording_are_a_sample_in_their_own_right():
