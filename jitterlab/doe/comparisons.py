@@ -158,7 +158,7 @@ def compare_pairs(uncertainty: Uncertainty, ranks: Ranks, baseline: int | None) 
     z = np.where(
         p_values == dunn, z, np.sign(np.where(by_means, difference, z)) * -special.ndtri(p_values.clip(1e-300) / 2)
     )
-    kruskal_p = float(np.maximum(ranks.p, np.fmin.reduce(holm(second_opinion))))
+    overall = holm(p_values).min() if by_means.all() else np.maximum(ranks.p, np.fmin.reduce(holm(second_opinion)))
 
     labels = np.array(cells.labels, object)
     figures = (difference, difference - margin, difference + margin)
@@ -172,7 +172,7 @@ def compare_pairs(uncertainty: Uncertainty, ranks: Ranks, baseline: int | None) 
     }
     known = single[~np.isnan(single)]
     typical = float(known.mean()) if len(known) and not cells.timed_out.any() else np.nan
-    return Pairs(pd.DataFrame(columns), typical, bool(paired.any()), holm(p_of_means), kruskal_p)
+    return Pairs(pd.DataFrame(columns), typical, bool(paired.any()), holm(p_of_means), float(overall))
 
 
 def _welch(means: Error, first: NDArray[np.intp], second: NDArray[np.intp]) -> Error:

@@ -137,7 +137,8 @@ def test_the_last_digit_feigns_no_interaction_and_no_certainty(factorial):
 def test_paired_treatments_get_the_paired_test(factorial):
     table = factorial({"A": [0, 1]}, 7, lambda t: 100 * t.replication + 3 * t.A)
     expected = stats.ttest_rel(table.y[table.A == 1], table.y[table.A == 0]).pvalue
-    assert jl.analyze(table, "y", paired="replication").tables["pairs"]["p_value"][0] == pytest.approx(expected)
+    result = jl.analyze(table, "y", paired="replication")
+    assert [result.tables["pairs"]["p_value"][0], result.summary["kruskal_p"]] == pytest.approx([expected] * 2)
 
 
 @pytest.mark.parametrize(
