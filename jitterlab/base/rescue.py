@@ -26,10 +26,15 @@ def spare_folders() -> list[Path]:
     return [Path(folder) for folder in folders if folder and os.path.isdir(folder)]
 
 
+def spare_name() -> str:
+    """Return a name that no file has yet."""
+    return f"jitterlab-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
 def save_elsewhere(save: Save, suffix: str = ".parquet") -> Path | None:
     """Save under a new name in the first spare folder that has room, and return the file."""
     for folder in spare_folders():
-        path = folder / f"jitterlab-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}{suffix}"
+        path = folder / f"{spare_name()}{suffix}"
         with suppress(JitterlabError, OSError), ExitStack() as undo:
             path.touch(0o600, exist_ok=False)  # the folder may be shared
             undo.callback(path.unlink)

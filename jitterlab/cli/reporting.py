@@ -45,6 +45,7 @@ def _report(
     run: Callable[[], "Result"],
     name: str,
     outputs: dict[str, str | None],
+    own_folder: str | None,
     *,
     json: Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")] = False,
     html: Annotated[str | None, Option(metavar="FILE", help="Write a report that stands alone.")] = None,
@@ -57,7 +58,7 @@ def _report(
     keep_private: KeepPrivate = False,
 ) -> None:
     from jitterlab.base import files, guard, rescue
-    from jitterlab.display.folder import require_folder
+    from jitterlab.display.folder import make_folder, require_folder
     from jitterlab.display.requirements import Requirement
     from jitterlab.display.result import require_plot_format
 
@@ -65,7 +66,9 @@ def _report(
     for text in require or ():
         Requirement.parse(text)
     require_plot_format(plot_format)
-    with _folder_if_used(out), running(name, keep_private):
+    with _folder_if_used(out or own_folder), running(name, keep_private):
+        if own_folder is not None:  # the other outputs may lie in it
+            make_folder(own_folder)
         if out is not None:
             guard.current().folder = require_folder(out, name)
         for option, path in (outputs | {"--html": html}).items():
@@ -109,7 +112,7 @@ def _show(result: "Result", json: bool, html: str | None, out: str | None, plot_
         if html is not None:
             write(lambda: files.write_text(html, result.to_html()))
         if out is not None:
-            write(lambda: result.save(out, plot_format))
+            write(lambda: save_in_or_below(out, lambda folder: result.save(folder, plot_format)))
     finally:
         try:
             if json:
@@ -121,6 +124,18 @@ def _show(result: "Result", json: bool, html: str | None, out: str | None, plot_
                 complain(f"error: {error}")
             if errors:
                 raise errors[-1]
+
+
+def save_in_or_below(out: str, save: Callable[[str], None]) -> None:
+    """Save a result. Its files' names are known only after the work, so if one is taken it goes into a subfolder."""
+    from jitterlab.base.rescue import spare_name
+    from jitterlab.display.folder import NameTakenError
+
+    try:
+        save(out)
+    except NameTakenError as error:
+        save(spare := os.path.join(out, spare_name()))
+        raise NameTakenError(f"{error} This result was saved in {spare} instead.") from None
 
 
 @contextmanager
@@ -163,13 +178,14 @@ def check_requirements(summary: Callable[[], Mapping[str, Any]]) -> None:
 def reporting(command: Callable[..., "Result"]) -> Callable[..., None]:
     """Give a command that returns a `Result` the shared options. One that it has itself is left to it."""
     own = inspect.signature(command).parameters
-    shared = dict(list(inspect.signature(_report).parameters.items())[3:])
+    shared = dict(list(inspect.signature(_report).parameters.items())[4:])
 
     def with_output(**arguments: Any) -> None:
         _report(
             lambda: command(**{name: arguments[name] for name in own}),
             command.__name__,
             {option: arguments[name] for name, option in _OUTPUTS.items() if name in own},
+            arguments["out"] if "out" in own else None,
             **{name: arguments[name] for name in shared if name not in own},
         )
 

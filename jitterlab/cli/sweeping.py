@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import completion, options
-from jitterlab.cli.reporting import EndedEarly, complain, reporting
+from jitterlab.cli.reporting import EndedEarly, complain, reporting, save_in_or_below
 
 if TYPE_CHECKING:
     from jitterlab.display.result import Result
@@ -39,7 +39,11 @@ def sweep(
     except KeyboardInterrupt:
         complain("Interrupted. Finished trials are kept: run the sweep again, without --fresh, to go on.")
         raise
-    save_overview(result, out, plot_format)
+    try:
+        save_in_or_below(out, lambda folder: save_overview(result, folder, plot_format))
+    except jl.JitterlabError as error:
+        complain(f"error: {error}")
+        raise EndedEarly(result, error.exit_status) from None
     if result.summary["failed"]:
         raise EndedEarly(result, 1)
     return result

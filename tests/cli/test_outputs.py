@@ -144,6 +144,26 @@ def test_a_users_file_of_the_same_name_is_not_replaced(tmp_path, name):
     assert contents(tmp_path) == {name: b"[1]"}
 
 
+def test_a_measurement_and_its_result_outlive_a_name_that_is_taken(cli):
+    Path("out").mkdir()
+    Path("out/cpus.csv").write_text("mine")
+    ran = cli("measure", "--duration", "50ms", "--out", "out")
+    (saved,), (recording,) = Path("out").glob("*/result.json"), Path("out").glob("*.parquet")
+    assert (ran.status, str(saved.parent) in ran.err, Path("out/cpus.csv").read_text()) == (2, True, "mine")
+    assert json.loads(saved.read_text())["summary"]["span_ns"] == jl.read(recording).span_ns
+
+
+@pytest.mark.parametrize(("taken", "status"), [(None, 0), ("drift.png", 2)])
+def test_a_sweep_can_put_its_report_in_its_folder(cli, taken, status):
+    Path("real.toml").write_text('command = ["true", "{n}"]\nreplications = 2\nfactors.n = [1, 2]\n')
+    if taken:
+        Path("new").mkdir()
+        Path("new", taken).write_text("mine")
+    assert cli("sweep", "real.toml", "--out", "new", "--html", "new/r.html").status == status
+    assert Path("new/r.html").exists()
+    assert len(list(Path("new").rglob("result.json"))) == 1
+
+
 @pytest.mark.parametrize("manifest", [None, "", '{"files": 3}'])
 def test_a_folder_without_a_sound_manifest_is_told_by_its_result(tmp_path, manifest):
     result("stale", "kept", plots=["plot"]).save(tmp_path)
