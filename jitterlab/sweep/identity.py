@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -22,7 +22,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from jitterlab.base import files, source, version
-from jitterlab.base.errors import InputError
+from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.base.kinds import Part, is_built_in
 from jitterlab.noise.recording import Recording
 
@@ -57,6 +57,7 @@ class Describer:
 
     def __init__(self) -> None:
         self.files: dict[Path, str | None] = {}  # the digest of each file or folder that a value named
+        self._stamps: dict[Path, tuple[int, int] | None] = {}
         self.modules: dict[str, ModuleType] = {}  # users' modules, which a worker may be unable to import
         self.packages: dict[str, str] = {}  # the digest of each installed plug-in, which a worker must have too
         self._on_disk = source.Snapshot()
@@ -67,8 +68,16 @@ class Describer:
     def content(self, path: Path) -> str | None:
         """Return the digest of a file, or of the visible files in a folder, or None if there is neither."""
         if path not in self.files:
-            self.files[path] = content_digest(path)
+            self._stamps[path], self.files[path] = stamp(path), content_digest(path)
         return self.files[path]
+
+    def require_unchanged(self, paths: Iterable[Path]) -> None:
+        """Stop, before a trial is stored under the digest of a file that it may not have read."""
+        for path in paths:
+            if (now := stamp(path)) != self._stamps[path]:
+                if content_digest(path) != self.files[path]:
+                    raise JitterlabError(f"{path} changed during the sweep. Run the sweep again to use the new one.")
+                self._stamps[path] = now
 
     def own_code(self, part: str) -> str:
         """Return the digest of a part of jitterlab and all behind it.
@@ -254,6 +263,11 @@ def visible_files(folder: Path) -> list[Path]:
     """Return the files below a folder, without hidden ones, relative to it."""
     found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     return sorted(path for path in found if not any(part.startswith(".") for part in path.parts))
+
+
+def stamp(path: Path) -> tuple[int, int] | None:
+    """Return what changes when a file is written, or None if there is no such file."""
+    return ((status := path.stat()).st_mtime_ns, status.st_size) if os.path.isfile(path) else None
 
 
 def content_digest(path: Path) -> str | None:

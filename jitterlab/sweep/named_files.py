@@ -4,17 +4,13 @@ An input counts in a trial's identity by its content. An output must not, or no 
 """
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from jitterlab.sweep.identity import content_digest
+from jitterlab.base.errors import JitterlabError
+from jitterlab.sweep.identity import content_digest, stamp
 from jitterlab.sweep.store import Output, Store
-
-
-def stamp(path: Path) -> tuple[int, int] | None:
-    """Return what changes when a file is written, or None if there is no such file."""
-    return ((status := path.stat()).st_mtime_ns, status.st_size) if os.path.isfile(path) else None
 
 
 class NamedFiles:
@@ -28,6 +24,8 @@ class NamedFiles:
         self._outputs: set[str] = set()
         self._changes: Counter[str] = Counter()
         self._left_alone: set[str] = set()
+        self._was_changed: defaultdict[tuple[str, int], set[bool]] = defaultdict(set)  # in each treatment's runs
+        self._trials_since_change: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
 
     def _content(self, name: str) -> str | None:
         return content_digest(self._folder / name) if os.path.isfile(self._folder / name) else None
@@ -44,8 +42,8 @@ class NamedFiles:
                 self._counts_as[name] = self._content(name)
         return self._counts_as[name]
 
-    def note_run(self, names: Sequence[str], *, failed: bool) -> None:
-        """Look at the files of a run that has just ended."""
+    def note_run(self, names: Sequence[str], position: int, replication: int | None, *, failed: bool) -> None:
+        """Look at the files of a run that has just ended. A warm-up has no replication."""
         for name in names:
             before, self._stamps[name] = self._stamps[name], stamp(self._folder / name)
             known = self._known.get(name)
@@ -60,6 +58,21 @@ class NamedFiles:
                 self._left_alone.add(name)
                 if always and before is not None:  # so it was a person who kept changing it
                     self._remember(name, None)
+            if (changed := self._stamps[name] != before) or not failed:
+                self._was_changed[name, position].add(changed)
+            if name in self._changes and replication is not None:
+                self._trials_since_change[name].append((position, replication))
+        for name in names:
+            if len(self._was_changed[name, position]) > 1 and name in self.edited():
+                self._stop_for_edit(name)
+
+    def _stop_for_edit(self, name: str) -> None:
+        """Runs of one treatment do the same, so a file that changed in only some of them was edited."""
+        self._store.remove(self._trials_since_change[name])
+        raise JitterlabError(
+            f"{name} changed during the sweep, so the trials since then were dropped. Run the sweep again to time the "
+            "new one. If the program itself writes that file, remove it first."
+        )
 
     def _remember(self, name: str, output: Output | None) -> None:
         if output is None:
@@ -71,8 +84,9 @@ class NamedFiles:
         self._store.set_output(name, output)
 
     def edited(self) -> list[str]:
-        """Return the inputs that changed during the sweep."""
-        return [name for name in self._changes if name not in self._outputs]
+        """Return the inputs whose content changed during the sweep."""
+        changed = (name for name in self._changes if name not in self._outputs)
+        return [name for name in changed if self._content(name) != self._counts_as[name]]
 
     def inputs(self) -> dict[str, str]:
         """Return the digest of each input."""

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from jitterlab.base.config import ConfigError, dotted
-from jitterlab.base.errors import InputError, JitterlabError, suggest
+from jitterlab.base.errors import InputError, suggest
 from jitterlab.base.source import source_digest
 from jitterlab.probes import inject, timed_run
-from jitterlab.sweep.identity import Describer, content_digest, identity
-from jitterlab.sweep.named_files import NamedFiles, stamp
+from jitterlab.sweep.identity import Describer, identity
+from jitterlab.sweep.named_files import NamedFiles
 from jitterlab.sweep.program import Injection, Program, placeholders, sets_key
 from jitterlab.sweep.store import Store, Trial
 from jitterlab.sweep.treatments import Treatments, level_text
@@ -57,7 +57,6 @@ class Real:
                 self._check(Program.at(keys, treatments.levels(position)))
             except InputError as error:
                 raise treatments.refusal(position, error) from None
-        self._stamps = {path: stamp(path) for paths in self._fixed for path in paths}
 
     def _require_names(self, keys: Mapping[str, Any]) -> None:
         factors = self._treatments.factors
@@ -110,17 +109,16 @@ class Real:
             warming = list(dict.fromkeys(position for position, _ in keys))
             for _ in range(self._discard):
                 for position in warming:
-                    self._run_once(watch, position)
+                    self._run_once(watch, position, None)
                     yield []
             for position, replication in keys:
-                reason, figures = self._run_once(watch, position)
+                reason, figures = self._run_once(watch, position, replication)
                 yield [Trial(position, replication, reason, figures | {"host": socket.gethostname()})]
         for name in self._files.edited():
-            self.warnings[f"{name} changed during the sweep. Trials before and after that are mixed: run it again."] = (
-                None
-            )
+            doubt = "Unless the program wrote it, trials before and after that are mixed: run the sweep again."
+            self.warnings[f"{name} changed during the sweep. {doubt}"] = None
 
-    def _run_once(self, watch: timed_run.Stopwatch, position: int) -> timed_run.TimedRun:
+    def _run_once(self, watch: timed_run.Stopwatch, position: int, replication: int | None) -> timed_run.TimedRun:
         program = self._programs[position]
         daemon = program.daemon()
         with inject.injecting(**daemon) if daemon else nullcontext() as running:
@@ -136,8 +134,8 @@ class Real:
         if run.reason is not None and not run.figures:
             time.sleep(_GRACE_S)
             run = run._replace(reason=self._shared_reason(position, run.reason))
-        self._require_unchanged(position)
-        self._files.note_run(self._named(program), failed=run.reason is not None)
+        self._describer.require_unchanged(self._fixed[position])
+        self._files.note_run(self._named(program), position, replication, failed=run.reason is not None)
         return run
 
     def _shared_reason(self, position: int, reason: str) -> str:
@@ -146,10 +144,3 @@ class Real:
         public = {level_text(level) for level in self._treatments.levels(position).values()}
         public |= {word for word in program.command if os.path.isfile(self._folder / word)}
         return ending + colon + program.without_private(words, public)[:_LAST_WORDS]
-
-    def _require_unchanged(self, position: int) -> None:
-        for path in self._fixed[position]:
-            if stamp(path) != self._stamps[path]:
-                if content_digest(path) != self._describer.content(path):
-                    raise JitterlabError(f"{path} changed during the sweep. Run the sweep again to time the new one.")
-                self._stamps[path] = stamp(path)

@@ -48,6 +48,7 @@ def run_simulated(
         done, total = 0.0, float(missing.sum(axis=1) @ simulated.costs)
         advance = stack.enter_context(progress(label, total))
         for trials in ending:
+            simulated.describer.require_unchanged(simulated.describer.files)  # a trace is read anew by each trial
             store.add(trials)
             done += sum(simulated.costs[trial.position] for trial in trials)
             advance(done)

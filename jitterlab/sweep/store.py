@@ -152,6 +152,12 @@ class Store:
         with self._transaction() as database:
             database.executemany("DELETE FROM trials WHERE treatment = ?", ((each,) for each in self._ids))
 
+    def remove(self, keys: Iterable[tuple[int, int]]) -> None:
+        """Remove trials, given by position and replication."""
+        rows = [(self._ids[position], replication) for position, replication in keys]
+        with self._transaction() as database:
+            database.executemany("DELETE FROM trials WHERE treatment = ? AND replication = ?", rows)
+
     def drop_damaged(self) -> int:
         """Remove the enrolled trials that fail their checksum, so that they run again, and return their number."""
         with self._transaction() as database:

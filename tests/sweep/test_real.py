@@ -145,9 +145,25 @@ def test_a_file_that_a_run_made_counts_once_somebody_changes_it():
 def test_an_input_edited_during_the_first_runs_is_not_taken_for_an_output():
     Path("data").write_text("")
     command = script("test $(wc -l < $1) -ge 2 || echo edit >> $1", "data", "{n}")
-    result = jl.sweep(command=command, factors={"n": [1, 2]}, replications=2, out="out")
-    assert any("data changed during the sweep" in warning for warning in result.warnings)
+    with pytest.raises(jl.JitterlabError, match="data changed during the sweep"):
+        ran(command)
     assert [ran(command), ran(command)] == [4, 0]
+
+
+@pytest.mark.parametrize("edited_in", [1, 2, 3, 4])
+def test_no_trial_of_an_edited_input_is_stored_as_one_of_the_old(edited_in):
+    Path("data").write_text("old\n")
+    command = script(f"echo >> log; test $(wc -l < log) -ne {edited_in} || echo newer > $1", "data", "{n}")
+    with pytest.raises(jl.JitterlabError, match="data changed during the sweep"):
+        ran(command)
+    Path("data").write_text("old\n")
+    assert ran(command) == 4 - (edited_in - 1)
+
+
+@pytest.mark.parametrize("line", ["test $2 = 1 || echo more >> $1", "test -e once || touch once $1"])
+def test_a_file_that_one_treatment_writes_or_that_is_only_touched_stops_nothing(line):
+    Path("data").write_text("old\n")
+    assert ran(script(line, "data", "{n}")) == 4
 
 
 def test_a_shard_takes_whole_replications():

@@ -12,6 +12,7 @@ import pytest
 import jitterlab as jl
 from jitterlab.base import version
 from jitterlab.sweep import folder, results, running
+from jitterlab.sweep.simulated import Runner
 from jitterlab.sweep.store import lock
 
 
@@ -207,3 +208,24 @@ def test_the_table_from_before_an_interrupted_sweep_is_not_taken_for_its_own(exp
     assert is_outdated()
     jl.sweep(experiment, out=tmp_path / "runs", shard=shard, seed=2)
     assert not is_outdated()
+
+
+def test_a_trace_that_is_edited_during_a_sweep_stops_it(tmp_path, monkeypatch):
+    trace, run = tmp_path / "program.din", Runner.run
+    trace.write_text("2 0\n0 40\n")
+    memory = {"caches": {"l1": {"level": 1, "size": "4KiB", "ways": 4}}, "latency": "100ns"}
+    workload = {"kind": "tasks", "duration": "10us", "tasks": {"program": {"trace": {"file": trace}}}}
+    scenario = jl.Scenario(machine={"cores": 1, "memory": memory}, workload=workload)
+    keys = {"factors": {"machine.memory.latency": ["80ns", "90ns"]}, "replications": 1, "out": tmp_path / "out"}
+
+    def edit_and_run(runner, replication):
+        if runner.position == 1:
+            trace.write_text("2 0\n0 40\n0 80\n")
+        return run(runner, replication)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Runner, "run", edit_and_run)
+        with pytest.raises(jl.JitterlabError, match="program.din changed during the sweep"):
+            jl.sweep(scenario, order="standard", **keys)
+    trace.write_text("2 0\n0 40\n")
+    assert jl.sweep(scenario, order="standard", **keys).summary["ran"] == 1
