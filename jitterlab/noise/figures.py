@@ -77,7 +77,7 @@ def _deadlines(
 ) -> Figures:
     """Return one CPU's misses and, for a tool that wakes periodically, the periods that it skipped."""
     top = row.get("max_at_most_ns", row["max_ns"])
-    interval_ns = row.get("interval_ns", deadlines.DEFAULT_INTERVAL_NS * (recording.format in deadlines.PERIODIC_TOOLS))
+    interval_ns = row.get("interval_ns", 0)
     lengths = NO_LENGTHS if row["events"] == 0 else lengths
 
     def allowing_for_losses(count: Count, limit_ns: int) -> Count:
@@ -90,20 +90,17 @@ def _deadlines(
         count = deadlines.skipped_periods(lengths, top, interval_ns, late_by_ns)
         return allowing_for_losses(count, interval_ns + late_by_ns)
 
-    figures = _count("skipped_periods", skipped(0)) if "interval_ns" in row else {}
+    figures = _count("skipped_periods", skipped(0)) if interval_ns else {}
     if deadline_ns is None:
         return figures
     settled = top is None or top <= deadline_ns or row["max_ns"] > deadline_ns  # a bucket's floor may settle nothing
     misses = allowing_for_losses(deadlines.longer_events(lengths, top if settled else None, deadline_ns), deadline_ns)
     more = skipped(deadline_ns) if interval_ns else Count(0, 0)
-    least = misses.least + more.least * ("interval_ns" in row)
-    least = max(least, int((row["max_at_least_ns"] or 0) > deadline_ns))
-    if "interval_ns" in row:
-        return figures | _count("deadline_misses", Count(least, misses.most + more.most))
-    figures |= _count("deadline_misses", Count(least, misses.most))
-    if more.most and least == misses.most:  # the interval is only the tool's default, so it only bounds them
-        figures["deadline_misses_at_most"] = None if math.isinf(more.most) else least + int(more.most)
-    return figures
+    least = max(misses.least + more.least, int((row["max_at_least_ns"] or 0) > deadline_ns))
+    figures |= _count("deadline_misses", Count(least, misses.most + more.most))
+    # At an unknown interval, a late wake-up may have skipped any number of periods.
+    is_open = least and not interval_ns and recording.format in deadlines.PERIODIC_TOOLS
+    return _unbounded(figures, ["deadline_misses"]) if is_open else figures
 
 
 def _of_cpu(

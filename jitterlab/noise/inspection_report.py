@@ -10,7 +10,6 @@ from jitterlab.noise import inspection_charts as charts
 from jitterlab.noise import parzen, periods, source_tables
 from jitterlab.noise.back_to_back import back_to_back_table
 from jitterlab.noise.completeness import missing_from
-from jitterlab.noise.deadlines import DEFAULT_INTERVAL_NS
 from jitterlab.noise.figures import Figures
 from jitterlab.noise.known_sources import UNATTRIBUTED
 from jitterlab.noise.lengths import PERCENTILES, Lengths
@@ -119,7 +118,7 @@ def _on_bounds(recording: Recording, whole: Figures, lengths: Lengths | None) ->
         warnings.append(f"{next(filter(reasons.get, reasons))}, so the misses cannot be counted: at least {misses:,}.")
     elif "deadline_misses_at_most" in whole and not missing.longest:
         warnings.append(
-            f"{recording.name} does not give the interval between wake-ups, so the misses are the late wake-ups alone. "
-            f"Their upper bound adds the periods skipped at the default, {format_time(DEFAULT_INTERVAL_NS)}."
+            f"{recording.name} does not give the interval between wake-ups, so the periods that the late ones skipped "
+            "cannot be counted, and the misses have no upper bound. Put the command that made it on its first line."
         )
     return warnings

@@ -26,6 +26,7 @@ _STATUS = re.compile(
 )
 _SPIKE = re.compile(r"T: *(\d+) Spike: *(\d+): TS: *\d+")
 _FACT = re.compile(r"(?:# )?(Online CPUs|Thread \d+ Interval|Thread Ids|Break thread|Break value)(?::| =)((?: +\d+)+)")
+_COMMAND = re.compile(r"(?:.*[\s/])?(cyclictest +-.*)")
 _SAMPLE = re.compile(r"(\d+): *(\d+): *(\d+)(?: +\d+)?")
 _ROW = re.compile(r"\d+(?:\s+\d+)+")
 _PADDED_ROW = r"\d{6,} \d{6,}(?:\s+\d{6,})*[ \t]*$"
@@ -81,6 +82,7 @@ class _Output:
         self.intervals: dict[int, set[int]] = {}  # by thread, in nanoseconds
         self.shown_units: set[int] = set()
         self.coarse_timers = False
+        self.command = ""  # as a user saved it above the output
         for line in text:
             self._add(line)
         self.intervals = self.intervals or self._intervals_of_banner()
@@ -121,6 +123,8 @@ class _Output:
                 self._add_break(fact[2].split()[0])
         elif "High resolution timers not available" in line:
             self.coarse_timers = True
+        elif command := _COMMAND.fullmatch(line):
+            self.command = command[1]
 
     def _latency(self, word: str) -> int:
         """The unit is known only at the end, so leave room for it."""
@@ -182,6 +186,8 @@ class _Output:
                     f"{text.file.path}: by its columns' widths its unit is {format_time(shown)}. Check --unit."
                 )
             return named or shown
+        if named is None and self.command:
+            return 1 if re.search(r"\s(?:-[mnqSUv]*N|--nsecs)", self.command) else 1000
         usual = self.samples[2::3] or [runs[-1].mean for runs in self.status.values()]
         longest_interval = max((max(each) for each in self.intervals.values()), default=math.inf)
         if named is None and usual and not self.coarse_timers and 1000 * np.median(usual) > 10 * longest_interval:
@@ -292,6 +298,9 @@ class _Output:
             name: self._times(self.footer.get(f"{label} Latencies", ()), ran)
             for name, label in (("min_ns", "Min"), ("mean_ns", "Avg"), ("max_ns", "Max"))
         }
+        if not self.intervals:
+            stated = _intervals(self.command, threads, histogram=True) or []
+            self.intervals = {thread: {interval} for thread, interval in enumerate(stated)}
         totals = self._totals(range(threads), {"events": counts, **times})
         return text.recording("cyclictest", quantity="wakeup", histogram=histogram_table(buckets), totals=totals)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_TIME_NS
-from jitterlab.base.units import format_percent, format_time
+from jitterlab.base.units import counted, format_percent, format_time
 from jitterlab.noise.formats.format import Format, InputFile
 from jitterlab.noise.formats.text import Text, plain, starts_a_line, totals_table
 from jitterlab.noise.recording import Recording
@@ -53,7 +53,10 @@ def _recording(text: Text, format: str, tracks: dict[int, tuple[Floats, Floats]]
     spans = [round(taken.sum()) for taken, _ in tracks.values()]
     if not 0 < min(spans) <= max(spans) <= MAX_TIME_NS:
         raise InputError(f"{path} would cover {format_time(max(spans))}. Check its numbers, and --unit.")
+    unsteady: dict[int, float] = {}  # the share of its median quantum that each such CPU lost
     for cpu, (taken, lost) in tracks.items():
+        if (usual := float(np.median(lost))) > _UNSTEADY * np.median(taken):
+            unsteady[cpu], lost = float(usual / np.median(taken)), np.maximum(lost - usual, 0)
         edges = np.append(0, np.cumsum(taken)).round()
         lengths = np.minimum(lost.round(), np.diff(edges))  # rounding must not make quanta overlap
         parts.append(pd.DataFrame({"cpu": cpu, "start_ns": edges[:-1], "duration_ns": lengths}))
@@ -62,11 +65,12 @@ def _recording(text: Text, format: str, tracks: dict[int, tuple[Floats, Floats]]
         f"{path}: an event is all the time lost in one quantum of about {format_time(np.median(taken), 3)}, "
         "against the best quantum. Detours within a quantum merge."
     )
-    if (usual := np.median(lost) / np.median(taken)) > _UNSTEADY:
-        beyond = np.maximum(lost - np.median(lost), 0).sum() / taken.sum()
+    if unsteady:
+        text.details["incomplete"] = "yes"
         text.notes.append(
-            f"{path}: even the median quantum lost {format_percent(usual)}, so the CPU's speed varied and the noise "
-            f"is overstated. Against the median it is {format_percent(beyond)} of the time."
+            f"{path}: even the median quantum lost {format_percent(max(unsteady.values()))}, to a change of speed or "
+            f"to noise. On {counted(len(unsteady), 'CPU')} only the loss beyond that counts, so the figures are lower "
+            f"bounds. Against the best quantum it is {format_percent(lost.sum() / taken.sum())} of the time."
         )
     uneven = totals_table(list(tracks), {"span_ns": spans}) if min(spans) < max(spans) else None
     return text.recording(format, span_ns=max(spans), events=pd.concat(parts), totals=uneven, **fields)

@@ -192,8 +192,18 @@ def test_the_periods_that_a_late_wake_up_skips_are_misses(saved, form):
 def test_totals_or_an_unstated_interval_only_bound_the_skipped_periods(saved):
     totals, histogram = (jl.inspect(saved(stalled(form)), deadline="200us") for form in ("status", "histogram"))
     assert (totals.summary["deadline_misses_at_least"], totals.summary["skipped_periods_at_least"]) == (21, 20)
-    assert (histogram.summary["deadline_misses_at_most"], histogram.summary["skipped_periods"]) == (63, None)
-    assert histogram.unmet("deadline_misses<=10")
+    assert [histogram.summary[key] for key in ("deadline_misses", "deadline_misses_at_most")] == [3, None]
+    assert histogram.unmet("deadline_misses<=100")  # at an interval of 200 us they are 306
+    assert not jl.inspect(saved(stalled("histogram")), deadline="21ms").unmet("deadline_misses==0")
+
+
+@pytest.mark.parametrize(
+    ("command", "misses"),
+    [("# cyclictest -q -h 30000", 63), ("$ sudo ./cyclictest -q -i200 -h 30000", 306), ("cyclictest -qN -h 30000", 0)],
+)
+def test_a_command_above_a_histogram_of_cyclictest_gives_its_interval_and_unit(saved, command, misses):
+    result = jl.inspect(saved(f"{command}\n{stalled('histogram')}"), deadline="200us")
+    assert not result.unmet(f"deadline_misses=={misses}")
 
 
 def test_a_command_above_a_histogram_of_osnoise_gives_its_runtime(saved):

@@ -197,8 +197,10 @@ def test_serial_fwq_needs_a_rate_and_a_cut_number_is_not_its_minimum(read_text):
     assert (recording.events["duration_ns"].tolist(), recording.lost) == ([0, 100, 0, 0], {"cut last lines": 1})
 
 
-def test_a_baseline_with_two_levels_is_pointed_out(read_text):
-    assert "overstated" in read_text("1000\n" * 3 + "2000\n" * 9, unit="1GHz").notes[1]
+def test_a_change_of_speed_is_not_counted_as_noise_and_leaves_only_a_bound(read_text):
+    result = jl.inspect(read_text("1000\n" * 3 + "2000\n" * 7 + "3000\n", unit="1GHz"))
+    assert (result.summary["noise_fraction"], result.summary["noise_fraction_at_least"]) == (None, 1000 / 20_000)
+    assert result.unmet("max_ns<=1500ns")
 
 
 def test_netgauge_rows_are_rounded_to_nanoseconds(read_sample):
