@@ -44,6 +44,7 @@ class PacedCore(Core):
         "_spreads_stalls",
         "_transition",
         "batches_ns",
+        "batches_work_ns",
         "horizon",
         "speed",
         "stall_ns",
@@ -69,6 +70,7 @@ class PacedCore(Core):
         self.work_ns = 0  # done here, at nominal frequency
         self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
         self.batches_ns: defaultdict[int, float] = defaultdict(float)  # their work and stalls, by task; likewise
+        self.batches_work_ns: defaultdict[int, int] = defaultdict(int)  # their work alone, at nominal frequency
         self._memory, self._quantum, self._spreads_stalls = memory, quantum, spreads_stalls
         self._bus = bus if bus.limited else None
         self._in_kernel = in_kernel if memory else [False] * len(in_kernel)
@@ -161,6 +163,7 @@ class PacedCore(Core):
         job.covered, job.stall = work, stall
         self.stall_ns += stall
         self.batches_ns[job.number] += work / self.speed + stall
+        self.batches_work_ns[job.number] += work
         cursor.left -= work
         if not cursor.left:
             cursor.next_phase()

@@ -31,12 +31,20 @@ def test_a_run_that_ends_within_an_analytic_slice_has_its_share_of_the_work(band
     assert summary["stall_share"] == pytest.approx(1 - 1 / cpi, rel=0.002)
 
 
-def test_counts_that_run_notably_past_the_end_get_a_warning():
-    result = jl.simulate(scenario("10ms", kind="analytic", bandwidth="64MB/s"))
-    excess = result.summary["instructions"] / (result.summary["throughput"] * 10**7) - 1
-    assert excess > 0.1
-    assert f"about {100 * excess:.3g}% too many" in " ".join(result.warnings)
-    assert not warnings_of(scenario("100ms", kind="analytic"))
+@pytest.mark.parametrize("more", [{}, {"interval": "4ms"}])
+def test_counts_end_with_the_run_on_a_saturated_bus(more):
+    result = jl.simulate(scenario("10ms", kind="analytic", bandwidth="64MB/s", **more))
+    lines = 64e6 * 0.01 / 64  # all that the bus can carry
+    assert result.tables["caches"]["misses"][0] == pytest.approx(lines, rel=0.02)
+    assert (result.summary["instructions"], result.summary["cpi"]) == pytest.approx((10 * lines, 100), rel=0.02)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(("profile", "known"), [(STREAM, True), (TABLE, False)])
+def test_sampled_tlb_misses_are_unknown_if_a_region_cannot_shrink(profile, known):
+    tlbs = {"tlb": {"entries": 64, "penalty": 20}}
+    result = jl.simulate(scenario("100us", profile, tlbs=tlbs, sample=4, interval="50us"))
+    assert result.tables["caches"]["misses"].notna().tolist() == [True, known]
 
 
 @pytest.mark.parametrize(

@@ -131,11 +131,17 @@ class DetailedMemory:
         evictions: NDArray[Any] = np.broadcast_to(np.nan, (levels, owners, owners))
         if counters.evictions is not None:
             evictions = counters.evictions[:owners, :levels, :owners].transpose(1, 0, 2) * sample
+        misses = tallies["misses"] * sample
+        if self._feeds.blurs_tlbs:
+            tlbs = [chip.levels.index(name) for name in self._config.tlbs]
+            misses[:, :, tlbs] = np.nan
+            if counters.evictions is not None:
+                evictions[tlbs] = 0  # so that no table lists any
         return Census(
             list(chip.levels),
             counters.instructions[:owners].astype(float) * sample,
             tallies["accesses"] * sample,
-            tallies["misses"] * sample,
+            misses,
             tallies["writebacks"].sum(axis=1) * sample,
             occupancy,
             evictions,

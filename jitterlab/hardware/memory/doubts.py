@@ -49,7 +49,7 @@ def of_sampling(config: Memory, profile: Profile) -> list[str]:
         return []
     return [
         f"With sample = {config.sample}, a region below {least:,} bytes counts as {config.sample} pages, so "
-        "TLB misses can be several times too many. Use sample = 1 for those."
+        "TLB misses are unknown, and their stalls too long. Use sample = 1 for those."
     ]
 
 

@@ -58,6 +58,7 @@ class Feeds:
         self._chip, self._cycle_ns, self._shared_key, self._warnings = chip, cycle_ns, key, warnings
         lines = [cache.line for cache in chip.config.geometries.values()]
         self._grain = min(*lines, chip.config.page)
+        self.blurs_tlbs = False  # some region is too small to shrink with them
         # Regions that `sample` has shrunk would crowd into the first sets of each whole page.
         self._alignment = max(*lines, chip.config.page // chip.config.sample)
         self._regions: dict[int, tuple[Profile, NDArray[Any], int]] = {}  # a profile that is kept keeps its id
@@ -94,7 +95,8 @@ class Feeds:
             regions = regions_of(profile, self._chip.config.sample, self._grain)
             self._regions[id(profile)] = profile, regions, address_of(regions)
             self._if_shared[id(profile)] = doubts.of_sharing(self._chip.config, profile, self._chip.core_count)
-            self._warn(*doubts.of_sampling(self._chip.config, profile))
+            self._warn(*(blurred := doubts.of_sampling(self._chip.config, profile)))
+            self.blurs_tlbs |= bool(blurred)
         (_, regions, stream["regions"]), arena = self._regions[id(profile)], self._chip.arena
         stream["region_count"], stream["places"] = len(regions), arena.reserve(len(regions) * generator.PLACE.itemsize)
         stream["room"], stream["buffer"] = _ROOM, arena.reserve(_ROOM * layout.REFERENCE_BYTES)

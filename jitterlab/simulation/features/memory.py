@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -46,7 +47,6 @@ class Findings(NamedTuple):
     samples: list[Sample]
     bus: dict[str, float]
     warnings: list[str]
-    ahead: float  # the time that is counted but was not reached, over the rest
 
 
 def attach(run: Run) -> Callable[[], Findings | None]:
@@ -70,21 +70,45 @@ def attach(run: Run) -> Callable[[], Findings | None]:
         if config.interval and (not samples or samples[-1].time < now):
             sampler.take(census, now)
         times: Counter[int] = Counter()
+        work: Counter[int] = Counter()
         for core in run.cores:
             times.update(cast(PacedCore, core).batches_ns)
-        unreached = sum(task.covered + task.stall for task in tasks)
+            work.update(cast(PacedCore, core).batches_work_ns)
+        unreached, kept = {task.number: task.covered + task.stall for task in tasks}, samples
+        if sum(unreached.values()) > NOTABLY_AHEAD * times.total():
+            reached = np.array([1, *(1 - task.covered / max(work[task.number], 1) for task in tasks)])
+            census, kept = _cut(census, reached), [_cut_sample(sample, reached) for sample in samples]
+            times.subtract(unreached)
         return Findings(
             [KERNEL_NAME, *(task.name for task in tasks)],
             census,
             [0, *(round(times[task.number]) for task in tasks)],
             [False, *(not task.background for task in tasks)],
-            samples,
+            kept,
             run.bus.figures(now) if run.bus.limited else {},
             list(memory.warnings),
-            unreached / max(times.total() - unreached, 1),
         )
 
     return gather
+
+
+def _cut(census: Census, reached: NDArray[np.float64]) -> Census:
+    """Take out the references of work that was simulated but not reached. `reached` is each owner's share."""
+    overall = float(census.instructions.sum(axis=1) @ reached / max(census.instructions.sum(), 1))
+    return replace(
+        census,
+        instructions=census.instructions * reached[:, None],
+        accesses=census.accesses * reached[:, None, None],
+        misses=census.misses * reached[:, None, None],
+        writebacks=census.writebacks * reached[:, None],
+        evictions=census.evictions * reached[:, None],
+        totals={name: count * (1 if name == "flushes" else overall) for name, count in census.totals.items()},
+    )
+
+
+def _cut_sample(sample: Sample, reached: NDArray[np.float64]) -> Sample:
+    own = reached[: len(sample.instructions)]
+    return sample._replace(instructions=sample.instructions * own, misses=sample.misses * own[:, None])
 
 
 class _Sampler:

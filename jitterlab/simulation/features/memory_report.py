@@ -14,7 +14,7 @@ from jitterlab.hardware.memory.counters import MAX_PAIRED_OWNERS
 from jitterlab.hardware.memory.interface import PRIVILEGED
 from jitterlab.simulation.charts import bars
 from jitterlab.simulation.features import Section
-from jitterlab.simulation.features.memory import KERNEL_NAME, NOTABLY_AHEAD, Findings, last_levels, ratio
+from jitterlab.simulation.features.memory import KERNEL_NAME, Findings, last_levels, ratio
 from jitterlab.simulation.figures import columns
 
 if TYPE_CHECKING:
@@ -188,11 +188,6 @@ def memory_section(plan: "Plan", runs: Sequence[Findings], summary: dict[str, An
         tables["evictions"] = _eviction_table(counters, lines)
     elif machine.memory.kind == "detailed":
         warnings.append(f"Who evicted whom is counted for up to {MAX_PAIRED_OWNERS - 1} threads, so it is left out.")
-    if (ahead := max(run.ahead for run in runs)) > NOTABLY_AHEAD:
-        warnings.append(
-            f"The run ends within quanta that were counted whole, so its instructions, accesses and misses are about "
-            f"{format_percent(ahead)} too many. Their ratios hold. Run for longer, or shorten machine.memory.quantum."
-        )
     if totals := runs[0].census.totals:
         counts = np.array([[run.census.totals.get(name, 0) for name in totals] for run in runs], float)
         tables["memory_events"] = _table({"event": list(totals)}, {"count": counts})
