@@ -16,7 +16,7 @@ from jitterlab.base.units import format_percent, format_time
 from jitterlab.display.charts import Axis, Bars, Chart, Curves, Heatmap, Series
 from jitterlab.display.colours import PLAIN, Look, looks_of
 from jitterlab.display.text import printable
-from jitterlab.display.uncertainty import Intervals
+from jitterlab.display.uncertainty import Intervals, make_room
 
 _GREY = "#666666"
 _MOST_LABELS = 40
@@ -114,6 +114,7 @@ def _draw_curves(ax: Axes, chart: Curves, looks: Mapping[str, Look]) -> None:
     ]
     ax.set_xscale("log" if chart.x.log else "linear")
     ax.set_yscale("log" if chart.y.log else "linear")
+    make_room(ax, "y", (Intervals.of(each.y, each.low, each.high) for each in chart.series))
     for series in chart.series:
         if series.style not in ("points", "reference") and (band := Intervals.of(series.y, series.low, series.high)):
             band.draw_band(ax, np.asarray(series.x, float), looks[series.name].colour)
@@ -155,6 +156,7 @@ def _draw_bars(ax: Axes, chart: Bars, looks: Mapping[str, Look]) -> None:
         line = ax.axvline(chart.reference[1], color=_GREY, linestyle="--", linewidth=1)
         label = _literal(chart.reference[0])
         ax.legend([line], [label], loc="lower left", bbox_to_anchor=(1, 0), frameon=False, fontsize=9)
+    make_room(ax, "x", [intervals])
     _dress(ax.xaxis, chart.axis)
     _dress(ax.yaxis, Axis("", categories=chart.labels))
     ax.set_ylim(len(values) - 0.4, -0.6)

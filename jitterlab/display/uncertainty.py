@@ -1,5 +1,6 @@
 """Intervals in plots. An end that is unknown, while the other is known, is open: it runs to the edge of the axes."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -45,13 +46,10 @@ class Intervals(NamedTuple):
                 head, tail = (place, edge)[::order], (place, self.values[row])[::order]
                 coordinates = ("data", "axes fraction")[::order]
                 ax.annotate("", head, tail, coordinates, "data", arrow, annotation_clip=False, zorder=2.5)  # type: ignore[arg-type]
-                (ax.set_ymargin if along == "y" else ax.set_xmargin)(_ROOM_FOR_ARROWS)
 
     def include_in_limits(self, ax: Axes, x: NDArray[np.float64]) -> None:
         """Make room for a band, which can be drawn only once the edges are known."""
         ax.update_datalim(np.column_stack([np.tile(x, 2), np.concatenate([self.low, self.high])]))
-        if np.any(self.open_ends):
-            ax.margins(y=_ROOM_FOR_ARROWS)
 
     def draw_band(self, ax: Axes, x: NDArray[np.float64], colour: str) -> None:
         """Fill between the bounds, and to the edge where one is open."""
@@ -60,3 +58,15 @@ class Intervals(NamedTuple):
         ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
         if np.any(self.open_ends):
             ax.set_ylim(bottom, top)
+
+
+def make_room(ax: Axes, along: Literal["x", "y"], drawn: Iterable[Intervals | None]) -> None:
+    """Move out each edge that an open end runs to. All values must be drawn, and the scale set."""
+    ends = [each.open_ends for each in drawn if each]
+    below, above = (any(each[side].any() for each in ends) for side in (0, 1))
+    if below or above:
+        axis = ax.yaxis if along == "y" else ax.xaxis
+        low, high = axis.get_transform().transform(ax.get_ylim() if along == "y" else ax.get_xlim())
+        room = _ROOM_FOR_ARROWS * (high - low)
+        limits = axis.get_transform().inverted().transform([low - room * below, high + room * above])
+        (ax.set_ylim if along == "y" else ax.set_xlim)(*limits)

@@ -32,3 +32,10 @@ def test_points_and_bars_get_an_arrow_to_the_edge():
     points = Curves("", Axis(""), Axis(""), [Series("", [5, 6, 7], values, "points", low, high)])
     for chart, heads in ((points, {(5, 1), (6, 0)}), (Bars("", Axis(""), "abc", values, low, high), {(1, 0), (0, 1)})):
         assert {text.xy for text in plots.draw(chart, Figure().subplots()).texts if text.arrow_patch} == heads
+
+
+@pytest.mark.parametrize("style", ["points", "line"])
+def test_only_the_open_side_gets_room(style):
+    series = Series("a", [1, 2], [1, 100], style, [0.5, 50], [2, None])
+    bottom, top = plots.draw(Curves("", Axis(""), Axis(""), [series]), Figure().subplots()).get_ylim()
+    assert -5 < bottom < 120 < top
