@@ -1,6 +1,7 @@
 """The claims of schedtask. Where the paper has only words, the figure and its tolerance are our reading of them."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from jitterlab.studies.claims import Claim
@@ -89,8 +90,9 @@ def _comparison(figures: Figures) -> Iterator[Claim]:
         yield _share(
             f"Fig 8: schedtask raises {cache}-cache hits of application and OS", (each > 0 for each in changes)
         )
-    yield _effect("schedtask: change of the iTLB hit rate", published.ITLB_GAIN, figures.mean("itlb_hit_change", _OURS))
-    yield _effect("schedtask: change of the dTLB hit rate", published.DTLB_GAIN, figures.mean("dtlb_hit_change", _OURS))
+    for side, theirs in (("i", published.ITLB_GAIN), ("d", published.DTLB_GAIN)):
+        if not math.isnan(ours := figures.mean(f"{side}tlb_hit_change", _OURS)):  # sampled caches cannot tell
+            yield _effect(f"schedtask: change of the {side}TLB hit rate", theirs, ours)
     delay = figures.mean("interrupt_delay", _OURS)
     yield _predicted("schedtask: change of the time to serve an interrupt", published.INTERRUPT_DELAY, delay, _GAIN)
     yield _predicted("schedtask: Jain's fairness", published.FAIRNESS, figures.mean("fairness", _OURS), 0.02)
