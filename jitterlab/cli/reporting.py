@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from jitterlab.base.errors import JitterlabError
+from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.cli import completion
 
 if TYPE_CHECKING:
@@ -129,13 +129,12 @@ def _show(result: "Result", json: bool, html: str | None, out: str | None, plot_
 def save_in_or_below(out: str, save: Callable[[str], None]) -> None:
     """Save a result. Its files' names are known only after the work, so if one is taken it goes into a subfolder."""
     from jitterlab.base.rescue import spare_name
-    from jitterlab.display.folder import NameTakenError
 
     try:
         save(out)
-    except NameTakenError as error:
+    except InputError as error:
         save(spare := os.path.join(out, spare_name()))
-        raise NameTakenError(f"{error} This result was saved in {spare} instead.") from None
+        raise InputError(f"{error} This result was saved in {spare} instead.") from None
 
 
 @contextmanager

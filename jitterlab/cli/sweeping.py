@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import completion, options
-from jitterlab.cli.reporting import EndedEarly, complain, reporting, save_in_or_below
+from jitterlab.cli.reporting import EndedEarly, check_requirements, complain, reporting, save_in_or_below
 
 if TYPE_CHECKING:
     from jitterlab.display.result import Result
@@ -28,8 +28,9 @@ def sweep(
     plot_format: Annotated[str, completion.choice("png|svg|pdf", "The format of the plots in --out.")] = "png",
 ) -> "Result":
     """Run a designed experiment, simulated or real. A rerun does only what is missing."""
-    from jitterlab.sweep.report import check_overview, save_overview
+    from jitterlab.sweep.report import EXAMPLE_SUMMARY, check_overview, save_overview
 
+    check_requirements(lambda: EXAMPLE_SUMMARY)
     if shard is None:
         check_overview(out, plot_format)
     try:

@@ -11,10 +11,6 @@ from jitterlab.base.errors import InputError
 from jitterlab.base.manifest import MANIFEST, RESULT, Manifest
 
 
-class NameTakenError(InputError):
-    """A file of the user's has a name that a result needs."""
-
-
 def make_folder(folder: files.PathLike) -> Path:
     """Make an output folder, or say why it cannot be made."""
     try:
@@ -96,7 +92,7 @@ def _require_replaceable(path: Path, earlier: Manifest, content: bytes | None) -
     if not os.path.exists(path) or earlier.holds(path.name) or (earlier.is_inferred and path.suffix != ".csv"):
         return
     if not (path.is_file() and path.stat().st_size == len(content or b"") and path.read_bytes() == content):
-        raise NameTakenError(
+        raise InputError(
             f"{path} is no part of an earlier result there, and this one would replace it. "
             "Move it, or choose another folder."
         )

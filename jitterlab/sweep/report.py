@@ -21,6 +21,8 @@ from jitterlab.simulation.figures import columns
 from jitterlab.sweep.shards import Shard
 from jitterlab.sweep.treatments import Treatments
 
+_COUNTS = ("trials", "ran", "reused", "failed", "timed_out", "treatments", "resolution")
+EXAMPLE_SUMMARY = dict.fromkeys(_COUNTS, 0) | {"design": "full", "shard": "1/2"}  # to check --require before any trial
 _NOUNS = {"slowdown": "slowdown", "runtime_ns": "wall time"}
 _AT_LEAST = "runtime_at_least_ns"
 _MOST_POINTS, _MOST_NAMED, _MOST_LISTED = 5000, 16, 5

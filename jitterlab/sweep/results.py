@@ -35,13 +35,14 @@ def _typed(summaries: list[dict[str, Any]]) -> pd.DataFrame:
     for key in dict.fromkeys(itertools.chain.from_iterable(dict.fromkeys(map(tuple, summaries)))):
         values = [summary.get(key) for summary in summaries]
         types = set(map(type, values)) - {type(None)}
-        columns[key] = pd.array(values, "Int64" if types == {int} else "string" if str in types else "Float64")
+        columns[key] = pd.array(values, "Int64" if types <= {int} else "string" if str in types else "Float64")
     return pd.DataFrame(columns, index=range(len(summaries)))
 
 
 def _plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Return a column in NumPy's own type where that loses nothing."""
-    if isinstance(column.dtype, pd.Float64Dtype):
+    is_empty = column.hasnans and not column.count()
+    if isinstance(column.dtype, pd.Float64Dtype) or (isinstance(column.dtype, pd.Int64Dtype) and is_empty):
         return pd.Series(column.to_numpy(float, na_value=np.nan))
     if isinstance(column.dtype, pd.Int64Dtype) and not column.hasnans:
         return column.astype(np.int64)

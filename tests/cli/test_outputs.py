@@ -18,6 +18,7 @@ from jitterlab.display.charts import Axis, Bars
 from jitterlab.display.export import csv_text, inert
 from jitterlab.display.folder import remove_result, reserve_folder
 from jitterlab.display.result import Layout
+from jitterlab.sweep.report import EXAMPLE_SUMMARY
 
 NODE = "# span: 1s\nstart_us,duration_us\n10,5\n900,7\n"
 RUNS = "governor,runtime_ms\na,10\na,11\na,10.5\nb,20\nb,21\nb,20.4\n"
@@ -162,6 +163,16 @@ def test_a_sweep_can_put_its_report_in_its_folder(cli, taken, status):
     assert cli("sweep", "real.toml", "--out", "new", "--html", "new/r.html").status == status
     assert Path("new/r.html").exists()
     assert len(list(Path("new").rglob("result.json"))) == 1
+
+
+def test_a_sweep_checks_its_requirements_before_any_trial(cli):
+    Path("real.toml").write_text('command = ["touch", "ran{n}"]\nreplications = 1\nfactors.n = [1, 2]\n')
+    assert (cli("sweep", "real.toml", "--out", "new", "--require", "faild==0").status, os.listdir()) == (
+        2,
+        ["real.toml"],
+    )
+    ran = cli("sweep", "real.toml", "--out", "new", "--require", "failed==0", "--json")
+    assert (ran.status, json.loads(ran.out)["summary"].keys()) == (0, EXAMPLE_SUMMARY.keys())
 
 
 @pytest.mark.parametrize("manifest", [None, "", '{"files": 3}'])
