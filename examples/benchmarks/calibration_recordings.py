@@ -19,6 +19,7 @@ from scipy.signal import lfilter
 from timing import report
 
 import jitterlab as jl
+from jitterlab.display.text import bounds_of
 from jitterlab.noise.fitting import bootstrap, ranking
 from jitterlab.noise.fitting.binning import lengths_of
 from jitterlab.noise.fitting.intervals import components_with_intervals
@@ -192,7 +193,7 @@ def calibrate_fit(name: str, trials: int) -> dict:
     return {
         "false alarms": {"true family rejected": alarms},
         "power": {f"{lengths.rival} rejected": power, "true family is the best": chosen},
-        "intervals": {key: coverage(table[[key, f"{key}_low", f"{key}_high"]], truth) for key, truth in lengths.truth},
+        "intervals": {key: coverage(table[[key, *bounds_of(key)]], truth) for key, truth in lengths.truth},
     }
 
 

@@ -63,14 +63,15 @@ def cell(key: str, value: Any, layout: "Layout | None" = None) -> str:
     return f"{number:,.0f}" if 1e4 <= abs(number) < 1e15 else f"{number:.4g}"
 
 
-def _bounds_of(key: str) -> tuple[str, str]:
+def bounds_of(key: str) -> tuple[str, str]:
+    """Name the ends of a figure's interval."""
     stem, suffix = (key[:-3], "_ns") if key.endswith("_ns") else (key, "")
     return f"{stem}_low{suffix}", f"{stem}_high{suffix}"
 
 
 def written_row(row: dict[str, Any], layout: "Layout | None") -> dict[str, str]:
     """Write a row by key, folding each pair of _low and _high keys into the value that they bound."""
-    bounds = {key: _bounds_of(key) for key in row if all(bound in row for bound in _bounds_of(key))}
+    bounds = {key: bounds_of(key) for key in row if all(bound in row for bound in bounds_of(key))}
     folded = {bound for pair in bounds.values() for bound in pair}
     written = {key: cell(key, value, layout) for key, value in row.items() if key not in folded}
     for key, pair in bounds.items():
@@ -87,7 +88,7 @@ def written_table(
     named = table.rename(columns=str)
     filled = set(named.columns[(named.notna() & ~named.isin([""])).any()])
     for key in named:
-        if set(pair := _bounds_of(str(key))) <= set(named) and filled & set(pair):
+        if set(pair := bounds_of(str(key))) <= set(named) and filled & set(pair):
             filled |= {str(key), *pair}  # an end that is open in every row is still an end
     known = named.loc[:, named.columns.isin(filled)]
     rows = [written_row(row, layout) for row in known.head(limit).to_dict("records")]  # type: ignore[arg-type]

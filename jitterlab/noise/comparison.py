@@ -29,7 +29,7 @@ from jitterlab.noise.thresholds import at_threshold, common_threshold, has_lengt
 _SOURCES_LEVEL = 0.02  # without sources, the total gets this too
 _TOTAL_LEVEL = 0.015
 _CPUS_LEVEL = 0.005
-_BYTES_AN_EVENT = 80
+_BYTES_AN_EVENT = 60
 _SHORT_HANDLER_S = 100e-6
 _CHANGES = ("new", "worse", "gone", "better")
 _COLUMNS = [
@@ -237,7 +237,7 @@ def _warnings(given: list[Recording], pair: list[Recording], sources: pd.DataFra
     lone = sources[(sources["change"] == "same") & ((sources["before_hz"] == 0) | (sources["after_hz"] == 0))]
     if len(lone):
         warnings.append(
-            f"Seen in one recording only, but too seldom to be sure of a change: {_listed(list(lone['source']))}. "
+            f"Seen in one recording only, but too seldom or briefly to be sure: {_listed(list(lone['source']))}. "
             "Record for longer."
         )
     return warnings + _may_be_drift(sources)

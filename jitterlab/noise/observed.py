@@ -15,7 +15,7 @@ from jitterlab.noise.lengths import NO_LENGTHS, Lengths, lengths_by_cpu
 from jitterlab.noise.long_run_variance import Floats
 from jitterlab.noise.recording import Recording
 
-_BYTES_AN_EVENT_IN_WORK = 100
+_BYTES_AN_EVENT_IN_WORK = 60
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from jitterlab.noise.thresholds import at_threshold, common_threshold, has_lengt
 _NAMED_IN_HEADLINE = 3
 _EXPLAINED_BY = 16  # nodes, whose median is the typical one
 _CHARTED = 40
-_BYTES_AN_EVENT = 60
+_BYTES_AN_EVENT = 40
 
 
 @dataclass
@@ -185,11 +185,12 @@ def _headline(nodes: list[_Node], key: str, typical: float) -> str:
         first = f"{len(marked):,} of {among} stand{'s' * (len(marked) == 1)} out: {names}."
         return f"{first} What sets {_label(marked[0])} apart is {marked[0].note}."
     if np.isnan(typical):
-        return f"The {among} have no figure to be ranked by."
+        return f"There is no figure to rank the {among} by."
     worst = f"The worst is {_label(ranked[0])}, with {_phrase(key, outliers.level(ranked[0].figures, key))}"
     if all(node.outlier is None for node in ranked):
         return f"{worst}. Outliers can be told only among {outliers.FEWEST_RECORDINGS} comparable recordings or more."
-    return f"None of the {among} stands out. {worst}; the median is {_amount(key, typical)}."
+    judged = counted(sum(node.outlier is not None for node in ranked), "recording")
+    return f"None of the {judged} stands out. {worst}; the median is {_amount(key, typical)}."
 
 
 def _warnings(nodes: list[_Node], ranked: list[Recording], threshold_ns: int) -> list[str]:
@@ -216,4 +217,13 @@ def _charts(nodes: list[_Node], key: str, typical: float) -> dict[str, Chart]:
     axis = Axis("time taken", "percent") if key == "noise" else Axis("longest event", "time")
     labels = [_label(node) + " (outlier)" * bool(node.outlier) for node in top]
     values = [outliers.level(node.figures, key) for node in top]
-    return {"recordings": Bars("The noisiest recordings", axis, labels, values, reference=("median", typical))}
+    charts: dict[str, Chart] = {
+        "recordings": Bars("The noisiest recordings", axis, labels, values, reference=("median", typical))
+    }
+    worst = [node.figures.get("worst_cpu_noise_fraction") for node in known]
+    if key == "noise" and None not in worst and any(node.recording and len(node.recording.cpus) > 1 for node in known):
+        labels = [f"{label}, CPU {node.figures['worst_cpu']}" for label, node in zip(labels, top, strict=True)]
+        values = [node.figures["worst_cpu_noise_fraction"] for node in top]
+        median = ("median", float(np.median(np.array(worst))))
+        charts["worst_cpus"] = Bars("The noisiest CPU of each", axis, labels, values, reference=median)
+    return charts

@@ -19,7 +19,7 @@ from jitterlab.predict import fit_report, fit_scenario
 from jitterlab.predict.fit_sources import SourceModel, model_source
 
 _UNNAMED = "unattributed"
-_BYTES_AN_EVENT = 40
+_BYTES_AN_EVENT = 30
 
 
 @guard.guarding()

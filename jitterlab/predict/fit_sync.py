@@ -20,7 +20,7 @@ from jitterlab.noise.sync.program import RecordedProgram
 from jitterlab.predict.fit_sync_scenario import add_scenario
 
 _COLUMNS = [
-    *("type", "events", "family", "median_ns", "median_ns_low", "median_ns_high", "sigma", "sigma_low", "sigma_high"),
+    *("type", "events", "family", "median_ns", "median_low_ns", "median_high_ns", "sigma", "sigma_low", "sigma_high"),
     *("aic", "p_value", "adequate", "closest", "probability"),
 ]
 _ENOUGH_FOR_A_DENSITY = 50

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from jitterlab.display.text import bounds_of
 from jitterlab.noise.fitting.binning import Floats
 from jitterlab.noise.fitting.dependence import variance_of
 from jitterlab.noise.fitting.families import Family, Pareto
@@ -45,7 +46,7 @@ def _ends(fit: Fit, pulls: Floats) -> Floats:
         @ (cells.counts / cells.counts.sum())
         for shift in (np.sqrt(of_mean.values @ of_mean.chances), of_mean.margin())
     )
-    return np.sort(np.copysign(1, most) * np.array([min(abs(likely), margin / 2) - margin, np.hypot(margin, most)]))
+    return np.sort(np.copysign(1, most) * np.array([min(abs(likely), 0.75 * margin) - margin, np.hypot(margin, most)]))
 
 
 def _bounds(key: str, value: float, ends: Floats) -> dict[str, float]:
@@ -54,7 +55,7 @@ def _bounds(key: str, value: float, ends: Floats) -> dict[str, float]:
         low, high = special.expit(special.logit(value) + ends / (1 - value))
     else:
         low, high = value * np.exp(ends)
-    return {f"{key}_low": low, f"{key}_high": high}
+    return dict(zip(bounds_of(key), (low, high), strict=True))
 
 
 def _influence(fit: Fit) -> tuple[Floats, Floats] | None:

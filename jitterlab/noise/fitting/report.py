@@ -5,6 +5,7 @@ import pandas as pd
 from jitterlab.base.progress import progress
 from jitterlab.base.units import counted, format_percent, format_time
 from jitterlab.display.result import Layout, Result
+from jitterlab.display.text import bounds_of
 from jitterlab.noise.fitting import bootstrap, dependence, ranking
 from jitterlab.noise.fitting.binning import BinnedLengths
 from jitterlab.noise.fitting.charts import charts_of
@@ -30,6 +31,7 @@ def describe_fits(
         "best": fits[0].model.name if fits else None,
         "adequate": bool(fits) and p_values[0] > bootstrap.LEVEL,
         "p_value": p_values[0] if fits else None,
+        **_parameters(fits),
         "source": source,
         "quantity": recording.quantity,
         "events": lengths.total,
@@ -46,6 +48,13 @@ def describe_fits(
     return Result(summary, tables, warnings, provenance, _headline(lengths, fits, p_values), layout)
 
 
+def _parameters(fits: list[Fit]) -> dict[str, float]:
+    """Return those of the best fit with their intervals, unless it is a mixture."""
+    if not fits or isinstance(fits[0].model, Mixture):
+        return {}
+    return {key: value for key, value in components_with_intervals(fits[0])[0].items() if key != "weight"}
+
+
 def _effective_events(lengths: BinnedLengths, fits: list[Fit]) -> int | None:
     if not fits or (cells := fits[0].model.cells).blocks is None:
         return None
@@ -53,7 +62,7 @@ def _effective_events(lengths: BinnedLengths, fits: list[Fit]) -> int | None:
 
 
 def _with_bounds(names: list[str]) -> list[str]:
-    return [name + end for name in names for end in ("", "_low", "_high")]
+    return [key for name in names for key in (name, *bounds_of(name))]
 
 
 def _in_words(fit: Fit, lengths: BinnedLengths) -> str:

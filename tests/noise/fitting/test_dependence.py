@@ -21,7 +21,7 @@ def lognormal_fit(lengths):
 def test_independent_lengths_have_the_textbook_intervals_and_plain_aic():
     fit = lognormal_fit(BinnedLengths.of_events(alike(0), None))
     (found,) = components_with_intervals(fit)
-    assert np.log(found["median_ns_high"] / found["median_ns"]) == pytest.approx(1.96 * 0.6 / 4000**0.5, rel=0.05)
+    assert np.log(found["median_high_ns"] / found["median_ns"]) == pytest.approx(1.96 * 0.6 / 4000**0.5, rel=0.05)
     assert np.log(found["sigma"] / found["sigma_low"]) == pytest.approx(1.96 / 8000**0.5, rel=0.05)
     assert fit.effective_parameters == 2
 
@@ -31,7 +31,7 @@ def test_lengths_that_are_alike_are_worth_fewer_and_keep_their_family():
     assert result.summary["effective_events"] == pytest.approx(4000 / 19, rel=0.5)
     assert result.summary["best"] == "lognormal"
     best = result.tables["fits"].iloc[0]
-    assert best["median_ns_low"] < 20_000 < best["median_ns_high"]
+    assert best["median_low_ns"] < 20_000 < best["median_high_ns"]
 
 
 def test_one_event_that_a_family_rules_out_rejects_it_among_correlated_lengths():
