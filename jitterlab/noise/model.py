@@ -15,7 +15,7 @@ from jitterlab.noise import delays as _delays  # noqa: F401  (registers its kind
 from jitterlab.noise.emitters import Emitters
 from jitterlab.noise.halves import WHOLE, Half
 from jitterlab.noise.node import node_cpus
-from jitterlab.noise.packing import Packed, Packing, Placed
+from jitterlab.noise.packing import Packed, Packing, Placed, set_blocks
 from jitterlab.noise.primitives import (
     RECORDED_KINDS,
     SYNC_KINDS,
@@ -62,7 +62,7 @@ class NoiseModel:
 
     def _pack(self) -> None:
         self._packing = packing = Packing(self._placed, self._node_width, self._omit)
-        self.sample = Sample(packing, self.recordings, self.cores, self.node_cores)
+        self.sample = Sample(packing, self.cores, self.node_cores)
         self._use(Half())
 
     def _use(self, half: Half) -> None:
@@ -76,6 +76,8 @@ class NoiseModel:
                 row["first"] = len(self._seatings)
                 self._seatings.append((item, Seating(item.primitive, tracks.start, self.node_cores, own)))
             elif own.blocks != WHOLE:  # half of the clusters that arrive are dropped
+                if not (own.blocks >> self._packing.arrays.tracks["block"][tracks] & 1).any():
+                    set_blocks(row, 0)  # or else the search for the next one would never end
                 row["per_block"], row["empty_block"] = 2 * row["per_block"], row["empty_block"] ** 2
 
     def _add(self, name: str, source: NoiseSource, all_sources: Mapping[str, NoiseSource]) -> None:
@@ -107,7 +109,7 @@ class NoiseModel:
             is_one_cause = not (isinstance(primitive, Delay) or recordings or is_sample(primitive))
             numbers = [account(part, is_one_cause) for part in _parts(primitive)]
             self.causes += [_cause(primitive, built_in, origin) for origin in self.origins[len(self.causes) :]]
-            self._placed.append(Placed(primitive, stream, numbers, aligned, mask))
+            self._placed.append(Placed(primitive, stream, numbers, aligned, mask, recordings))
             if built_in is not None:
                 self.recordings += recordings
                 self.warnings += built_in._warnings()

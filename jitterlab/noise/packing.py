@@ -14,6 +14,7 @@ from jitterlab.noise import emitters
 from jitterlab.noise.halves import BLOCKS, WHOLE
 from jitterlab.noise.known_sources import UNATTRIBUTED
 from jitterlab.noise.primitives import Arrivals, Clusters, Delay, Primitive, Ticks, Traces, Track
+from jitterlab.noise.recording import Recording
 from jitterlab.noise.timeline import MAX_LANES
 
 _WARM_UP_DETOURS = 1000  # bounds the cost of warming up under very heavy tails
@@ -27,6 +28,7 @@ class Placed(NamedTuple):
     accounts: Sequence[int]  # for each of its names
     aligned: bool
     mask: NDArray[np.bool_] | None
+    recordings: Sequence[Recording] = ()  # of its source, if it is that one's first primitive
 
 
 class Load(NamedTuple):
@@ -117,7 +119,7 @@ class Packing:
                 return Load(1e9 / period, sizes.mean / period, sizes.reach, _is_bounded(sizes))
             case Arrivals(rate_hz, sizes):
                 row["kind"] = emitters.ARRIVALS
-                _set_blocks(row, rate_hz)
+                set_blocks(row, rate_hz)
                 self._add_sizes(row, sizes)
                 return Load(rate_hz, rate_hz * sizes.mean / 1e9, sizes.reach, _is_bounded(sizes))
             case Traces():
@@ -165,7 +167,7 @@ class Packing:
         table["first"] = self._events.add(events) + firsts
         row["kind"], row["longest"] = emitters.CLUSTERS, events["start"].max()
         row["first"], row["count"] = self._tracks.add(table), len(table)
-        _set_blocks(row, clusters.rate_hz)
+        set_blocks(row, clusters.rate_hz)
         rate_hz = clusters.rate_hz / len(firsts) * len(events)
         return Load(rate_hz, table["share"].sum(), events["duration"].max(), True)
 
@@ -199,7 +201,8 @@ def _distinct(starts: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.maximum.accumulate(starts - steps) + steps
 
 
-def _set_blocks(row: Any, rate_hz: float) -> None:
+def set_blocks(row: Any, rate_hz: float) -> None:
+    """Give an emitter blocks of time that hold about one arrival each."""
     bits = min(max(round(math.log2(1e9 / rate_hz)), 0), 56) if rate_hz > 1e-12 else 56
     row["block_bits"], row["per_block"] = bits, rate_hz * 2**bits / 1e9
     row["empty_block"] = math.exp(-row["per_block"])

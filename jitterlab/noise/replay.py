@@ -149,6 +149,8 @@ class Replay(_Recorded):
         for cpu in self.housekeeping or ():
             if not any(cpu in recording.cpus for recording in recordings):
                 raise ConfigError("housekeeping", f"CPU {cpu} was not recorded. Name recorded CPUs, or none with [].")
+        if self.housekeeping and all(set(recording.cpus) <= set(self.housekeeping) for recording in recordings):
+            raise ConfigError("housekeeping", "this names every recorded CPU. Leave one for a node's other cores.")
         if self.offsets is not None:
             for recording in recordings:
                 if not recording.timed:

@@ -1,7 +1,7 @@
 """What the recordings behind some noise can say about it, on so many cores."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,7 @@ from jitterlab.noise.figures import watched_ns
 from jitterlab.noise.halves import BLOCKS
 from jitterlab.noise.node import whole_detours
 from jitterlab.noise.packing import Packed, Packing
-from jitterlab.noise.primitives import Clusters, Primitive, Traces, Track
-from jitterlab.noise.recording import Recording
+from jitterlab.noise.primitives import Clusters, Primitive, Ticks, Traces, Track
 from jitterlab.noise.seats import copies, housekeeping_on
 
 Floats = NDArray[np.float64]
@@ -28,17 +27,37 @@ def is_sample(primitive: Primitive) -> bool:
     return isinstance(primitive, Traces) and primitive.is_sample
 
 
+def _is_fixed(source: Packed) -> bool:
+    """Tell whether a source's detours are the same in every replication."""
+    if isinstance(primitive := source.item.primitive, Ticks):
+        return primitive.offset is not None and primitive.sizes.mean == primitive.sizes.reach
+    return isinstance(primitive, Traces) and primitive.offsets is not None
+
+
 class Sample:
     """The recorded part of a scenario's noise. It is false if there is none."""
 
-    def __init__(self, packing: Packing, recordings: Sequence[Recording], cores: int, node_cores: int) -> None:
+    def __init__(self, packing: Packing, cores: int, node_cores: int) -> None:
         self._packing, self._cores, self._node_cores = packing, cores, node_cores
         self._sources = [source for source in packing.sources if is_sample(source.item.primitive)]
-        self._traces = [item.primitive for item in packing.placed if isinstance(item.primitive, Traces)]
-        self._traces = [traces for traces in self._traces if traces.is_sample]
-        self.recordings = list(recordings) if any(is_sample(item.primitive) for item in packing.placed) else []
-        self.cpu_time_ns = sum(watched_ns(each) or 0 for each in self.recordings)
-        self._longest_span = max((each.span_ns or 0 for each in self.recordings), default=0)
+        self._items = [
+            item
+            for item in packing.placed
+            if is_sample(item.primitive) and (item.mask is None or item.mask[:cores].any())
+        ]
+        self._replays = [item for item in self._items if isinstance(item.primitive, Traces)]
+        self._traces = [item.primitive for item in self._items if isinstance(item.primitive, Traces)]
+        self._by_source = [item.recordings for item in self._items if item.recordings]
+        self.recordings = [each for own in self._by_source for each in own]
+        # One source's recordings say nothing of another's noise, so the shortest sets what can be known.
+        self.cpu_time_ns, self.cpus = min(
+            (
+                (sum(watched_ns(each) or 0 for each in own), sum(len(each.cpus) for each in own))
+                for own in self._by_source
+            ),
+            default=(0, 0),
+        )
+        self._longest_span = min((max(each.span_ns or 0 for each in own) for own in self._by_source), default=0)
 
     def __bool__(self) -> bool:
         return bool(self.recordings)
@@ -46,7 +65,7 @@ class Sample:
     @property
     def is_aligned(self) -> bool:
         """Whether all cores meet the same recorded detours."""
-        return all(item.aligned for item in self._packing.placed if is_sample(item.primitive))
+        return all(item.aligned for item in self._items)
 
     @property
     def has_housekeeping(self) -> bool:
@@ -59,9 +78,12 @@ class Sample:
 
     def runs_to_cover(self, runtime_ns: float) -> float:
         """Return how many runs of this length meet the whole length of every recorded CPU once."""
-        nodes = math.ceil(self._cores / self._node_cores)
-        by_node = sum(each.span_ns or 0 for each in self.recordings) / nodes
-        return max(by_node / max(runtime_ns, 1), self.windows(runtime_ns))
+        nodes, runs = math.ceil(self._cores / self._node_cores), self.windows(runtime_ns)
+        for own in self._by_source:
+            # However long a run is, a node meets one recording in it, and a core one CPU.
+            turns = max(len(own) / nodes, sum(len(each.cpus) for each in own) / self._cores)
+            runs = max(runs, turns * max(max(each.span_ns or 0 for each in own) / max(runtime_ns, 1), 1))
+        return runs
 
     @property
     def units(self) -> tuple[int, float]:
@@ -71,7 +93,8 @@ class Sample:
         nodes = self._traces[0].nodes
         if len(nodes) > 1:
             return len(nodes), max(1 - len(nodes) / math.ceil(self._cores / self._node_cores), 0) ** 0.5
-        cpus, stated = len(nodes[0].tracks), self.recordings[0].details.get("node_cpus")
+        cpus, recordings = len(nodes[0].tracks), self._replays[0].recordings
+        stated = recordings[0].details.get("node_cpus") if recordings else None
         is_whole = cpus >= min(self._node_cores, stated or self._node_cores)
         return cpus - len(housekeeping_on(nodes[0], self._node_cores)), float(not is_whole)
 
@@ -88,8 +111,16 @@ class Sample:
     @cached_property
     def mean_share(self) -> float:
         """The part of all cores' time that detours take in the long run, recorded or not."""
+        return self._share(self._packing.sources)
+
+    @property
+    def random_share(self) -> float:
+        """The same for the detours that a run meets by chance."""
+        return self._share([source for source in self._packing.sources if not _is_fixed(source)])
+
+    def _share(self, sources: list[Packed]) -> float:
         total = 0.0
-        for source in self._packing.sources:
+        for source in sources:
             own = self._packing.arrays.tracks["share"][source.tracks]
             total += float(np.sum((own if len(own) else source.load.share) * self._cores_on(source)))
         return total / self._cores
@@ -168,6 +199,10 @@ class Sample:
             single.append("detours that hit all CPUs together")
         if single and any(len(each.tracks) != width for each in nodes):
             how += f", with {' and '.join(single)} once a node"
+        if (mask := self._replays[0].mask) is not None and not mask.all():
+            how += f"; only {counted(int(mask.sum()), 'core')} of {len(mask):,} can meet them"
+        if self._replays[0].aligned:
+            how += "; aligned, every core gets the noisiest CPU's detours"
         if not all(each.timed for each in self.recordings):
             how += "; without start times, each CPU's detours come at random"
         return f"{how}."

@@ -125,7 +125,7 @@ class Seating:
         _seat(self._nodes, self._order, self._shape, traces.node_wide, draws, out)
         if traces.offsets is not None:  # then nothing is left to chance: core c replays CPU c mod n
             node = self._nodes[np.searchsorted(self._nodes["first"], out[:, 0], "right") - 1]
-            out[:, 0], out[:, 1] = node["first"] + np.arange(len(out)) % node["cpus"], traces.offsets
+            out[:, 0], out[:, 1] = node["first"] + np.arange(len(out)) % node["cpus"], traces.offsets[: len(out)]
 
 
 def _among(units: Sequence[int], mask: int) -> list[int]:

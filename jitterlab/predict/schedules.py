@@ -17,6 +17,7 @@ from jitterlab.base.threads import host_threads, thread_map
 from jitterlab.base.units import counted, format_percent, format_time, parse_option_time
 from jitterlab.cluster.collectives import collective
 from jitterlab.cluster.goal import default_rules, loggopsim_rules
+from jitterlab.cluster.goal.parser import CALC
 from jitterlab.cluster.goal.schedule import Schedule
 from jitterlab.cluster.goal.writer import write_goal
 from jitterlab.cluster.network import Costs, Network, with_nanoseconds
@@ -35,7 +36,7 @@ from jitterlab.simulation.plan import Plan, message_size
 from jitterlab.simulation.replications import halves_for, runs_a_half, usual_count, with_halves
 from jitterlab.simulation.sampling_error import summary_of, tables_of
 from jitterlab.simulation.scenario import Scenario
-from jitterlab.simulation.unseen import Program
+from jitterlab.simulation.unseen import Program, Unseen
 from jitterlab.workloads.phases import Phases
 
 _OPERATIONS_AT_ONCE = 2**25
@@ -199,11 +200,20 @@ def _ranks(runs: Runs) -> dict[str, pd.DataFrame]:
     return {"ranks": pd.DataFrame({"rank": range(len(ideal))} | columns("finish_ns", finishes) | {"ideal_ns": ideal})}
 
 
+def _program(schedule: Schedule) -> Program:
+    """A phase is taken to be one calc of average length on each rank."""
+    operations = schedule.graph.operations
+    calcs = operations["size"][operations["kind"] == CALC]
+    return Program(True, calcs.sum(dtype=float) / max(len(calcs) / schedule.graph.ranks, 1))
+
+
 def _describe(
     schedule: Schedule, scenario: Scenario, rules: str, offsets: list[int] | None, noise: NoiseModel, runs: Runs
 ) -> Result:
     ranks, count, ideal = schedule.graph.ranks, len(runs.noisy), runs.ideal[0].findings["finish"]
-    summary, unseen = with_unseen(summary_of(runs, _summary), noise, Program(in_step=True))
+    summary, unseen = summary_of(runs, _summary), Unseen()
+    if offsets is None:
+        summary, unseen = with_unseen(summary, noise, _program(schedule))
     table, runtimes = tables_of(runs, _ranks)["ranks"], [run.runtime for run in runs.noisy]
     if count == 1:  # one run's times are whole, and may have more digits than a float
         summary["runtime_ns"], table["finish_ns"] = runtimes[0], runs.noisy[0].findings["finish"]

@@ -82,7 +82,8 @@ def run_events(
     findings["task_keys"] = {
         key for task in threads.tasks for key in ("nice", "priority", "time_slice") if getattr(task, key)
     }
-    return Outcome(int(env.now), stolen, work, books, cpu, findings, any(task.background for task in threads.tasks))
+    had_background = any(task.background for task in threads.tasks)
+    return Outcome(int(env.now), stolen, work, books, cpu, findings, had_background, threads.operations)
 
 
 @contextmanager

@@ -138,7 +138,7 @@ def compare_variants(plan: Plan, runs: Runs, label: str, key: str, plain: Unseen
     rows = list(zip(limits, table[key], table[low], table[high], strict=True))
     own = np.array([unseen(noise, plan.program, value, top).slowdown for noise, value, _, top in rows])
     table[low] = [lowest(noise, value, bottom) for noise, value, bottom, _ in rows]
-    if not all(each.timed for each in plan.noise.recordings):
+    if not all(each.timed for each in plan.noise.sample.recordings):
         table["gain_low"] = table["gain_low"].clip(upper=0)  # the noise may be aligned already, or hidden by the rest
     if plain.reason and plain.record_ns is None:  # the variants' runs are as blind as the plan's
         own[:] = np.inf
@@ -169,12 +169,10 @@ def _threads(runs: Sequence[Outcome]) -> pd.DataFrame:
 
 def tables(plan: Plan, runs: Runs) -> dict[str, pd.DataFrame]:
     """Return the tables that every simulation has."""
-    names = plan.noise.names
-
-    def tabulate(part: Runs) -> dict[str, pd.DataFrame]:
-        found = {"sources": _sources(names, part)}
-        if on_events := [run for run in part.noisy if run.ledger is not None]:
-            found |= {"ledger": _ledger(names, on_events), "threads": _threads(on_events)}
-        return found
-
-    return {"replications": _replications(plan.scenario, runs)} | tables_of(runs, tabulate)
+    names, found = plan.noise.names, {"replications": _replications(plan.scenario, runs)}
+    found |= tables_of(runs, lambda part: {"sources": _sources(names, part)})
+    if plan.engine == "events":
+        found |= tables_of(
+            runs.on_events or runs, lambda part: {"ledger": _ledger(names, part.noisy), "threads": _threads(part.noisy)}
+        )
+    return found

@@ -20,10 +20,11 @@ class Outcome:
     cpu: dict[str, int] = field(default_factory=dict)  # by thread
     findings: dict[str, Any] = field(default_factory=dict)  # by feature
     had_background: bool = False
+    operations: int = 0  # of its threads
 
     def brief(self) -> "Outcome":
         """Return only what a slowdown and the features need."""
-        return Outcome(self.runtime, np.zeros(0), self.work, findings=self.findings)
+        return Outcome(self.runtime, np.zeros(0), self.work, findings=self.findings, operations=self.operations)
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,4 @@ class Runs:
     unit_weight: float = 0.0  # of the pairs in units
     block_shares: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # as in `Sample`
     widening: float | None = None  # the factor on Student's intervals where there are recordings but no halves
+    on_events: "Runs | None" = None  # the first few, if they alone were run on the event engine

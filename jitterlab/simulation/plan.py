@@ -33,6 +33,7 @@ _BYTES_A_RANK = 200
 _BYTES_AN_EVENT_CORE = 60_000
 _STEPS_TO_START = 20_000  # what any run costs, in compiled steps
 _EVENT_STEP = 300
+_OPERATION_STEP = 1000  # a thread's operation runs in Python
 _DETOUR_STEP = 10
 
 
@@ -106,6 +107,13 @@ class Plan:
         if self.engine == "arrays":
             return _STEPS_TO_START + self.steps + _DETOUR_STEP * detours
         return (_STEPS_TO_START + self.steps) * _EVENT_STEP + self.instructions
+
+    def cost_like(self, run: Outcome) -> float:
+        """Return that estimate, corrected by a run. Nothing else shows how large a user's own program is."""
+        if isinstance(self.scenario.workload, Phases):
+            return self.cost
+        detours = self.scenario.cores * run.runtime / 1e9 * self.noise.rate_hz
+        return max(self.cost, (_STEPS_TO_START + detours) * _EVENT_STEP + _OPERATION_STEP * run.operations)
 
     @property
     def quickest(self) -> "Plan":

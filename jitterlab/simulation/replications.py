@@ -37,7 +37,7 @@ class Variant(NamedTuple):
 
 def usual_count(noise: NoiseModel, least: int, runtime_ns: float, cost: float) -> int:
     """Return how many runs of this length and cost to make, so that all of the recordings count."""
-    cover = noise.sample.runs_to_cover(runtime_ns)
+    cover = noise.sample.runs_to_cover(runtime_ns) if runtime_ns else 0  # without work there is no slowdown
     wanted = max(min(cover, _TO_COVER / cost), min(8 * cover, _TO_REFINE / cost))
     return min(max(math.ceil(wanted), least), MAX_REPLICATIONS)
 
@@ -90,7 +90,7 @@ def _with_ideal_runs(plan: Plan, noise: NoiseModel, runs: Runs) -> tuple[list[in
     """Return the replications for some noise, and their ideal runs: those of `runs`, and any more that it needs."""
     count = len(runs.numbers)
     if noise.sample and not plan.is_count_named:
-        count = usual_count(noise, count, _mean_runtime(runs.ideal), plan.cost)
+        count = usual_count(noise, count, _mean_runtime(runs.ideal), plan.cost_like(runs.noisy[0]))
     more = list(range(len(runs.numbers) + 1, count + 1))
     if more and plan.ideal_varies:
         return runs.numbers + more, runs.ideal + run_jobs(plan, [Job(number, plan.silence) for number in more])
@@ -120,7 +120,7 @@ def own_runs(plan: Plan, first: Outcome | None = None) -> Runs:
 def _on_halves(plan: Plan, noise: NoiseModel, runs: Runs, parts: list[Half], work_factor: float = 1.0) -> list[Runs]:
     if not parts:
         return []
-    count = runs_a_half(noise, len(runs.numbers), _mean_runtime(runs.noisy), plan.cost)
+    count = runs_a_half(noise, len(runs.numbers), _mean_runtime(runs.noisy), plan.cost_like(runs.noisy[0]))
     numbers = runs.numbers[:count]
     noises = [noise.half(part) if noise.has_room_in_halves else noise for part in parts]
     jobs = [Job(number, half, work_factor, noise is plan.noise) for half in noises for number in numbers]
@@ -128,12 +128,21 @@ def _on_halves(plan: Plan, noise: NoiseModel, runs: Runs, parts: list[Half], wor
     return [Runs(numbers, outcomes[first : first + count], runs.ideal[:count]) for first in range(0, len(jobs), count)]
 
 
+def _judged(plan: Plan, runs: Runs, on_halves: list[Runs]) -> Runs:
+    value, _, high = map(float, slowdown(plan.scenario, runs.noisy, runs.ideal))
+    return with_halves(runs, on_halves, plan.noise, value, high)
+
+
 def replicate(plan: Plan, variants: Mapping[tuple[str, str], Variant] = {}, first: Outcome | None = None) -> Runs:
     """Return the plan's own runs and those of each variant, on the whole noise and on the halves of its recordings."""
-    runs, plan = own_runs(plan, first), plan.quickest
-    parts = halves_for(plan.noise, len(runs.numbers), _mean_runtime(runs.noisy), plan.cost)
-    value, _, high = map(float, slowdown(plan.scenario, runs.noisy, runs.ideal))
-    runs = with_halves(runs, _on_halves(plan, plan.noise, runs, parts), plan.noise, value, high)
+    runs = own_runs(plan, first)
+    if plan.engine != plan.quickest.engine:  # the halves will have no ledger, so these runs stand alone
+        count = plan.scenario.replications
+        on_events = Runs(runs.numbers[:count], runs.noisy[:count], runs.ideal[:count])
+        runs = replace(runs, on_events=_judged(plan, on_events, []))
+    plan = plan.quickest
+    parts = halves_for(plan.noise, len(runs.numbers), _mean_runtime(runs.noisy), plan.cost_like(runs.noisy[0]))
+    runs = _judged(plan, runs, _on_halves(plan, plan.noise, runs, parts))
     for key, (own, make_noise, work_factor) in variants.items():
         noise = make_noise()
         numbers, ideal = _with_ideal_runs(plan, noise, runs)

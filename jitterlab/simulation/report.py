@@ -130,4 +130,6 @@ def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
     elif not np.isnan(summary["slowdown"]):
         sentences.append(_describe_interference(plan, summary))
     layout = Layout("simulation", charts, fractions, details, hidden)
-    return Result(summary, tables, found, provenance(plan), " ".join(sentences), layout)
+    origin = provenance(plan)
+    origin["config"]["replications"] = len(runs.noisy)  # so that this config gives the same answer
+    return Result(summary, tables, found, origin, " ".join(sentences), layout)

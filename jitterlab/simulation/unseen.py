@@ -30,8 +30,10 @@ class Limits(NamedTuple):
 
     cores: int
     share: float  # of all cores' time, in the long run
+    random_share: float  # of that, what a run meets by chance
     recordings: list[Recording]
     cpu_time_ns: int
+    cpus: int
     longest: NDArray[np.float64]  # as in `Sample`
     is_aligned: bool
 
@@ -39,7 +41,14 @@ class Limits(NamedTuple):
     def of(cls, noise: NoiseModel) -> "Limits":
         sample = noise.sample
         return cls(
-            noise.cores, noise.mean_share, sample.recordings, sample.cpu_time_ns, sample.longest, sample.is_aligned
+            noise.cores,
+            noise.mean_share,
+            sample.random_share,
+            sample.recordings,
+            sample.cpu_time_ns,
+            sample.cpus,
+            sample.longest,
+            sample.is_aligned,
         )
 
 
@@ -65,7 +74,7 @@ def lowest(noise: Limits, slowdown: float, low: float) -> float:
 
 
 def _too_short(noise: Limits, reason: str, cpu_time_ns: float) -> Unseen:
-    cpus = sum(len(each.cpus) for each in noise.recordings)
+    cpus = noise.cpus
     digits = 1 - math.floor(math.log10(max(cpu_time_ns / cpus, 10)))
     needed = math.ceil(round(cpu_time_ns / cpus * 10.0**digits, 6)) * 10**-digits
     return Unseen(math.inf, reason, f"record {counted(cpus, 'CPU')} for at least {format_time(needed, 3)}", needed)
@@ -104,7 +113,7 @@ def unseen(noise: Limits, program: Program, slowdown: float, high: float, met: f
     found = _beyond_the_longest(noise, program, slowdown, coupling) if noise.recordings else Unseen()
     if found.reason:
         return found
-    if met < _LEAST_NOISE_MET * share:
+    if met < _LEAST_NOISE_MET * noise.random_share:
         reason = (
             f"The runs lost {format_percent(met)} of their time, and in the long run this noise takes "
             f"{format_percent(share)}, so they missed rare, long detours."

@@ -189,7 +189,8 @@ class Runner:
         if not plan.noise.sample:
             noisy = plan.run(replication)
             return _known(summarise(plan, Runs([replication], [noisy], [self._ideal(plan, replication)])))
-        count = runs_a_trial(plan.noise, self._ideal(plan, 1).runtime, plan.cost)
+        ideal = self._ideal(plan, 1)
+        count = runs_a_trial(plan.noise, ideal.runtime, plan.cost_like(ideal))
         numbers = list(range((replication - 1) * count + 1, replication * count + 1))
         runs = Runs(
             numbers, [plan.run(number) for number in numbers], [self._ideal(plan, number) for number in numbers]

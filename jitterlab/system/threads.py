@@ -63,6 +63,7 @@ class Threads:
         self._all_cores = range(machine.cores)
         self._task_of: dict[ops.Thread, Task] = {}
         self._instant, self._operations = 0, 0
+        self.operations = 0  # carried out before the present instant
         self._call_listeners = events.listeners(SystemCall)
         self._events = events
         self.dispatcher.switch_listeners = events.listeners(Switched)
@@ -126,6 +127,7 @@ class Threads:
     def _proceed(self, task: Task) -> bool:
         """Carry out a task's operations until one takes time. Tell whether it still needs its core."""
         if self._instant != self.dispatcher.now:
+            self.operations += self._operations
             self._instant, self._operations = self.dispatcher.now, 0
         while not task.left:
             if task.pending:

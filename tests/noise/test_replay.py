@@ -110,3 +110,8 @@ def test_a_histogram_too_large_for_memory_keeps_its_rates_and_its_cpus():
     short = events[events["duration_ns"] < 2000].groupby("cpu").size()
     assert short.tolist() == pytest.approx([40_000, 20_000], rel=0.03)
     assert on(2, node)._noise_model().mean_share == pytest.approx((0.04 + 0.02 + 0.001) / 2, rel=0.01)
+
+
+def test_not_every_cpu_can_be_housekeeping():
+    with pytest.raises(jl.InputError, match="every recorded CPU"):
+        jl.simulate(on(4, recording(2, S, poisson(1, [0, 1], S, 100, US)), housekeeping=[0, 1]))
