@@ -41,6 +41,7 @@ _BUCKET_ROLES = ("count", "value", "low", "high", "le")
 _DETAILS = ("not_replayable", "incomplete", "node_cpus")
 _TIME_FACTS = ("span", "threshold")
 _FACTS = (*_TIME_FACTS, "cpus", "quantity", "host", *_DETAILS)
+_FEWEST_FOR_A_SPAN = 10  # to end with the last of n events overstates their rate by about 1/n
 _ROWS_AT_ONCE = 200_000
 
 
@@ -267,7 +268,12 @@ def _events(
         starts = _times(table, roles["start"], unit_ns)
         clock_readings = len(starts) and starts.max() > fields.get("span_ns", -1)
         events["start_ns"] = starts - (_time_zero(starts) if clock_readings else 0)
-        if "span_ns" not in fields:
+        if "span_ns" not in fields and len(events) < _FEWEST_FOR_A_SPAN:
+            notes.append(
+                f"{table.path} does not say how long it was recorded, and has too few events to tell, so its rates "
+                'are unknown. A line such as "# span: 10s" above the header sets that.'
+            )
+        elif "span_ns" not in fields:
             fields["span_ns"] = int((events["start_ns"] + events["duration_ns"]).max())
             notes.append(
                 f"{table.path} does not say how long it was recorded, so it is taken to end with its last "

@@ -154,7 +154,8 @@ def write(recording: Recording, out: files.PathLike) -> tuple[int, list[str]]:
     """Write timed detours as LogGOPSim wants them, and return their number and warnings."""
     detours = recording.detours()
     detours = detours[detours["duration_ns"] > 0]
-    each = recording.span_ns or int((detours["start_ns"] + detours["duration_ns"]).to_numpy().max(initial=1))
+    if (each := recording.span_ns) is None:
+        raise InputError(f"{recording.name} does not say how long it was recorded, as netgauge must. Give its span.")
     span = each * len(recording.cpus)
     if span > MAX_TIME_NS:
         raise InputError(f"The CPUs of {recording.name} are too long to be joined end to end. Choose one with --cpus.")

@@ -62,7 +62,7 @@ def test_a_bad_table_is_refused_with_the_cause(read_text, text, message):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.txt", "out.parquet"])
 def test_the_size_of_the_node_is_read_and_survives_conversion(read_text, tmp_path, name):
-    jl.convert(read_text("# node_cpus: 128\nstart_us,duration_us\n0,5\n90,7\n"), tmp_path / name)
+    jl.convert(read_text("# span: 1s\n# node_cpus: 128\nstart_us,duration_us\n0,5\n90,7\n"), tmp_path / name)
     assert jl.read(tmp_path / name).details["node_cpus"] == 128
 
 
@@ -157,3 +157,13 @@ def test_without_trace_cmd_the_message_gives_the_command(read_text, monkeypatch)
     monkeypatch.setenv("PATH", "")
     with pytest.raises(jl.InputError, match="not installed.*trace-cmd report -t"):
         read_text(trace_dat())
+
+
+@pytest.mark.parametrize(("events", "share"), [(1, None), (9, None), (100, pytest.approx(0.05, rel=0.02))])
+def test_a_few_events_do_not_tell_how_long_was_watched(tmp_path, events, share):
+    frame = pd.DataFrame({"start_ms": range(events), "duration_us": 50})
+    summary = jl.inspect(frame).summary
+    assert (summary["noise_fraction"], summary["max_ns"]) == (share, 50_000)
+    if share is None:
+        with pytest.raises(jl.InputError, match="Give its span"):
+            jl.convert(frame, tmp_path / "netgauge.txt")
