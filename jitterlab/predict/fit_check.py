@@ -9,6 +9,7 @@ import numpy as np
 
 from jitterlab.base import intervals
 from jitterlab.base.units import Nanoseconds
+from jitterlab.noise.node import USUAL_NODE_CPUS
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.scenario import Scenario
@@ -94,7 +95,11 @@ class Check:
 
     def _plan(self, noise: Noise, case: Case, phases: int) -> Plan:
         workload = {"kind": "phases", "phases": phases, "work": Nanoseconds(case.work_ns)}
-        tables = {"seed": self._seed, "replications": 1, "machine": {"cores": case.ranks}, "workload": workload}
+        # Ranks beyond one node's lie on more nodes, as in `scale`.
+        size = (
+            {"cluster": {"ranks": case.ranks}} if case.ranks > USUAL_NODE_CPUS else {"machine": {"cores": case.ranks}}
+        )
+        tables = {"seed": self._seed, "replications": 1, "workload": workload} | size
         return Plan(Scenario.of(tables | {"noise": dict(noise)}))
 
 
