@@ -138,7 +138,11 @@ class NoiseModel:
         for position, inner in enumerate(simpler if isinstance(simpler, list) else [simpler]):
             if not isinstance(inner, NoiseSource) or type(inner) is type(source):
                 raise InputError(f"reduce() returned {shown(inner)}. Return built-in noise sources.")
-            yield from self._reduced(f"{stream}\0{position}" if position else stream, inner, aligned, mask)
+            # A pattern that a plug-in has made is the noise itself, and no sample of a machine's.
+            origins = [each.path or each.host for each in inner._recordings()] if inner.enabled else []
+            is_made, its_stream = bool(origins) and not any(origins), f"{stream}\0{position}" if position else stream
+            for name, first, primitive, together, cores in self._reduced(its_stream, inner, aligned, mask):
+                yield name, first, _exact(primitive) if is_made else primitive, together, cores
 
     def _require_room(self) -> None:
         """Refuse noise that leaves a core no time, since work on it would never end."""
@@ -256,6 +260,12 @@ class NoiseModel:
                 applies = np.resize(True if item.mask is None else item.mask, self.cores)
                 own[:] = own[np.where(applies, packing.arrays.tracks["share"][own[:, 0]], -1).argmax()].copy()
         return packing.arrays._replace(detours=detours, delays=delays, seats=seats)
+
+
+def _exact(primitive: Primitive) -> Primitive:
+    if isinstance(primitive, Traces):
+        return primitive._replace(is_sample=False)
+    return primitive._replace(places=None) if isinstance(primitive, Clusters) else primitive
 
 
 def _without_housekeeping(primitive: Primitive) -> Primitive:

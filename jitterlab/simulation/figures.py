@@ -77,6 +77,8 @@ def with_unseen(summary: dict[str, Any], noise: NoiseModel, program: Program) ->
         key, factors = "throughput", 1 / factors[::-1]
     for name, outer, factor in zip(intervals.bound_names(key), (np.minimum, np.maximum), factors, strict=True):
         changed[name] = outer(summary[name], summary[key] * factor)
+    if more.reason and "energy_overhead" in summary:  # a run uses energy for as long as it lasts
+        changed["energy_overhead_high"] = np.nan
     return summary | changed, more
 
 

@@ -118,7 +118,7 @@ def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
     for feature in plan.features.values():
         section = feature.describe(plan, runs)
         tables |= tables_of(runs, lambda part: section.tables if part is runs else feature.describe(plan, part).tables)  # noqa: B023
-        charts |= section.charts
+        charts |= section.charts_of(tables) | section.charts
         found += section.warnings
         if section.headline:
             sentences.insert(0 if undisturbed and section.leads else len(sentences), section.headline)

@@ -103,6 +103,27 @@ def test_without_start_times_the_interval_holds_every_arrangement_of_the_lengths
         assert summary["slowdown_high" if apart else "slowdown_low"] == pytest.approx(truth, rel=0.3)
 
 
+def test_a_pattern_that_a_plug_in_makes_is_no_sample():
+    class Pattern(jl.NoiseSource):
+        def reduce(self):
+            events = pd.DataFrame({"start_ns": [0], "duration_ns": 100 * US})
+            return jl.Replay(recording=jl.Recording(events=events, span_ns=10 * MS))
+
+    summary = jl.simulate(jl.Scenario(machine={"cores": 1}, noise={"pattern": Pattern()})).summary
+    assert [summary["slowdown_low"], summary["slowdown_high"]] == pytest.approx([1 / 99] * 2, rel=0.01)
+    assert summary["replications"] == 10
+
+
+def test_the_parts_charts_and_energy_follow_the_recordings_intervals():
+    memory = {"latency": "80ns", "caches": {"l1": {"level": 1, "size": "4KiB", "ways": 4}}}
+    workload = {"kind": "phases", "phases": 4, "work": "50us", "profile": {"data": {"grid": {"size": "6KiB"}}}}
+    machine = {"cores": 2, "memory": memory, "dvfs": {"kind": "fixed"}}
+    node = recording(1, MS, poisson(1, [0], MS, 4000, 10 * US))
+    result = jl.simulate(jl.Scenario(machine=machine, workload=workload, replications=3).with_noise(node))
+    assert result.summary["slowdown_high"] is result.summary["energy_overhead_high"] is None
+    assert list(result._layout.charts["caches"].high) == list(result.tables["caches"]["mpki_high"])
+
+
 def test_costly_runs_on_a_long_recording_are_a_sample_in_their_own_right():
     scenario = SHORT.with_noise(sampled(1, 60 * S)).update({"workload.phases": 100, "scheduler.switch_cost": "1us"})
     result = jl.simulate(scenario.update({"replications": 40}))

@@ -59,6 +59,8 @@ class Section:
     details: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
     leads: bool = False  # in a run with no noise, `headline` is the answer and comes first
+    # Charts with intervals are drawn last, from the tables once they allow for a recording's error.
+    charts_of: Callable[[dict[str, "pd.DataFrame"]], dict[str, "Chart"]] = lambda tables: {}
 
 
 class Feature(Protocol):

@@ -195,9 +195,7 @@ def memory_section(plan: "Plan", runs: Sequence[Findings], summary: dict[str, An
         tables["cache_intervals"] = _over_time(counters)
         if lines is not None:
             tables["eviction_intervals"] = _evictions_over_time(runs[0])
-    charts = _charts(tables, last)
-    if lines is not None:
-        charts |= _eviction_chart(counters, lines[counters.levels.index(last)], last)
+    charts = {} if lines is None else _eviction_chart(counters, lines[counters.levels.index(last)], last)
     intervals_of_counts = [
         f"{key}_{end}" for key in ("accesses", "misses", "writebacks", "instructions") for end in ("low", "high")
     ]
@@ -213,4 +211,5 @@ def memory_section(plan: "Plan", runs: Sequence[Findings], summary: dict[str, An
             if name != "caches" and (name != "programs" or len(counters.names) > _MOST_SERIES + 1)
         ],
         hidden=intervals_of_counts,
+        charts_of=lambda final: _charts(final, last),
     )
