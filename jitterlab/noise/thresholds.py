@@ -13,6 +13,7 @@ from jitterlab.noise.recording import Recording
 
 _WINDOWS = np.array([1.02, 1.1, 1.3, 2.0])  # ratios of length, on either side of a suspected threshold
 _LEVEL = 0.001
+_GROWN = 2.5  # a ratio of rates that drift seldom makes
 
 
 def has_lengths(recording: Recording) -> bool:
@@ -51,22 +52,27 @@ def _highest_cut(seen: Sequence[tuple[Recording, Lengths]], starts: NDArray[np.i
     """
     edges = starts[:, None, None] * _WINDOWS[:, None] ** np.array([-1, 0, 0.5, 1])
     suspects, others = np.zeros((2, *edges.shape[:2], 3))
-    events, watched = np.zeros((2, 2, len(starts)))  # of the suspects and of the others
+    events, longer, watched = np.zeros((3, 2, len(starts)))  # of the suspects and of the others
     times = [watched_ns(recording) or 0 for recording, _ in seen]
     for (_, own), time in zip(seen, times if all(times) else [1] * len(seen), strict=True):
-        counts = np.diff(np.append(0, np.cumsum(own.counts))[np.searchsorted(own.low, edges)])
+        shorter = np.append(0, np.cumsum(own.counts))[np.searchsorted(own.low, edges)]
+        counts = np.diff(shorter)
         sides = np.array([own.low[0] >= starts, own.low[0] < starts])
         suspects += counts * sides[0, :, None, None]
         others += counts * sides[1, :, None, None]
         events += own.count * sides
+        longer += (own.count - shorter[:, 0, 1]) * sides
         watched += time * sides
     below, above, own_above = others[..., 0], others[..., 1:].sum(axis=-1), suspects[..., 1:].sum(axis=-1)
     # Fisher's exact test: the chance that none of the suspects' events is among those below.
     log_chance = special.betaln(above + own_above + 1, below + 1) - special.betaln(above + 1, below + 1)
     runs_on = (below > above / 4) & (above > below / 20)
     abrupt = suspects[..., 1] * above >= 0.7 * others[..., 1] * own_above
-    fewer = events[0] * watched[1] < 0.9 * events[1] * watched[0]  # or else the detours have merely grown longer
-    cut = ((log_chance < np.log(_LEVEL)) & runs_on & abrupt).any(axis=1) & fewer
+    # As many detours in all, and far more of them above the start, have merely grown longer.
+    grown = (events[0] * watched[1] > 0.9 * events[1] * watched[0]) & (
+        longer[0] * watched[1] > _GROWN * longer[1] * watched[0]
+    )
+    cut = ((log_chance < np.log(_LEVEL)) & runs_on & abrupt).any(axis=1) & ~grown
     return int(starts[cut].max(initial=0))
 
 

@@ -173,6 +173,12 @@ def test_a_threshold_that_is_not_stated_is_found_where_the_detours_begin(noise):
     assert result.summary["threshold_ns"] == pytest.approx(25_000, rel=0.01)
 
 
+def test_a_threshold_is_found_though_the_cut_recording_has_as_many_detours(noise):
+    before, after = (noise.recording(10, {"a": noise.poisson(10, hertz)}, threshold_ns=None) for hertz in (500, 650))
+    result = jl.compare(before, replace(after.above("15us"), threshold_ns=None))
+    assert result.summary["threshold_ns"] == pytest.approx(15_000, rel=0.01)
+
+
 def test_neither_a_new_short_source_nor_longer_detours_pass_for_a_threshold(noise):
     def recorded(**sources):
         return noise.recording(10, sources, threshold_ns=None)
