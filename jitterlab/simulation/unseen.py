@@ -90,7 +90,8 @@ def _beyond_the_longest(noise: Limits, program: Program, slowdown: float, coupli
         )
     inverse_index = np.log(costs[:-1] / costs[-1]).mean() if costs[-1] else math.inf
     excess = 1 / (max(1 / inverse_index, _HEAVIEST_TAIL) - 1) if inverse_index else 0.0
-    weight = costs[0] * max(excess, 1) / max(slowdown, noise.share) / _DECIDING
+    # Long detours that would each cost x compound to a slowdown of exp(x) - 1, since a stretched run meets more.
+    weight = costs[0] * max(excess, 1) / max(math.log1p(max(slowdown, 0)), noise.share) / _DECIDING
     if needed > recorded:
         reason = (
             f"The recording is too short for this size. Each phase waits for the longest detour in "

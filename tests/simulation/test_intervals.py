@@ -103,6 +103,14 @@ def test_without_start_times_the_interval_holds_every_arrangement_of_the_lengths
         assert summary["slowdown_high" if apart else "slowdown_low"] == pytest.approx(truth, rel=0.3)
 
 
+def test_one_stall_that_compounds_at_scale_leaves_the_upper_end_open():
+    stall = STALL.assign(duration_ns=100 * MS)
+    node = recording(2, 5 * S, poisson(1, [0, 1], 5 * S, 500, 30 * US), stall)
+    summary = jl.scale(node, ranks=256, phases=20).summary
+    assert summary["slowdown"] > 5
+    assert summary["slowdown_high"] is None
+
+
 def test_a_pattern_that_a_plug_in_makes_is_no_sample():
     class Pattern(jl.NoiseSource):
         def reduce(self):
