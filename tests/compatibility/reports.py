@@ -81,3 +81,13 @@ def keys():
     for folder, commands in RUNS.items():
         for command in commands:
             yield from keys_of(folder, command)
+
+
+def answers():
+    """Yield each folder, command and stored answer. One that was corrected gives way to those that still hold."""
+    for path in sorted(STORED.glob("*/answers.json")):
+        corrections = path.with_name("corrected.json")
+        corrected = json.loads(corrections.read_text()) if corrections.exists() else {}
+        for command, answer in json.loads(path.read_text()).items():
+            for each in corrected.get(command, {command: answer}).items():
+                yield path.parent.name, *each

@@ -9,14 +9,13 @@ import pyarrow.parquet
 import pytest
 
 import jitterlab as jl
-from tests.compatibility.reports import STORED, inside_a_copy, report
+from tests.compatibility.reports import STORED, answers, inside_a_copy, report
 
 DESCRIPTIONS = sorted(path for path in STORED.glob("*/*.toml") if path.name != "experiment.toml")
 SLOW = ("run", "cache")
 ANSWERS = [
-    pytest.param(path.parent.name, command, answer, id=command, marks=[pytest.mark.slow] * command.startswith(SLOW))
-    for path in sorted(STORED.glob("*/answers.json"))
-    for command, answer in json.loads(path.read_text()).items()
+    pytest.param(folder, command, answer, id=command, marks=[pytest.mark.slow] * command.startswith(SLOW))
+    for folder, command, answer in answers()
 ]
 
 
@@ -25,6 +24,16 @@ def test_a_stored_file_gives_the_same_answer(folder, command, answer):
     summary = report(folder, command)["summary"]
     near = {key: pytest.approx(value) if isinstance(value, int | float) else value for key, value in answer.items()}
     assert {key: summary[key] for key in answer} == near
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["run machine.toml", "run cluster.toml"])
+def test_a_stored_replay_runs_whole_and_its_interval_holds_the_earlier_answer(command):
+    earlier = json.loads((STORED / "first-release/answers.json").read_text())[command]
+    summary = report("first-release", command)["summary"]
+    assert summary["ideal_ns"] == earlier["ideal_ns"]
+    assert summary["slowdown"] == pytest.approx(earlier["slowdown"], rel=0.1)
+    assert summary["slowdown_low"] <= earlier["slowdown"] <= (summary["slowdown_high"] or 1)
 
 
 @pytest.mark.parametrize("path", DESCRIPTIONS, ids=lambda path: path.name)

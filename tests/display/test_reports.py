@@ -190,7 +190,9 @@ def test_in_a_browser_a_report_leads_with_the_answer_and_stands_alone(browser, r
     assert report.answer in lead
     assert lead.endswith(".")
     assert ". " not in lead
-    assert text_of(browser, ".warning") == report.result.warnings
+    assert text_of(browser, ".warning") == [
+        each.replace(f"{report.page.parent}/", "") for each in report.result.warnings
+    ]
     assert len(text_of(browser, "img")) == len(report.result.plots)
 
 

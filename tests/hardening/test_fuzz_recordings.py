@@ -56,7 +56,8 @@ def test_a_tools_damaged_output(folder, name, draw):
 def test_whatever_is_read_can_be_inspected_and_stored(folder, name, draw):
     with may_be_refused():
         recording = read(folder, name, damaged_text(draw, (SAMPLES / name).read_text(encoding="utf-8")))
-        recording.save(folder / "copy.parquet")
+        with jl.keep_private():  # or else the notes lose their folders
+            recording.save(folder / "copy.parquet")
         assert jl.read(folder / "copy.parquet").metadata() == recording.metadata()
         summary = jl.inspect(recording).summary
         assert all(value >= 0 for value in summary.values() if isinstance(value, int | float)), summary

@@ -72,11 +72,10 @@ def every_command_reports_its_keys():
 
 
 def stored_files_give_their_answers():
-    for path in reports.STORED.glob("*/answers.json"):
-        for command, answer in json.loads(path.read_text()).items():
-            summary = reports.report(path.parent.name, command)["summary"]
-            for key, value in answer.items():
-                assert summary[key] == value or math.isclose(summary[key], value, rel_tol=1e-6), (command, key)
+    for folder, command, answer in reports.answers():
+        summary = reports.report(folder, command)["summary"]
+        for key, value in answer.items():
+            assert summary[key] == value or math.isclose(summary[key], value, rel_tol=1e-6), (command, key)
 
 
 if __name__ == "__main__":
