@@ -199,7 +199,8 @@ class Runner:
         # The trials all replay one recording, so their scatter cannot show its error. The first brings that along.
         whole = summarise(plan, replicate(plan.with_usual_count())) if replication == 1 else {}
         return _known(
-            summary | {name: whole.get(name) for key in summary for name in bound_names(key) if name in summary}
+            summary
+            | {name: float(whole.get(name, "nan")) for key in summary for name in bound_names(key) if name in summary}
         )
 
     def _ideal(self, plan: Plan, replication: int) -> Outcome:
