@@ -12,6 +12,7 @@ from jitterlab.hardware.dvfs import FixedFrequency, JitterMonitor
 from jitterlab.hardware.machine import Machine
 from jitterlab.hardware.memory.config import Cache, Memory, Tlb
 from jitterlab.noise.delays import SyncDelay, SyncDelays
+from jitterlab.noise.replay import Replay
 from jitterlab.noise.sources import Periodic, PerPhase, Poisson
 from jitterlab.noise.throttle import Throttle
 from jitterlab.simulation.key_facts import Facts
@@ -56,6 +57,12 @@ def _nodes_do_not_matter(_: Cluster, facts: Facts) -> bool:
     alike = (Periodic, Poisson, PerPhase, SyncDelays, Throttle)
     pinned = type(facts.workload) is Phases and facts.workload.pinned and facts.no_core_is_shared
     return pinned and all(type(source) in alike and source.cores is None for source in facts.sources)
+
+
+def _each_cpu_has_its_core(replay: Replay, facts: Facts) -> bool:
+    scenario = facts.scenario
+    is_whole = scenario.cluster is None and all(len(each.cpus) == scenario.cores for each in replay._recordings())
+    return is_whole or replay.offsets is not None
 
 
 def _only_the_ledger_sees_spinning(_: Phases, facts: Facts) -> bool:
@@ -120,6 +127,7 @@ RULES = [
     Rule(Machine, "groups", lambda _, f: f.nothing_moves, _NO_MOVES),
     Rule(Cluster, "cores_per_node", _nodes_do_not_matter,
          "while threads are pinned and all cores have the same noise."),
+    Rule(Replay, "housekeeping", _each_cpu_has_its_core, "while each core replays its own recorded CPU."),
     Rule(Network, "G O S", _sends_single_bytes, "on messages of one byte. Give workload.size."),
     Rule(Bus, "bandwidth", lambda _, f: f.memory is None, _NO_CACHES),
     Rule(Bus, "latency", lambda _, f: f.no_jitter_units or type(f.machine.dvfs) is JitterMonitor, _NO_UNITS),

@@ -162,6 +162,14 @@ def _programs():
         yield pattern["kind"], Case("workload.program.pattern", on(7) | {"workload": stand_in(pattern)})
     quiet = on(3) | {"workload": stand_in({"kind": "barriers"}, jitter=False)}
     yield "quiet stand-in", Case("workload.program", quiet, "signals sections")
+    both = jl.Recording(
+        events=pd.DataFrame({"cpu": [0, 1], "start_ns": [0, 30_000], "duration_ns": [9000, 2000]}), span_ns=70_000
+    )
+    noise = {"node": {"kind": "replay", "recording": both}}
+    yield (
+        "copied CPUs",
+        Case("noise.node.housekeeping", on(6) | {"workload": {"kind": "phases", "phases": 3}, "noise": noise}),
+    )
     preempted = recording(
         [lock(40, off_before=30, queued_before=30), unlock(140, 165), call("exit", 170)],
         [lock(60, 180, off=120), unlock(240), call("exit", 340)],
@@ -212,7 +220,7 @@ def _caches():
         "selective-offload": {},
         "flexsc": {"epoch": "10us", "linux_cost": "100ns"},
         "disaggregate-os": {"epoch": "10us"},
-        "slicc": {"matched": 1, "fill_up": 4, "dilution": 2},
+        "slicc": {"matched": 1, "fill_up": 4, "dilution": 5},
     }
     for kind, keys in techniques.items():
         tables = on(4, memory=MEMORY) | {"scheduler": {"kind": kind} | keys, "workload": SUPERFUNCTIONS}
@@ -234,6 +242,7 @@ _OTHER_VALUES = {
     "flush": ["3us"],
     "frame": [3],
     "groups": [[2], [4]],
+    "housekeeping": [[0]],
     "interval": ["4us", "20us"],
     "kernel": ["2.6.24", "5.15", "gcc-like"],
     "levels": [[0.5, 1, 1.1, 2]],
