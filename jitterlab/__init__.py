@@ -19,19 +19,19 @@ _EXPORTS = {
     "display.privacy": "keep_private",
     "display.result": "Result",
     "doe.analysis": "analyze",
-    "hardware.area": "area_overhead scale_technology",
-    "hardware.bus": "Bus",
-    "hardware.dvfs": "Compensate DvfsController FixedFrequency JitterMonitor",
-    "hardware.jitter_unit.unit": "JitterEstimate",
-    "hardware.machine": "Machine",
-    "hardware.memory.config": "Cache Memory OsCache Tlb",
-    "noise.comparison": "compare",
+    "parts.jitter_unit.area": "area_overhead scale_technology",
+    "parts.bus.part": "Bus",
+    "parts.dvfs.part": "Compensate DvfsController FixedFrequency JitterMonitor",
+    "parts.jitter_unit.unit": "JitterEstimate",
+    "simulation.machine": "Machine",
+    "parts.memory.config": "Cache Memory OsCache Tlb",
+    "analysis.comparison": "compare",
     "noise.delays": "SyncDelay SyncDelays",
-    "noise.formats.conversion": "convert",
-    "noise.formats.format": "Format InputFile",
-    "noise.formats.reading": "read",
-    "noise.inspection": "inspect",
-    "noise.recording": "Recording",
+    "recordings.formats.conversion": "convert",
+    "recordings.formats.format": "Format InputFile",
+    "recordings.formats.reading": "read",
+    "analysis.inspection": "inspect",
+    "recordings.recording": "Recording",
     "noise.replay": "Bursts Replay",
     "noise.sources": "NoiseSource Periodic PerPhase Poisson",
     "noise.throttle": "Throttle",
@@ -50,13 +50,13 @@ _EXPORTS = {
     "simulation.schema": "schema",
     "simulation.simulate": "simulate",
     "studies.reproduce": "reproduce",
-    "sweep.sweep": "sweep",
-    "system.placement.policies": "Placement",
-    "system.schedulers.cfs": "Cfs",
-    "system.schedulers.eevdf": "Eevdf",
-    "system.schedulers.priority": "Fifo RoundRobin",
-    "system.schedulers.scheduler": "Scheduler",
-    "system.superfunctions.techniques": "DisAggregateOs FlexSc SchedTask SelectiveOffload Slicc",
+    "experiments.sweep": "sweep",
+    "parts.placement.policies": "Placement",
+    "parts.schedulers.cfs": "Cfs",
+    "parts.schedulers.eevdf": "Eevdf",
+    "parts.schedulers.priority": "Fifo RoundRobin",
+    "parts.schedulers.scheduler": "Scheduler",
+    "parts.superfunctions.techniques": "DisAggregateOs FlexSc SchedTask SelectiveOffload Slicc",
     "workloads.phases": "Phases",
     "workloads.superfunctions.workload": "SuperFunctions",
     "workloads.profile": "Profile Region",
@@ -70,6 +70,8 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from jitterlab.analysis.comparison import compare
+    from jitterlab.analysis.inspection import inspect
     from jitterlab.base.distributions import (
         Constant,
         Distribution,
@@ -88,22 +90,22 @@ if TYPE_CHECKING:
     from jitterlab.display.privacy import keep_private
     from jitterlab.display.result import Result
     from jitterlab.doe.analysis import analyze
-    from jitterlab.hardware.area import area_overhead, scale_technology
-    from jitterlab.hardware.bus import Bus
-    from jitterlab.hardware.dvfs import Compensate, DvfsController, FixedFrequency, JitterMonitor
-    from jitterlab.hardware.jitter_unit.unit import JitterEstimate
-    from jitterlab.hardware.machine import Machine
-    from jitterlab.hardware.memory.config import Cache, Memory, OsCache, Tlb
-    from jitterlab.noise.comparison import compare
+    from jitterlab.experiments.sweep import sweep
     from jitterlab.noise.delays import SyncDelay, SyncDelays
-    from jitterlab.noise.formats.conversion import convert
-    from jitterlab.noise.formats.format import Format, InputFile
-    from jitterlab.noise.formats.reading import read
-    from jitterlab.noise.inspection import inspect
-    from jitterlab.noise.recording import Recording
     from jitterlab.noise.replay import Bursts, Replay
     from jitterlab.noise.sources import NoiseSource, Periodic, PerPhase, Poisson
     from jitterlab.noise.throttle import Throttle
+    from jitterlab.parts.bus.part import Bus
+    from jitterlab.parts.dvfs.part import Compensate, DvfsController, FixedFrequency, JitterMonitor
+    from jitterlab.parts.jitter_unit.area import area_overhead, scale_technology
+    from jitterlab.parts.jitter_unit.unit import JitterEstimate
+    from jitterlab.parts.memory.config import Cache, Memory, OsCache, Tlb
+    from jitterlab.parts.placement.policies import Placement
+    from jitterlab.parts.schedulers.cfs import Cfs
+    from jitterlab.parts.schedulers.eevdf import Eevdf
+    from jitterlab.parts.schedulers.priority import Fifo, RoundRobin
+    from jitterlab.parts.schedulers.scheduler import Scheduler
+    from jitterlab.parts.superfunctions.techniques import DisAggregateOs, FlexSc, SchedTask, SelectiveOffload, Slicc
     from jitterlab.predict.caching.cache import cache
     from jitterlab.predict.fit import fit
     from jitterlab.predict.placement.place import place
@@ -114,18 +116,16 @@ if TYPE_CHECKING:
     from jitterlab.probes.measure import measure
     from jitterlab.probes.record_memory import record_memory
     from jitterlab.probes.sync.recorder import record_sync
+    from jitterlab.recordings.formats.conversion import convert
+    from jitterlab.recordings.formats.format import Format, InputFile
+    from jitterlab.recordings.formats.reading import read
+    from jitterlab.recordings.recording import Recording
+    from jitterlab.simulation.machine import Machine
     from jitterlab.simulation.presets import presets
     from jitterlab.simulation.scenario import Scenario
     from jitterlab.simulation.schema import schema
     from jitterlab.simulation.simulate import simulate
     from jitterlab.studies.reproduce import reproduce
-    from jitterlab.sweep.sweep import sweep
-    from jitterlab.system.placement.policies import Placement
-    from jitterlab.system.schedulers.cfs import Cfs
-    from jitterlab.system.schedulers.eevdf import Eevdf
-    from jitterlab.system.schedulers.priority import Fifo, RoundRobin
-    from jitterlab.system.schedulers.scheduler import Scheduler
-    from jitterlab.system.superfunctions.techniques import DisAggregateOs, FlexSc, SchedTask, SelectiveOffload, Slicc
     from jitterlab.workloads import ops
     from jitterlab.workloads.phases import Phases
     from jitterlab.workloads.profile import Profile, Region

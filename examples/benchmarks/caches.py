@@ -15,7 +15,7 @@ import numpy as np
 from timing import report
 
 import jitterlab as jl
-from jitterlab.hardware.memory.hierarchy import Hierarchy
+from jitterlab.parts.memory.hierarchy import Hierarchy
 from jitterlab.simulation.plan import Plan
 from jitterlab.workloads.references import WRITE
 from jitterlab.workloads.traces.reader import Reader

@@ -19,11 +19,11 @@ from scipy.signal import lfilter
 from timing import report
 
 import jitterlab as jl
+from jitterlab.analysis.fitting import bootstrap, ranking
+from jitterlab.analysis.fitting.binning import lengths_of
+from jitterlab.analysis.fitting.intervals import components_with_intervals
+from jitterlab.analysis.outliers import find_outliers
 from jitterlab.display.text import bounds_of
-from jitterlab.noise.fitting import bootstrap, ranking
-from jitterlab.noise.fitting.binning import lengths_of
-from jitterlab.noise.fitting.intervals import components_with_intervals
-from jitterlab.noise.outliers import find_outliers
 
 SPAN = 10 * S
 EVENTS = 3000  # in a recording that is fitted

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from timing import report
 
 import jitterlab as jl
-from jitterlab.hardware.events import Events, Switched
+from jitterlab.engine.events import Events, Switched
 from jitterlab.simulation.plan import Plan
 
 PAPERS_INSTRUCTIONS_A_SECOND = 4.5e6  # it gives 4 to 5 million

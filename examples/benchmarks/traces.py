@@ -12,7 +12,7 @@ import numpy as np
 from timing import report
 
 import jitterlab as jl
-from jitterlab.hardware.memory.hierarchy import Hierarchy
+from jitterlab.parts.memory.hierarchy import Hierarchy
 from jitterlab.workloads.synthetic import generate
 from jitterlab.workloads.traces.curve import miss_curves
 from jitterlab.workloads.traces.reader import Reader

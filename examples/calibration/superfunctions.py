@@ -15,8 +15,8 @@ import tomli_w
 from joblib import Parallel, delayed
 
 import jitterlab as jl
+from jitterlab.parts.superfunctions.tmigrate import heatmap_instructions
 from jitterlab.studies.schedtask import published, scenarios
-from jitterlab.system.superfunctions.tmigrate import heatmap_instructions
 from jitterlab.workloads.superfunctions import stand_ins
 
 ROUNDS = 4

@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator, model_validator
 
 from jitterlab.base import sampling
 from jitterlab.base.config import ConfigError, Number, Positive, PositiveTime, Time
-from jitterlab.base.kinds import Part, Registry, register
+from jitterlab.base.kinds import Kind, Registry, register
 from jitterlab.base.streams import Streams
 from jitterlab.base.units import exact_time, parse_time
 
@@ -24,7 +24,7 @@ class Reduced(NamedTuple):
     reach: float  # longer draws hold a negligible part of the total time
 
 
-class Distribution(Part):
+class Distribution(Kind):
     """A random length of time. A plug-in overrides `reduce` to return a built-in distribution."""
 
     registry: ClassVar[Registry] = Registry("distribution")

@@ -50,7 +50,7 @@ def is_built_in(part: type[Any]) -> bool:
     return part.__module__.startswith("jitterlab.")
 
 
-class Part(Config):
+class Kind(Config):
     """A config that is chosen by its `kind`. The base class of each family sets `registry`."""
 
     registry: ClassVar[Registry]

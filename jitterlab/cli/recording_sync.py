@@ -20,7 +20,7 @@ def sync(
     keep_private: KeepPrivate = False,
 ) -> None:
     """Record a program's pthread calls. Its output and exit status are its own."""
-    from jitterlab.noise.sync.calls import describe_program
+    from jitterlab.recordings.sync.calls import describe_program
 
     with running("record sync", keep_private):
         recording = jl.record_sync(command, output, buffer=buffer, anonymize=anonymize)

@@ -34,7 +34,7 @@ def load(name: str | None) -> "Scenario":
 
 
 def _as_recording(path: str) -> "jl.Recording | None":
-    from jitterlab.noise.formats.reading import files_in
+    from jitterlab.recordings.formats.reading import files_in
 
     try:
         return jl.read(files_in(path)[0])

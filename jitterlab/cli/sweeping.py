@@ -28,7 +28,7 @@ def sweep(
     plot_format: Annotated[str, completion.choice("png|svg|pdf", "The format of the plots in --out.")] = "png",
 ) -> "Result":
     """Run a designed experiment, simulated or real. A rerun does only what is missing."""
-    from jitterlab.sweep.report import EXAMPLE_SUMMARY, check_overview, save_overview
+    from jitterlab.experiments.report import EXAMPLE_SUMMARY, check_overview, save_overview
 
     check_requirements(lambda: EXAMPLE_SUMMARY)
     if shard is None:

@@ -1,1 +1,1 @@
-"""Recordings of noise, their formats and analyses, and the noise sources of a simulation."""
+"""The noise sources of a simulation, and their timeline."""

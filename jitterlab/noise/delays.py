@@ -11,8 +11,9 @@ from jitterlab.base.config import Config, ConfigError, Number
 from jitterlab.base.distributions import Mixture, RandomTime, Reduced, as_distribution
 from jitterlab.base.errors import shown, suggest
 from jitterlab.base.kinds import register
-from jitterlab.noise.primitives import RECORDED_KINDS, SYNC_KINDS, CallDelay, Primitive
+from jitterlab.noise.primitives import RECORDED_KINDS, CallDelay, Primitive
 from jitterlab.noise.sources import NoiseSource
+from jitterlab.recordings.sync.kinds import SYNC_KINDS
 
 _KEYS = [kind.replace("-", "_") for kind in SYNC_KINDS]
 

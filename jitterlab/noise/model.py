@@ -26,11 +26,11 @@ from jitterlab.noise.primitives import (
     Primitive,
     Traces,
 )
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.sample import Sample, is_sample
 from jitterlab.noise.seats import Seating
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.noise.throttle import Throttle
+from jitterlab.recordings.recording import Recording
 
 KERNEL, THROTTLING, UNATTRIBUTED, PER_PHASE = "kernel", "throttling", "unattributed", "per-phase"
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.noise.primitives import Track
-from jitterlab.noise.recording import Recording
+from jitterlab.recordings.recording import Recording
 
 USUAL_NODE_CPUS = 16
 _SKEW_NS, _SKEW_SHARE = 5000, 0.1  # how far apart one stall may begin on two CPUs: a time, plus a part of its length

@@ -12,10 +12,10 @@ from jitterlab.base.distributions import Reduced
 from jitterlab.base.sampling import COMPONENT
 from jitterlab.noise import emitters
 from jitterlab.noise.halves import BLOCKS, WHOLE
-from jitterlab.noise.known_sources import UNATTRIBUTED
 from jitterlab.noise.primitives import Arrivals, Clusters, Delay, Primitive, Ticks, Traces, Track
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.timeline import MAX_LANES
+from jitterlab.recordings.known_sources import UNATTRIBUTED
+from jitterlab.recordings.recording import Recording
 
 _WARM_UP_DETOURS = 1000  # bounds the cost of warming up under very heavy tails
 

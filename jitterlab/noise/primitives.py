@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.distributions import Reduced
+from jitterlab.recordings.sync.kinds import SYNC_KINDS
 
-# Each kind that a waker bears is followed by the kind that the woken thread bears.
-SYNC_KINDS = ("signal", "signal-wait", "broadcast", "broadcast-wait", "unlock", "lock-unlock")
-SIGNAL, SIGNAL_WAIT, BROADCAST, BROADCAST_WAIT, UNLOCK, LOCK_UNLOCK = range(len(SYNC_KINDS))
 RECORDED_KINDS = (*SYNC_KINDS, "preemption")  # a recorded thread may also have been kept off its core
 
 

@@ -15,13 +15,13 @@ from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.kinds import register
 from jitterlab.base.limits import require_memory
 from jitterlab.base.units import counted, format_time, parse_time
-from jitterlab.noise.completeness import gapless
-from jitterlab.noise.figures import watched_ns
-from jitterlab.noise.formats.reading import files_in, read
 from jitterlab.noise.primitives import Clusters, Node, Primitive, Traces, Track
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.sources import ArrivalRate, NoiseSource
 from jitterlab.noise.tracks import layers_of, tracks_of
+from jitterlab.recordings.completeness import gapless
+from jitterlab.recordings.figures import watched_ns
+from jitterlab.recordings.formats.reading import files_in, read
+from jitterlab.recordings.recording import Recording
 
 _BYTES_A_DETOUR = 200  # at the peak, besides the recording itself
 HOW_TO_REPLAY_CALLS = (

@@ -7,12 +7,12 @@ from pydantic import AfterValidator
 from jitterlab.base.config import ConfigError, CoreList, PositiveTime, Rate, Time
 from jitterlab.base.distributions import RandomTime
 from jitterlab.base.errors import InputError
-from jitterlab.base.kinds import Part, Registry, register
+from jitterlab.base.kinds import Kind, Registry, register
 from jitterlab.noise.primitives import Arrivals, Delay, Primitive, Ticks
-from jitterlab.noise.recording import Recording
+from jitterlab.recordings.recording import Recording
 
 
-class NoiseSource(Part):
+class NoiseSource(Kind):
     """Something that takes time from cores. A plug-in overrides `reduce`.
 
     `cores` limits it to some cores (of each node, on a cluster with `cores_per_node`), and `aligned`

@@ -7,8 +7,8 @@ from jitterlab.base.limits import require_memory
 from jitterlab.base.streams import Streams
 from jitterlab.base.units import counted, format_time
 from jitterlab.noise.model import NoiseModel
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.timeline import Cursors, queue_until, rewind
+from jitterlab.recordings.recording import Recording
 
 
 def synthesise(noise: NoiseModel, streams: Streams, span_ns: int) -> Recording:

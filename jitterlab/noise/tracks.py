@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.noise import node, untimed
-from jitterlab.noise.known_sources import UNATTRIBUTED
 from jitterlab.noise.primitives import Node, Track
-from jitterlab.noise.recording import Recording
+from jitterlab.recordings.known_sources import UNATTRIBUTED
+from jitterlab.recordings.recording import Recording
 
 Names = list[str | None]
 _LONGEST_WAY = 4  # times the median; more unattributed time than this is a stall that an interrupt only ended

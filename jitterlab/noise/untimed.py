@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from jitterlab.base.distributions import Constant, Distribution, Mixture, Pareto, Uniform
 from jitterlab.base.errors import InputError
 from jitterlab.base.units import Nanoseconds, format_time
-from jitterlab.noise.figures import watched_ns
-from jitterlab.noise.recording import Recording
+from jitterlab.recordings.figures import watched_ns
+from jitterlab.recordings.recording import Recording
 
 _MOST_DETOURS = 10**6
 _DRAWS_A_BUCKET = 4000

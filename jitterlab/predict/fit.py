@@ -4,19 +4,19 @@ import os
 from numbers import Integral
 from typing import Any
 
+from jitterlab.analysis.fitting import ranking
+from jitterlab.analysis.fitting.binning import BinnedLengths, events_of, lengths_of
+from jitterlab.analysis.fitting.report import describe_fits
+from jitterlab.analysis.observed import require_room
 from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, exact_time, parse_option_time
 from jitterlab.display.result import Result
-from jitterlab.noise.fitting import ranking
-from jitterlab.noise.fitting.binning import BinnedLengths, events_of, lengths_of
-from jitterlab.noise.fitting.report import describe_fits
-from jitterlab.noise.formats.reading import Readable, read
-from jitterlab.noise.observed import require_room
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.replay import Replay, require_stolen_time
 from jitterlab.predict import fit_report, fit_scenario
 from jitterlab.predict.fit_sources import SourceModel, model_source
+from jitterlab.recordings.formats.reading import Readable, read
+from jitterlab.recordings.recording import Recording
 
 _UNNAMED = "unattributed"
 _BYTES_AN_EVENT = 30

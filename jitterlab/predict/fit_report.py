@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jitterlab.analysis.fitting import bootstrap
 from jitterlab.base import files
 from jitterlab.base.units import format_percent, format_time
 from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.display.result import Result
-from jitterlab.noise.fitting import bootstrap
 from jitterlab.noise.replay import Replay
 from jitterlab.predict.fit_check import CASES, Case
 from jitterlab.predict.fit_scenario import RECORDED, TOLERANCE, Candidate

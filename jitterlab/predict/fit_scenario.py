@@ -14,10 +14,10 @@ from jitterlab.base.progress import progress
 from jitterlab.base.units import format_time, parse_time
 from jitterlab.display import privacy
 from jitterlab.noise.primitives import Clusters
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.replay import Bursts, Replay
 from jitterlab.predict.fit_check import Check, Comparison, Noise
 from jitterlab.predict.fit_sources import SourceModel
+from jitterlab.recordings.recording import Recording
 from jitterlab.simulation.scenario import Scenario
 
 TOLERANCE = 0.2

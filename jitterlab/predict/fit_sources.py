@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitterlab.analysis.fitting.binning import BinnedLengths, Integers, Occurrences, events_of
+from jitterlab.analysis.fitting.ranking import Fit
+from jitterlab.analysis.trains import find_trains
 from jitterlab.base.distributions import Constant, Distribution, Empirical
 from jitterlab.base.errors import InputError
 from jitterlab.base.units import Hertz, Nanoseconds
-from jitterlab.noise.figures import watched_ns
-from jitterlab.noise.fitting.binning import BinnedLengths, Integers, Occurrences, events_of
-from jitterlab.noise.fitting.ranking import Fit
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.sources import NoiseSource, Periodic, Poisson
-from jitterlab.noise.trains import find_trains
 from jitterlab.noise.untimed import bucket_sizes
+from jitterlab.recordings.figures import watched_ns
+from jitterlab.recordings.recording import Recording
 
 _EXACT_LENGTHS = 200  # the longest so many are kept as they are, since they decide the cost at scale
 _GROUP_WIDTH = 0.02

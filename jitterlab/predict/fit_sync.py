@@ -5,19 +5,19 @@ from typing import Any
 
 import pandas as pd
 
+from jitterlab.analysis.fitting import bootstrap, ranking
+from jitterlab.analysis.fitting.charts import charts_of
+from jitterlab.analysis.fitting.intervals import components_with_intervals
+from jitterlab.analysis.sync.fitting import FAMILY, KindFit, fit_kinds
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.units import counted, format_time
 from jitterlab.display.charts import Chart
 from jitterlab.display.result import Layout, Result
-from jitterlab.noise.fitting import bootstrap, ranking
-from jitterlab.noise.fitting.charts import charts_of
-from jitterlab.noise.fitting.intervals import components_with_intervals
-from jitterlab.noise.primitives import SYNC_KINDS
-from jitterlab.noise.recording import Recording, digests
-from jitterlab.noise.sync.fitting import FAMILY, KindFit, fit_kinds
-from jitterlab.noise.sync.program import RecordedProgram
 from jitterlab.predict.fit_sync_scenario import add_scenario
+from jitterlab.recordings.recording import Recording, digests
+from jitterlab.recordings.sync.kinds import SYNC_KINDS
+from jitterlab.recordings.sync.program import RecordedProgram
 
 _COLUMNS = [
     *("type", "events", "family", "median_ns", "median_low_ns", "median_high_ns", "sigma", "sigma_low", "sigma_high"),

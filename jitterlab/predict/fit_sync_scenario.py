@@ -7,17 +7,17 @@ from pathlib import Path
 
 import tomli_w
 
+from jitterlab.analysis.sync.fitting import FAMILY, KindFit, delays_of
 from jitterlab.base import files
 from jitterlab.base.errors import InputError
 from jitterlab.base.units import Nanoseconds, format_percent
 from jitterlab.display.result import Result
 from jitterlab.noise.delays import RecordedDelays
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.sources import NoiseSource
-from jitterlab.noise.sync.fitting import FAMILY, KindFit, delays_of
-from jitterlab.noise.sync.program import RecordedProgram
 from jitterlab.predict.fit_scenario import TOLERANCE, refer_to
 from jitterlab.predict.fit_sources import empirical_sizes
+from jitterlab.recordings.recording import Recording
+from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.simulation.simulate import simulate
 from jitterlab.workloads.replay.workload import ProgramReplay

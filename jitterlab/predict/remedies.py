@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from jitterlab.analysis.outliers import FEWEST_RECORDINGS, find_outliers
 from jitterlab.base.units import counted
-from jitterlab.noise.known_sources import category
-from jitterlab.noise.outliers import FEWEST_RECORDINGS, find_outliers
 from jitterlab.noise.replay import Replay
+from jitterlab.recordings.known_sources import category
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.replications import Variant
 

@@ -25,9 +25,9 @@ from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.display.result import Layout, Result
 from jitterlab.noise.halves import Half
 from jitterlab.noise.model import NoiseModel
-from jitterlab.noise.recording import digests
 from jitterlab.noise.replay import Replay
 from jitterlab.noise.timeline import Times
+from jitterlab.recordings.recording import digests
 from jitterlab.simulation import report
 from jitterlab.simulation.caveats import EXAMPLE_NOISE, NO_NETWORK
 from jitterlab.simulation.figures import columns, with_unseen

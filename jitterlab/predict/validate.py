@@ -14,11 +14,11 @@ from jitterlab.base.progress import progress
 from jitterlab.base.units import Nanoseconds, counted, exact_time, format_time, parse_option_time
 from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.display.result import Layout, Result
-from jitterlab.noise.recording import Recording
 from jitterlab.probes import cpus as host_cpus
 from jitterlab.probes.barrier_program import time_phases
 from jitterlab.probes.inject import injecting
 from jitterlab.probes.measure import measure
+from jitterlab.recordings.recording import Recording
 from jitterlab.simulation.figures import columns, summarise
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.replications import own_runs

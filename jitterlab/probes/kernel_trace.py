@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from jitterlab.analysis.attribution import held_by_detours, split_by_cause
 from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.base.limits import memory_room
 from jitterlab.base.progress import progress
 from jitterlab.base.units import format_percent, format_time
-from jitterlab.noise.attribution import held_by_detours, split_by_cause
-from jitterlab.noise.formats.reading import read
-from jitterlab.noise.known_sources import anonymous_names, stable_name
-from jitterlab.noise.recording import Recording
 from jitterlab.probes.tracefs import Instance
+from jitterlab.recordings.formats.reading import read
+from jitterlab.recordings.known_sources import anonymous_names, stable_name
+from jitterlab.recordings.recording import Recording
 
 _EVENTS = {
     "task switches": ("sched/sched_switch",),

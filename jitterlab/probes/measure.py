@@ -17,10 +17,10 @@ from jitterlab.base.cgroups import Quota
 from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.base.limits import memory_room
 from jitterlab.base.units import counted, exact_time, format_time, parse_option_time
-from jitterlab.noise.recording import Recording
 from jitterlab.probes import clocks, interrupts
 from jitterlab.probes import cpus as host_cpus
 from jitterlab.probes.detour_loop import DetourLoops, Watch
+from jitterlab.recordings.recording import Recording
 
 if TYPE_CHECKING:
     from jitterlab.probes.kernel_trace import KernelTrace

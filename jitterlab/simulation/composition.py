@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 import simpy
 
 from jitterlab.base.streams import Streams
-from jitterlab.hardware import ledger
-from jitterlab.hardware.bus import Bus, Interconnect
-from jitterlab.hardware.clock import CoreAlarms
-from jitterlab.hardware.core import Core
-from jitterlab.hardware.events import Events
-from jitterlab.hardware.machine import Machine
-from jitterlab.hardware.memory.config import Memory
-from jitterlab.hardware.memory.interface import MemorySystem
-from jitterlab.hardware.paced_core import PacedCore
+from jitterlab.engine import ledger
+from jitterlab.engine.clock import CoreAlarms
+from jitterlab.engine.core import Core
+from jitterlab.engine.events import Events
+from jitterlab.engine.paced_core import PacedCore
+from jitterlab.engine.threads import Threads
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.timeline import Cursors, detours_of, rewind
+from jitterlab.parts.bus.part import Bus, Interconnect
+from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.interface import MemorySystem
+from jitterlab.parts.memory.references import TaskReferences
 from jitterlab.simulation.features import Run
-from jitterlab.system.references import TaskReferences
-from jitterlab.system.threads import Threads
+from jitterlab.simulation.machine import Machine
 
 if TYPE_CHECKING:
     from jitterlab.simulation.scenario import Scenario
@@ -66,9 +66,9 @@ def memory_system(config: Memory, machine: Machine, key: int) -> MemorySystem:
     """Return empty caches of the config's kind."""
     # Each kind has kernels of its own, which a run without it should not load.
     if config.kind == "analytic":
-        from jitterlab.hardware.memory.analytic import AnalyticMemory
+        from jitterlab.parts.memory.analytic import AnalyticMemory
 
         return AnalyticMemory(config, machine.cores, machine.frequency, key)
-    from jitterlab.hardware.memory.detailed import DetailedMemory
+    from jitterlab.parts.memory.detailed import DetailedMemory
 
     return DetailedMemory(config, machine.cores, machine.frequency, key)

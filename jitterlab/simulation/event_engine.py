@@ -15,20 +15,20 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.limits import MAX_THREADS, MAX_TIME_NS
 from jitterlab.base.streams import Streams
 from jitterlab.base.units import exact_time, format_time
-from jitterlab.hardware import ledger
-from jitterlab.hardware.clock import END_RANK, SCHEDULER_RANK, Alarm, Process
-from jitterlab.hardware.events import Events
+from jitterlab.engine import ledger
+from jitterlab.engine.clock import END_RANK, SCHEDULER_RANK, Alarm, Process
+from jitterlab.engine.events import Events
+from jitterlab.engine.task import Task
+from jitterlab.engine.threads import Threads
 from jitterlab.noise.model import NoiseModel
 from jitterlab.simulation.composition import compose
 from jitterlab.simulation.features import Run, features_of
 from jitterlab.simulation.outcome import Outcome
-from jitterlab.system.task import Task
-from jitterlab.system.threads import Threads
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.ops import Thread
 
 if TYPE_CHECKING:
-    from jitterlab.hardware.paced_core import PacedCore
+    from jitterlab.engine.paced_core import PacedCore
     from jitterlab.simulation.scenario import Scenario
 
 _PATIENCE_NS = 10 * 10**9

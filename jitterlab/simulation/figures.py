@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base import intervals
-from jitterlab.hardware import ledger
+from jitterlab.engine import ledger
 from jitterlab.noise.model import NoiseModel
 from jitterlab.simulation.outcome import Outcome, Runs
 from jitterlab.simulation.plan import Plan

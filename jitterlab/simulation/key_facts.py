@@ -4,10 +4,10 @@ from collections import Counter
 from functools import cached_property
 
 from jitterlab.base.kinds import is_built_in
-from jitterlab.hardware.dvfs import FixedFrequency
 from jitterlab.noise.delays import SyncDelays
 from jitterlab.noise.sources import PerPhase
 from jitterlab.noise.throttle import Throttle
+from jitterlab.parts.dvfs.part import FixedFrequency
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.profile import Profile

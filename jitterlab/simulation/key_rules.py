@@ -7,19 +7,19 @@ from jitterlab.base.config import Config
 from jitterlab.base.distributions import Constant
 from jitterlab.cluster.cluster import Cluster
 from jitterlab.cluster.network import Network
-from jitterlab.hardware.bus import Bus
-from jitterlab.hardware.dvfs import FixedFrequency, JitterMonitor
-from jitterlab.hardware.machine import Machine
-from jitterlab.hardware.memory.config import Cache, Memory, Tlb
 from jitterlab.noise.delays import SyncDelay, SyncDelays
 from jitterlab.noise.replay import Replay
 from jitterlab.noise.sources import Periodic, PerPhase, Poisson
 from jitterlab.noise.throttle import Throttle
+from jitterlab.parts.bus.part import Bus
+from jitterlab.parts.dvfs.part import FixedFrequency, JitterMonitor
+from jitterlab.parts.memory.config import Cache, Memory, Tlb
+from jitterlab.parts.schedulers.linux import LinuxScheduler
+from jitterlab.parts.schedulers.scheduler import Scheduler
+from jitterlab.parts.superfunctions.techniques import FlexSc, SchedTask
 from jitterlab.simulation.key_facts import Facts
+from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.plan import message_size
-from jitterlab.system.schedulers.linux import LinuxScheduler
-from jitterlab.system.schedulers.scheduler import Scheduler
-from jitterlab.system.superfunctions.techniques import FlexSc, SchedTask
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.profile import Profile, Region, Stage
 from jitterlab.workloads.replay.workload import ProgramReplay

@@ -18,7 +18,7 @@ from jitterlab.cluster.messages import Messaging
 from jitterlab.cluster.network import Network
 from jitterlab.cluster.work import Work
 from jitterlab.noise.model import NoiseModel
-from jitterlab.simulation import memory_checks
+from jitterlab.parts.memory import checks as memory_checks
 from jitterlab.simulation.features import features_of
 from jitterlab.simulation.outcome import Outcome
 from jitterlab.simulation.scenario import Scenario
@@ -26,7 +26,7 @@ from jitterlab.simulation.unseen import Program
 from jitterlab.workloads.phases import Phases
 
 if TYPE_CHECKING:
-    from jitterlab.hardware.events import Events
+    from jitterlab.engine.events import Events
 
 Engine = Literal["auto", "events", "arrays"]
 _BYTES_A_RANK = 200

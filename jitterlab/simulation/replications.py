@@ -9,7 +9,7 @@ import numpy as np
 
 from jitterlab.base.limits import MAX_REPLICATIONS, require_memory
 from jitterlab.base.units import counted
-from jitterlab.hardware.ledger import FIRST_SOURCE
+from jitterlab.engine.ledger import FIRST_SOURCE
 from jitterlab.noise import halves
 from jitterlab.noise.halves import BLOCKS, Half
 from jitterlab.noise.model import NoiseModel

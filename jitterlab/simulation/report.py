@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from jitterlab.analysis.inspection import describe_noise
 from jitterlab.base import files
 from jitterlab.base.units import counted, format_percent, format_time
 from jitterlab.display.result import Layout, Result
-from jitterlab.hardware.machine import Machine
-from jitterlab.noise.inspection import describe_noise
 from jitterlab.noise.model import NoiseModel
-from jitterlab.noise.recording import digests
 from jitterlab.noise.replay import Replay
+from jitterlab.parts.memory.checks import named_references
+from jitterlab.recordings.recording import digests
 from jitterlab.simulation import figures
 from jitterlab.simulation.caveats import warnings
 from jitterlab.simulation.charts import charts_of
-from jitterlab.simulation.memory_checks import named_references
+from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.sampling_error import tables_of

@@ -17,20 +17,20 @@ from jitterlab.base.streams import Streams
 from jitterlab.base.toml import read_toml
 from jitterlab.base.units import parse_option_time
 from jitterlab.cluster.cluster import Cluster
-from jitterlab.hardware.machine import Machine
 from jitterlab.noise import delays, throttle  # noqa: F401  (registers their kinds)
-from jitterlab.noise.formats.reading import Readable, read
 from jitterlab.noise.model import NoiseModel
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.replay import Replay
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.noise.synthesis import synthesise
+from jitterlab.parts.placement.policies import Placement
+from jitterlab.parts.schedulers import eevdf, priority  # noqa: F401  (registers their kinds)
+from jitterlab.parts.schedulers.cfs import Cfs
+from jitterlab.parts.schedulers.scheduler import Scheduler
+from jitterlab.parts.superfunctions import techniques  # noqa: F401  (registers their kinds, and their workload's)
+from jitterlab.recordings.formats.reading import Readable, read
+from jitterlab.recordings.recording import Recording
 from jitterlab.simulation import presets
-from jitterlab.system.placement.policies import Placement
-from jitterlab.system.schedulers import eevdf, priority  # noqa: F401  (registers their kinds)
-from jitterlab.system.schedulers.cfs import Cfs
-from jitterlab.system.schedulers.scheduler import Scheduler
-from jitterlab.system.superfunctions import techniques  # noqa: F401  (registers their kinds, and their workload's)
+from jitterlab.simulation.machine import Machine
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.replay import workload as _replay  # noqa: F401  (registers its kind)
 from jitterlab.workloads.standins.workload import StandIn  # noqa: F401  (registers its kind)

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, InstanceOf, PlainValidator, PydanticUserEr
 from pydantic.fields import FieldInfo
 
 from jitterlab.base.config import Config, _plain
-from jitterlab.base.kinds import Part
+from jitterlab.base.kinds import Kind
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.simulation.schema_values import DEFINITIONS, Schema, parsed_by, reference, widened_by
 
@@ -44,11 +44,11 @@ class _Builder:
             while name in self.definitions:
                 name += "_"
             self._names[config], self.definitions[name] = name, {}  # first, since a mixture holds distributions
-            is_family = issubclass(config, Part) and "registry" in vars(config)
+            is_family = issubclass(config, Kind) and "registry" in vars(config)
             self.definitions[name] = self._kinds_of(config) if is_family else self.keys_of(config)  # type: ignore[arg-type]
         return reference(self._names[config])
 
-    def _kinds_of(self, family: type[Part]) -> Schema:
+    def _kinds_of(self, family: type[Kind]) -> Schema:
         family.registry.load_installed()
         kinds = []
         for kind, part in sorted(family.registry.classes.items()):

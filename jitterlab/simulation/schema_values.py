@@ -8,9 +8,9 @@ from jitterlab.base import config, units
 from jitterlab.base.config import Config
 from jitterlab.base.distributions import Distribution, as_distribution
 from jitterlab.cluster.network import with_nanoseconds
-from jitterlab.hardware import bandwidth
 from jitterlab.noise import replay
-from jitterlab.system.schedulers.cfs_kernels import as_kernel
+from jitterlab.parts.bus import bandwidth
+from jitterlab.parts.schedulers.cfs_kernels import as_kernel
 from jitterlab.workloads.profile import Profile, as_profile, built_in_profiles
 from jitterlab.workloads.standins import workload as standins
 from jitterlab.workloads.traces.trace import Trace, as_trace

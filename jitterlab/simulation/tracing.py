@@ -6,8 +6,8 @@ from jitterlab.base import files
 from jitterlab.base.errors import InputError
 from jitterlab.base.limits import MAX_TIMELINE_SPANS
 from jitterlab.display.perfetto import Span, write_trace
-from jitterlab.hardware import ledger
-from jitterlab.hardware.events import Events, Occupied, Waited
+from jitterlab.engine import ledger
+from jitterlab.engine.events import Events, Occupied, Waited
 
 
 def require_room(spans: float) -> None:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.units import counted, format_percent, format_time
-from jitterlab.noise.completeness import missing_from
 from jitterlab.noise.model import NoiseModel
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.sample import TAIL
 from jitterlab.noise.untimed import overflows
+from jitterlab.recordings.completeness import missing_from
+from jitterlab.recordings.recording import Recording
 
 _HEAVIEST_TAIL = 1.5  # the least Pareto index that is assumed; ten detours cannot tell a heavier one
 _DECIDING = 0.5  # of the slowdown

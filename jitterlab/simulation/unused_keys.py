@@ -6,16 +6,16 @@ from functools import cache
 
 from jitterlab.base.config import Config, dotted
 from jitterlab.base.distributions import Distribution
-from jitterlab.base.kinds import Part, is_built_in
-from jitterlab.hardware.memory.doubts import of_interval, of_latencies
+from jitterlab.base.kinds import Kind, is_built_in
 from jitterlab.noise.delays import SyncDelays
-from jitterlab.noise.primitives import SYNC_KINDS
+from jitterlab.parts.memory.doubts import of_interval, of_latencies
+from jitterlab.parts.schedulers.cfs import Cfs
+from jitterlab.recordings.sync.kinds import SYNC_KINDS
 from jitterlab.simulation.key_facts import Facts
 from jitterlab.simulation.key_rules import RULES, TASK_KEYS, Rule
 from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.scenario import Scenario
-from jitterlab.system.schedulers.cfs import Cfs
 from jitterlab.workloads.profile import Profile, as_profile, built_in_profiles
 from jitterlab.workloads.standins.workload import Program, built_in_programs
 
@@ -102,7 +102,7 @@ def _rules_of(table: type[Config]) -> list[Rule]:
 
 def _named(table: Config) -> Iterator[str]:
     """Yield the keys that say something. A result's resolved scenario names every default, and can be run again."""
-    if isinstance(table, Part) and not isinstance(table, Cfs):
+    if isinstance(table, Kind) and not isinstance(table, Cfs):
         yield "kind"
     for key, field in type(table).model_fields.items():
         if key in table.model_fields_set and (

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 from jitterlab.base.config import ConfigError, PositiveTime
-from jitterlab.base.kinds import Part, Registry
-from jitterlab.noise.recording import Recording
+from jitterlab.base.kinds import Kind, Registry
 from jitterlab.noise.sources import NoiseSource
+from jitterlab.recordings.recording import Recording
 from jitterlab.workloads.ops import Thread
 
 
-class Workload(Part):
+class Workload(Kind):
     """Threads to run, until they end or for a fixed `duration`. A plug-in overrides `start`."""
 
     registry: ClassVar[Registry] = Registry("workload")

@@ -18,7 +18,7 @@ from jitterlab.display.charts import Axis, Bars
 from jitterlab.display.export import csv_text, inert
 from jitterlab.display.folder import remove_result, reserve_folder
 from jitterlab.display.result import Layout
-from jitterlab.sweep.report import EXAMPLE_SUMMARY
+from jitterlab.experiments.report import EXAMPLE_SUMMARY
 
 NODE = "# span: 1s\nstart_us,duration_us\n10,5\n900,7\n"
 RUNS = "governor,runtime_ms\na,10\na,11\na,10.5\nb,20\nb,21\nb,20.4\n"

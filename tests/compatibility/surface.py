@@ -9,12 +9,12 @@ import typer
 
 import jitterlab as jl
 from jitterlab.base.config import Config
-from jitterlab.base.kinds import Part, is_built_in
+from jitterlab.base.kinds import Kind, is_built_in
 from jitterlab.cli.app import app
+from jitterlab.experiments.experiment import Experiment
+from jitterlab.experiments.program import Program
 from jitterlab.simulation import presets
 from jitterlab.studies.reproduce import STUDIES
-from jitterlab.sweep.experiment import Experiment
-from jitterlab.sweep.program import Program
 
 Facts = Iterator[tuple[str, str]]
 
@@ -129,7 +129,7 @@ def _table(subject, config, families) -> Facts:
         for inner in _types_in(field.annotation):
             if get_origin(inner) is Literal:
                 yield from ((subject, f"{key} may be {word}") for word in get_args(inner))
-            elif get_origin(inner) is None and inspect.isclass(inner) and issubclass(inner, Part):
+            elif get_origin(inner) is None and inspect.isclass(inner) and issubclass(inner, Kind):
                 yield subject, f"{key} holds a {inner.registry.noun}"
                 families += [] if inner.registry in families else [inner.registry]
             elif get_origin(inner) is None and inspect.isclass(inner) and issubclass(inner, Config):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import jitterlab as jl
 
 TESTS = Path(__file__).parent.parent
-SAMPLES, STORED = TESTS / "noise/formats/samples", TESTS / "compatibility/stored"
+SAMPLES, STORED = TESTS / "recordings/formats/samples", TESTS / "compatibility/stored"
 _EFFORT = int(os.environ.get("JITTERLAB_FUZZ", "0"))
 
 

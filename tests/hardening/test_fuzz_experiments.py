@@ -14,9 +14,9 @@ import jitterlab as jl
 from jitterlab.base.config import paths_relative_to
 from jitterlab.base.table_reader import read_table
 from jitterlab.doe import sources
+from jitterlab.experiments.sweep import _Sweep
 from jitterlab.simulation import presets
 from jitterlab.simulation.plan import Plan
-from jitterlab.sweep.sweep import _Sweep
 from tests.hardening.fuzzing import as_json, fuzz, may_be_refused, saved
 from tests.hardening.mutations import VALUES, damaged_bytes, damaged_text, damaged_tree
 

@@ -8,8 +8,8 @@ import pytest
 
 import jitterlab as jl
 from jitterlab.cluster.goal.schedule import Schedule
-from jitterlab.noise.sync.calls import CALLS, calls_of
 from jitterlab.probes.topology import read_topology
+from jitterlab.recordings.sync.calls import CALLS, calls_of
 from jitterlab.workloads.traces.reader import Reader
 from tests.hardening.fuzzing import fuzz, may_be_refused, saved
 from tests.hardening.mutations import damaged_bytes, damaged_text

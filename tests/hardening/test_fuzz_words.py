@@ -10,9 +10,9 @@ from jitterlab.base.config import dotted, split_path
 from jitterlab.base.toml import parse_assignments
 from jitterlab.display.requirements import Requirement
 from jitterlab.doe.designs import make_design
-from jitterlab.hardware.bandwidth import bytes_a_nanosecond
+from jitterlab.experiments.shards import Shard
+from jitterlab.parts.bus.bandwidth import bytes_a_nanosecond
 from jitterlab.predict.caching.levels import caches_of
-from jitterlab.sweep.shards import Shard
 from tests.hardening.fuzzing import fuzz, may_be_refused
 from tests.hardening.mutations import damaged_text
 

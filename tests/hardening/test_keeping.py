@@ -1,6 +1,6 @@
 """Ctrl-C and a full disk lose nothing already written. A limit on the size of files stands in for the disk.
 
-tests/probes/test_measure.py and tests/sweep/test_resuming.py send Ctrl-C to `measure` and `sweep`.
+tests/probes/test_measure.py and tests/experiments/test_resuming.py send Ctrl-C to `measure` and `sweep`.
 """
 
 import errno
@@ -164,7 +164,7 @@ def test_ctrl_c_ends_the_recorded_program_and_keeps_the_recording(tmp_path, what
 @pytest.mark.parametrize("study", ["jitter-unit", "cache-scheduling", "schedtask"])
 def test_a_study_goes_on_from_its_store_after_ctrl_c_and_after_a_full_disk(cli, tmp_path, monkeypatch, study):
     """Each attempt ends as it stores its second run, so none may repeat one that the attempt before stored."""
-    from jitterlab.sweep.store import Store
+    from jitterlab.experiments.store import Store
 
     offered = []
 

@@ -13,7 +13,7 @@ from jsonschema import Draft7Validator
 import jitterlab as jl
 from jitterlab.base import units
 from jitterlab.base.kinds import is_built_in
-from jitterlab.hardware.bandwidth import bytes_a_nanosecond
+from jitterlab.parts.bus.bandwidth import bytes_a_nanosecond
 from jitterlab.simulation import presets
 from jitterlab.workloads.profile import built_in_profiles
 from jitterlab.workloads.standins.workload import built_in_programs

@@ -9,7 +9,7 @@ import jitterlab as jl
 from jitterlab.base.config import Config
 from jitterlab.base.distributions import Distribution
 from jitterlab.base.units import Hertz, Nanoseconds
-from tests.noise.sync.timelines import call, handover, lock, recording, unlock
+from tests.analysis.sync.timelines import call, handover, lock, recording, unlock
 
 TRACE = Path(__file__).with_name("strides.din")
 RANDOM = {"kind": "exponential", "mean": "40us"}

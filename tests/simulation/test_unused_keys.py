@@ -11,8 +11,8 @@ from jitterlab.base.distributions import Distribution
 from jitterlab.base.kinds import is_built_in
 from jitterlab.simulation.schema import _Builder
 from jitterlab.simulation.unused_keys import of_scenario, unused_keys
+from tests.engine.programs import plan_of, thread
 from tests.simulation.every_key import WITH_CACHES, WITHOUT_CACHES, changed, keys_of, other_values
-from tests.system.programs import plan_of, thread
 
 
 def outcome(scenario):

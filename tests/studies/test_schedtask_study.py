@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import jitterlab as jl
+from jitterlab.experiments.simulated import Runner
 from jitterlab.studies.schedtask import published, reasons, runs, scenarios
 from jitterlab.studies.schedtask.figures import Figures, mean_gain
-from jitterlab.sweep.simulated import Runner
 
 
 def test_table_4_gives_its_own_means():

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 
 import jitterlab as jl
-from tests.noise.sync.timelines import (
+from tests.analysis.sync.timelines import (
     BARRIER,
     CONDITION,
     US,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jitterlab.base.errors import InputError, shown, suggest
-from jitterlab.hardware.memory.config import Cache, Holds
+from jitterlab.parts.memory.config import Cache, Holds
 
 USUAL = {"l1i": "32KiB,8,64", "l1d": "32KiB,8,64", "l2": "1MiB,16,64"}
 _WORDS: dict[str, tuple[str, object]] = {

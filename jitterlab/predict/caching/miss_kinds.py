@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.hardware.memory.config import Cache
+from jitterlab.parts.memory.config import Cache
 from jitterlab.workloads.references import WRITE
 from jitterlab.workloads.traces.lines import LineNumbers, Numbers, grown
 

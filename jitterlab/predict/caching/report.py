@@ -11,8 +11,8 @@ from jitterlab.base.units import counted, format_percent
 from jitterlab.display import charts
 from jitterlab.display.charts import Axis, Series
 from jitterlab.display.result import Layout, Result
-from jitterlab.hardware.memory.config import Cache
-from jitterlab.hardware.memory.hierarchy import CacheCounts
+from jitterlab.parts.memory.config import Cache
+from jitterlab.parts.memory.hierarchy import CacheCounts
 from jitterlab.predict.caching.levels import USUAL
 from jitterlab.workloads.traces.curve import Curve, Curves
 from jitterlab.workloads.traces.reader import Reader

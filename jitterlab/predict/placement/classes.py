@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jitterlab.hardware.machine import Machine
 from jitterlab.predict.placement.cliffs import Cliffs, Estimate
 from jitterlab.predict.placement.steady import Pace
+from jitterlab.simulation.machine import Machine
 from jitterlab.workloads.profile import MAX_REGION_BYTES, Profile
 
 NOTICEABLE_SENSITIVITY, NOTICEABLE_PRESSURE = 0.05, 0.10

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitterlab.hardware.machine import Machine
-from jitterlab.hardware.memory.analytic.programs import program_of, shapes_of
-from jitterlab.hardware.memory.analytic.scope import is_nearly_a_loop
-from jitterlab.hardware.memory.config import MAX_SAMPLE
+from jitterlab.parts.memory.analytic.programs import program_of, shapes_of
+from jitterlab.parts.memory.analytic.scope import is_nearly_a_loop
+from jitterlab.parts.memory.config import MAX_SAMPLE
 from jitterlab.predict.placement.mappings import Mapping, cores_of
 from jitterlab.predict.placement.steady import Bench, Pace
+from jitterlab.simulation.machine import Machine
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jitterlab.base.errors import InputError, shown, suggest
-from jitterlab.hardware.machine import Machine
 from jitterlab.probes.cpus import choose_cpus
 from jitterlab.probes.topology import read_topology
 from jitterlab.simulation import presets
+from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.scenario import Scenario
 
 _CYCLES = {1: 0, 2: 12, 3: 40}  # assumed, by level; the first level's are part of a program's own CPI

@@ -12,9 +12,8 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.progress import progress
 from jitterlab.base.units import counted, exact_time, format_percent, parse_option_time
 from jitterlab.display.result import Result
-from jitterlab.hardware.machine import Machine
-from jitterlab.hardware.memory.analytic.programs import program_of, shapes_of
-from jitterlab.hardware.memory.doubts import of_latencies
+from jitterlab.parts.memory.analytic.programs import program_of, shapes_of
+from jitterlab.parts.memory.doubts import of_latencies
 from jitterlab.predict.placement import report
 from jitterlab.predict.placement.classes import Pairs, characters, probes
 from jitterlab.predict.placement.cliffs import USUAL_INSTRUCTIONS, Cliffs
@@ -23,6 +22,7 @@ from jitterlab.predict.placement.programs import Program, programs_of
 from jitterlab.predict.placement.ranking import independent_cores
 from jitterlab.predict.placement.search import USUAL_EFFORT, Search
 from jitterlab.predict.placement.steady import Bench, Pace
+from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace

@@ -13,9 +13,9 @@ from jitterlab.base.progress import progress
 from jitterlab.base.units import counted, format_percent
 from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.display.result import Layout, Result
-from jitterlab.hardware.machine import Machine
+from jitterlab.parts.memory.sampling import Findings
 from jitterlab.predict.placement.mappings import Mapping, Mappings, cores_of, split, written
-from jitterlab.simulation.features.memory import Findings
+from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.report import provenance
 from jitterlab.simulation.scenario import Scenario

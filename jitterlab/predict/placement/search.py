@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.progress import progress
-from jitterlab.hardware.machine import Machine
 from jitterlab.predict.placement.cliffs import Cliffs, Estimate, Estimates
 from jitterlab.predict.placement.mappings import Mapping, Mappings, cores_of, split
 from jitterlab.predict.placement.ranking import MOST_MAPPINGS
 from jitterlab.predict.placement.steady import Pace
+from jitterlab.simulation.machine import Machine
 
 Floats = NDArray[np.float64]
 USUAL_EFFORT = 400_000

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.base.streams import Streams
-from jitterlab.hardware.events import Events
-from jitterlab.hardware.machine import Machine
-from jitterlab.hardware.memory.analytic.programs import program_of, shapes_of
-from jitterlab.hardware.memory.config import Memory
+from jitterlab.engine.events import Events
 from jitterlab.noise.model import NoiseModel
+from jitterlab.parts.memory.analytic.programs import program_of, shapes_of
+from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.schedulers.priority import RoundRobin
 from jitterlab.predict.placement.mappings import Mapping, cores_of
 from jitterlab.simulation.composition import compose
 from jitterlab.simulation.features import Run
+from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.scenario import Scenario
-from jitterlab.system.schedulers.priority import RoundRobin
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import Profile

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError, JitterlabError
-from jitterlab.noise.sync.calls import CALLS, JOINS, NONE, RESULTS, WAITS
+from jitterlab.recordings.sync.calls import CALLS, JOINS, NONE, RESULTS, WAITS
 
 BLOCK_BYTES, CALLS_A_BLOCK = 4096, 56
 _UNUSED, _PROCESS, _THREAD = range(3)

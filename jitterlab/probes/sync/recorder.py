@@ -11,7 +11,7 @@ from jitterlab.base import files, guard, limits, rescue, signals
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_size
 from jitterlab.display import privacy
-from jitterlab.noise.recording import Recording
+from jitterlab.recordings.recording import Recording
 
 if TYPE_CHECKING:
     from jitterlab.probes.sync.child import Run

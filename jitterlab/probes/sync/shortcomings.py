@@ -5,9 +5,9 @@ import signal
 import pandas as pd
 
 from jitterlab.base.units import counted, format_percent, format_time
-from jitterlab.noise.sync.calls import recorded_cpu_ns, thread_name
 from jitterlab.probes.sync.child import Run
 from jitterlab.probes.sync.log import Process
+from jitterlab.recordings.sync.calls import recorded_cpu_ns, thread_name
 
 _NOTABLE_SHARE = 0.05
 _START_UP_NS = 20 * 10**6  # the CPU time that loading and unloading a program may take

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jitterlab.noise.sync.calls import NONE, recorded_cpu_ns
 from jitterlab.probes.sync.child import Run
 from jitterlab.probes.sync.log import LiveThread, Log, Look
+from jitterlab.recordings.sync.calls import NONE, recorded_cpu_ns
 
 _SHORTEST_PAUSE_S, _PAUSE_SHARE = 0.02, 0.1  # of the run so far, since each look takes a CPU from the program
 

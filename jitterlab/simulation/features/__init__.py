@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 
     from jitterlab.base.streams import Streams
     from jitterlab.display.charts import Chart
-    from jitterlab.hardware.bus import Interconnect
-    from jitterlab.hardware.core import Core
-    from jitterlab.hardware.events import Events
-    from jitterlab.hardware.machine import Machine
-    from jitterlab.hardware.memory.interface import MemorySystem
+    from jitterlab.engine.core import Core
+    from jitterlab.engine.events import Events
+    from jitterlab.engine.threads import Threads
     from jitterlab.noise.model import NoiseModel
+    from jitterlab.parts.bus.part import Interconnect
+    from jitterlab.parts.memory.interface import MemorySystem
+    from jitterlab.simulation.machine import Machine
     from jitterlab.simulation.outcome import Runs
     from jitterlab.simulation.plan import Plan
     from jitterlab.simulation.scenario import Scenario
-    from jitterlab.system.threads import Threads
 
 
 @dataclass(frozen=True)

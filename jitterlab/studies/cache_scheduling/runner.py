@@ -10,7 +10,7 @@ import pandas as pd
 import jitterlab as jl
 from jitterlab.base import files
 from jitterlab.display.result import make_folder
-from jitterlab.sweep.identity import Describer, identity
+from jitterlab.experiments.identity import Describer, identity
 
 Tables = dict[str, pd.DataFrame]
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 
-from jitterlab.noise.primitives import BROADCAST, BROADCAST_WAIT
+from jitterlab.recordings.sync.kinds import BROADCAST, BROADCAST_WAIT
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.delays import Delayed

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jitterlab.noise.delays import SyncDelays
-from jitterlab.noise.formats.reading import read
-from jitterlab.noise.primitives import SYNC_KINDS
-from jitterlab.noise.recording import Recording
-from jitterlab.noise.sync.calls import LOCKS, NONE
-from jitterlab.noise.sync.program import RecordedProgram
+from jitterlab.recordings.formats.reading import read
+from jitterlab.recordings.recording import Recording
+from jitterlab.recordings.sync.calls import LOCKS, NONE
+from jitterlab.recordings.sync.kinds import SYNC_KINDS
+from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads.delays import Delayed
 from jitterlab.workloads.replay.script import PREEMPTION, script_of
 
 if TYPE_CHECKING:
-    from jitterlab.noise.sync.fitting import KindFit
+    from jitterlab.analysis.sync.fitting import KindFit
 
 _TOLERANCE = 0.2
 
@@ -43,14 +43,14 @@ class Prepared:
 
     @cached_property
     def _fits(self) -> "list[KindFit]":
-        from jitterlab.noise.sync.fitting import fit_kinds
+        from jitterlab.analysis.sync.fitting import fit_kinds
 
         return fit_kinds(self.program)
 
     @cached_property
     def fitted(self) -> SyncDelays | None:
         """The fitted delays as a noise source, if there are any."""
-        from jitterlab.noise.sync.fitting import delays_of
+        from jitterlab.analysis.sync.fitting import delays_of
 
         return delays_of(self._fits)
 

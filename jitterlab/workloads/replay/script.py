@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.noise.primitives import RECORDED_KINDS
-from jitterlab.noise.sync.calls import NONE, WAITS, thread_name
-from jitterlab.noise.sync.program import RecordedProgram
+from jitterlab.recordings.sync.calls import NONE, WAITS, thread_name
+from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads import ops
 from jitterlab.workloads.delays import Delayed
 

@@ -11,8 +11,8 @@ from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
 from jitterlab.base.units import counted, format_percent
 from jitterlab.noise.delays import RecordedDelays, SyncDelays
-from jitterlab.noise.recording import Recording
 from jitterlab.noise.sources import NoiseSource
+from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
 from jitterlab.workloads.profile import AnyProfile
 from jitterlab.workloads.tasks import TaskConfig, named_owner, threads_of

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from jitterlab.base.config import Count, Integer, Number, PositiveTime, Time
 from jitterlab.base.distributions import Uniform
-from jitterlab.base.kinds import Part, Registry, register
+from jitterlab.base.kinds import Kind, Registry, register
 from jitterlab.base.units import parse_time
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
@@ -31,7 +31,7 @@ def _parts(me: Context, stream: str) -> Iterator[int]:
     return me._draws(Uniform.of({"maximum": f"{_WHOLE}ns"}), stream)
 
 
-class Pattern(Part):
+class Pattern(Kind):
     """Rounds, in each of which a thread has about `work` to do. Each piece of it is off by up to `variation`."""
 
     registry: ClassVar[Registry] = Registry("pattern")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jitterlab as jl
-from tests.hardware.analytic.runs import hierarchy, region, run
+from tests.parts.memory.analytic.runs import hierarchy, region, run
 
 SIZE = 2**17
 MEMORY = hierarchy(4096, SIZE)

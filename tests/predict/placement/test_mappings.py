@@ -7,7 +7,7 @@ import pytest
 import jitterlab as jl
 from jitterlab.predict.placement import ranking
 from jitterlab.predict.placement.mappings import Mappings, split, written
-from tests.hardware.analytic.runs import hierarchy, region, scenario
+from tests.parts.memory.analytic.runs import hierarchy, region, scenario
 
 SIZE = 2**17
 SHAPES = [(6, 4, [2]), (5, 4, [2]), (3, 8, [2, 4]), (4, 6, [3]), (4, 4, [4]), (5, 2, []), (1, 4, [2]), (3, 1, [])]

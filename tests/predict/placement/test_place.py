@@ -11,7 +11,7 @@ import tomli_w
 
 import jitterlab as jl
 from jitterlab.predict.placement.steady import Bench
-from tests.hardware.analytic.runs import hierarchy, region, run
+from tests.parts.memory.analytic.runs import hierarchy, region, run
 
 SIZE = 2**17
 MEMORY = hierarchy(4096, SIZE)

@@ -13,9 +13,9 @@ import pytest
 
 import jitterlab as jl
 from jitterlab.display import privacy
-from jitterlab.noise.sync.calls import CALLS
-from jitterlab.noise.sync.program import RecordedProgram
 from jitterlab.probes.sync.log import Contents
+from jitterlab.recordings.sync.calls import CALLS
+from jitterlab.recordings.sync.program import RecordedProgram
 
 HOLD_NS = 20 * 10**6
 PYTHON = """

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jitterlab import Cache, Memory
-from jitterlab.hardware.memory.hierarchy import Hierarchy
+from jitterlab.parts.memory.hierarchy import Hierarchy
 from jitterlab.workloads.references import FETCH, READ, REFERENCE, WRITE
 from jitterlab.workloads.traces import stack
 from jitterlab.workloads.traces.curve import Curve, miss_curves

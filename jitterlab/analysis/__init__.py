@@ -1,0 +1,1 @@
+"""What a recording says: attribution, periods, fits, comparison and fleets."""

@@ -1,0 +1,1 @@
+"""What a recorded program's synchronisation says: its jitter, fits and critical path."""

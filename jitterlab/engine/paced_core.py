@@ -1,0 +1,222 @@
+"""A core whose pace varies, because it has caches or its frequency changes."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Protocol, cast
+
+from jitterlab.base.limits import MAX_TIME_NS
+from jitterlab.engine import ledger
+from jitterlab.engine.clock import Process
+from jitterlab.engine.core import FOREVER, Core, Job
+from jitterlab.engine.events import Occupied
+from jitterlab.parts.bus.part import Interconnect
+from jitterlab.parts.memory.cursor import Cursor
+from jitterlab.parts.memory.interface import MemorySystem
+
+_ROUNDING = 1e-6
+
+
+class PacedJob(Job, Protocol):
+    """A task's work. A batch whose references have been simulated is the task's to pay, wherever it next runs."""
+
+    number: int
+    cursor: Cursor | None
+    stall: int  # of the batch, still to be paid; it comes before the batch's work, unless it is spread
+    covered: int  # the part of `left` that is in the batch
+    carry: float  # work below a nanosecond, done but not yet credited
+
+
+class PacedCore(Core):
+    """Asks the memory system for a quantum of work at a time, and pays for it in time that can be cut exactly.
+
+    So caches run at most one quantum ahead of the clock and are never rolled back, and nothing lands late.
+    """
+
+    __slots__ = (
+        "_bus",
+        "_in_kernel",
+        "_intruded",
+        "_last",
+        "_memory",
+        "_poked",
+        "_quantum",
+        "_spreads_stalls",
+        "_transition",
+        "batches_ns",
+        "batches_work_ns",
+        "horizon",
+        "speed",
+        "stall_ns",
+        "work_ns",
+    )
+
+    def __init__(
+        self,
+        *core: Any,
+        memory: MemorySystem | None,
+        quantum: int,
+        bus: Interconnect,
+        in_kernel: Sequence[bool],
+        spreads_stalls: bool = False,
+    ) -> None:
+        """`in_kernel` tells, for each account of the ledger, whether the kernel's references fill its time.
+
+        With `spreads_stalls`, any part of a batch has its share of work and stall, as long batches need.
+        """
+        super().__init__(*core)
+        self.speed = 1.0  # the frequency over the nominal one
+        self.horizon = MAX_TIME_NS  # no batch is asked for beyond it
+        self.work_ns = 0  # done here, at nominal frequency
+        self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
+        self.batches_ns: defaultdict[int, float] = defaultdict(float)  # their work and stalls, by task; likewise
+        self.batches_work_ns: defaultdict[int, int] = defaultdict(int)  # their work alone, at nominal frequency
+        self._memory, self._quantum, self._spreads_stalls = memory, quantum, spreads_stalls
+        self._bus = bus if bus.limited else None
+        self._in_kernel = in_kernel if memory else [False] * len(in_kernel)
+        self._transition = 0
+        self._intruded = 0  # kernel time that is booked, and whose references are still to be made
+        self._last: Job | None = None
+        self._poked = True
+
+    @property
+    def issued_ns(self) -> int:
+        """The work done here, with the rest of the present batch."""
+        return self.work_ns + int(getattr(self._job, "covered", 0))
+
+    def set_speed(self, now: int, speed: float, stall_ns: int = 0) -> None:
+        """Change the frequency. The core first stalls for `stall_ns`, which detours stretch."""
+        self.book(now)
+        self.speed = speed
+        self._transition += stall_ns
+        job: PacedJob | None = self._job  # type: ignore[assignment]
+        if self._can_be_poked and job and not self._memory and job.account == ledger.WORK and job.left:
+            end = now + self._transition + self._slice(job, now)  # all that waking the core would find out
+            end = end if end <= self._arrival else max(self._end, self._arrival + 1)
+            if end - now < FOREVER and end != self._alarms.due[self.number]:
+                self._alarms.set(self.number, end)
+        else:
+            Core.poke(self, now)
+
+    def poke(self, now: int) -> None:
+        self._poked = True
+        Core.poke(self, now)
+
+    def _run(self) -> Process:
+        env, number, dispatcher, alarms, memory = self._env, self.number, self._dispatcher, self._alarms, self._memory
+        alarm = alarms.events[number]
+        alarms.set(number, 0)
+        while True:
+            yield alarm
+            now: int = env.now  # type: ignore[assignment]
+            self._can_be_poked = False
+            if self._arrival < now:
+                self.book(now)
+                if self._arrival < now:
+                    alarms.set(number, self._end)
+                    continue
+            elif now > self._booked:
+                self._credit_job(now)
+            if self._intruded:
+                self._intrude(now)
+            job = self._job
+            # An idle core wakes to run its detours' references, which is no reason to ask the scheduler.
+            if not self._transition and (job is not None or self._poked):
+                job = self._job = dispatcher.dispatch(number, now)
+                self._poked = False
+            if self._transition:  # which a controller can also start as a task is dispatched
+                end = now + self._transition
+            elif job is None:
+                end = now + FOREVER
+            elif job.account == ledger.WORK:
+                end = now + self._slice(job, now)  # type: ignore[arg-type]
+            else:
+                end = now + job.left
+            self._can_be_poked = True
+            if end > self._arrival and (job is not None or memory or self._transition):
+                end = max(self._end, self._arrival + 1)
+            if end - now < FOREVER:
+                alarms.set(number, end)
+
+    def _slice(self, job: PacedJob, now: int) -> int:
+        """Return the time to the end of the job's batch, or without references of its operation."""
+        work, cursor = job.left, job.cursor
+        if memory := self._memory:
+            if job is not self._last:
+                self._last = job
+                memory.switched(self.number, now, job.number + 1)
+            if cursor is not None:
+                if not job.covered:
+                    self._take_batch(memory, job, cursor, now)
+                work = job.covered
+        return job.stall + (work if self.speed == 1 else self._time_for(job, work))
+
+    def _time_for(self, job: PacedJob, work: int) -> int:
+        speed = self.speed
+        return work if speed == 1 else max(math.ceil((work - job.carry) / speed - _ROUNDING / 4), 1)
+
+    def _take_batch(self, memory: MemorySystem, job: PacedJob, cursor: Cursor, now: int) -> None:
+        time = min(self._quantum, self._arrival - now, self.horizon - now) or 1
+        work, stall, traffic = memory.run(self.number, cursor.stream, now, min(job.left, cursor.left), time, self.speed)
+        if self._bus:
+            stall += self._bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)
+        job.covered, job.stall = work, stall
+        self.stall_ns += stall
+        self.batches_ns[job.number] += work / self.speed + stall
+        self.batches_work_ns[job.number] += work
+        cursor.left -= work
+        if not cursor.left:
+            cursor.next_phase()
+
+    def _steal(self, account: int, until: int) -> None:
+        if self._in_kernel[account]:
+            self._intruded += until - self._booked
+        Core._steal(self, account, until)
+
+    def _intrude(self, now: int) -> None:
+        """Make the kernel's references. Only the core's own process does, so that an observer's `book` moves none."""
+        time, self._intruded = self._intruded, 0
+        traffic = cast(MemorySystem, self._memory).intrude(self.number, now - time, time, self.speed)
+        if self._bus:
+            self._bus.carry(self.number, now - time, time, traffic, False)
+
+    def _spend(self, account: int, name: str, time: int) -> None:
+        self.ledger[account] += time
+        for listener in self._listeners:
+            listener(Occupied(self.number, account, name, self._booked, self._booked + time))
+        self._booked += time
+
+    def _credit_job(self, until: int) -> None:
+        if self._transition:
+            time = min(self._transition, until - self._booked)
+            self._transition -= time
+            self._spend(ledger.TRANSITION, "dvfs transition", time)
+            if self._booked == until:
+                return
+        job: PacedJob | None = self._job  # type: ignore[assignment]
+        if job is None or job.account != ledger.WORK:
+            if job is not None and self._in_kernel[job.account]:
+                self._intruded += until - self._booked
+            Core._credit_job(self, until)
+            return
+        time = until - self._booked
+        job.cpu_ns += time
+        if job.stall:
+            paid = min(job.stall, time)
+            if self._spreads_stalls and time < (whole := job.stall + self._time_for(job, job.covered)):
+                paid = -(-time * job.stall // whole)  # rounded up, so that the work ends last
+            job.stall, time = job.stall - paid, time - paid
+            self._spend(ledger.STALL, job.name, paid)
+            if not time:
+                return
+        done = time
+        if self.speed != 1:
+            exact = time * self.speed + job.carry
+            done = min(int(exact + _ROUNDING), job.covered or job.left)
+            job.carry = min(exact - done, self.speed)
+        job.left -= done
+        job.work_ns += done
+        self.work_ns += done
+        if job.covered:
+            job.covered -= done
+        self._spend(ledger.WORK, job.name, time)

@@ -1,0 +1,213 @@
+"""Carry out threads' programs, operation by operation."""
+
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple
+
+import simpy
+
+from jitterlab.base import limits
+from jitterlab.base.errors import InputError, shown
+from jitterlab.base.units import format_time
+from jitterlab.engine import ledger
+from jitterlab.engine.delays import Delays
+from jitterlab.engine.dispatcher import Dispatcher
+from jitterlab.engine.events import Created, Ended, Events, Joined, Switched, SystemCall
+from jitterlab.engine.nodes import Nodes
+from jitterlab.engine.task import Task
+from jitterlab.engine.waits import Waits
+from jitterlab.noise.emitters import Emitters
+from jitterlab.parts.frames.releases import Frames
+from jitterlab.parts.memory.references import TaskReferences
+from jitterlab.parts.schedulers.scheduler import Scheduler
+from jitterlab.recordings.sync.kinds import LOCK_UNLOCK
+from jitterlab.simulation.machine import Machine
+from jitterlab.workloads import ops
+from jitterlab.workloads.context import Context
+from jitterlab.workloads.replay.gates import Await, Release
+
+_MOST_OPERATIONS_AT_ONE_INSTANT = 10**7
+_SLEEP, _SYSTEM_CALL = "sleep", "system call"
+
+
+class _EndOfJoin(NamedTuple):
+    other: Task
+
+
+class _KernelStep(NamedTuple):
+    """What follows a system call's work: its wait if there is one, and then its return."""
+
+    blocks_ns: int
+
+
+class Threads:
+    """The threads of one run. `finished` fires when the last that is not background has ended."""
+
+    def __init__(
+        self,
+        env: simpy.Environment,
+        machine: Machine,
+        scheduler: Scheduler,
+        noise: Emitters,
+        events: Events,
+        ideal: bool,
+        references: TaskReferences | None = None,
+        cores_per_node: int | None = None,
+    ) -> None:
+        """In the `ideal` run, background threads never start. `references` come with a memory system."""
+        self.references = references
+        self._ideal, self._warm_up, self._work_factor = ideal, machine._warm_up_ns, machine._work_factor
+        self.tasks: list[Task] = []
+        self.finished = env.event()
+        self.nodes = Nodes(machine.cores, cores_per_node)
+        self.dispatcher = Dispatcher(env, machine, self.nodes, scheduler, self._proceed)
+        self._all_cores = range(machine.cores)
+        self._task_of: dict[ops.Thread, Task] = {}
+        self._instant, self._operations = 0, 0
+        self.operations = 0  # carried out before the present instant
+        self._call_listeners = events.listeners(SystemCall)
+        self._events = events
+        self.dispatcher.switch_listeners = events.listeners(Switched)
+        self._handlers: dict[type[Any], Callable[[Task, Any], None]] = {ops.Phase: self._compute}
+        self.delays = Delays(noise, events, self.dispatcher, self._handlers, self._warm_up)
+        self._waits = Waits(env, self.dispatcher, events, self.delays, self.tasks, self._handlers)
+        self.frames = Frames(self.dispatcher, self._waits, events, self._handlers)
+        self._sync = sync = self._waits.sync
+        self._handlers |= {
+            ops.Compute: self._compute,
+            ops.Syscall: self._enter_kernel,
+            ops.Sleep: lambda task, sleep: self._waits.sleep(task, sleep.time_ns, _SLEEP),
+            ops.Lock: sync.lock,
+            ops.Unlock: sync.unlock,
+            ops.Wait: sync.wait,
+            ops.Signal: sync.signal,
+            ops.Arrive: sync.arrive,
+            ops.Spawn: self._spawn,
+            ops.Join: self._join,
+            ops.SetAffinity: lambda task, change: self.dispatcher.set_affinity(task, change.cores),
+            Await: self._await,
+            Release: lambda task, release: sync.release_all(release.on, task, release.kind, release.at_barrier),
+            _EndOfJoin: lambda task, end: self._send(Joined(task.core or 0, end.other, self.dispatcher.now)),
+            _KernelStep: self._continue_in_kernel,
+        }
+
+    def handle(self, operation: type[Any], handler: Callable[[Task, Any], None]) -> None:
+        """Carry out one more type of operation. The handler may leave steps in `task.pending`, last first."""
+        self._handlers[operation] = handler
+
+    def start(self, thread: ops.Thread, context: Context, parent_core: int | None = None, node: int = 0) -> None:
+        """Create a task and hand it to the scheduler."""
+        if self._ideal and thread.background:
+            return
+        if thread in self._task_of:
+            raise InputError(f"Thread {thread.name!r} is started twice. Make a new Thread for each.")
+        if len(self.tasks) >= limits.MAX_THREADS:
+            raise InputError(f"Thread {thread.name!r} is past the limit of {limits.MAX_THREADS:,}. Start fewer.")
+        if thread.cores is not None and thread.cores[-1] not in self._all_cores:
+            last = self._all_cores[-1]
+            raise InputError(
+                f"Thread {thread.name!r}: there is no core {thread.cores[-1]}. Give numbers from 0 to {last}."
+            )
+        cores = self.nodes.confine(thread.name, thread.cores, node)
+        task = self._task_of[thread] = Task(thread, context, len(self.tasks), node, cores)
+        if not isinstance(task.program, Generator):
+            raise InputError(f"The program of thread {thread.name!r} is no generator. Make it yield operations.")
+        self.tasks.append(task)
+        task.released = self.dispatcher.now
+        self._waits.alive += not task.background
+        self._send(Created(parent_core, task, self.dispatcher.now))
+        if task.background and self.dispatcher.now < self._warm_up:
+            self._waits.set_alarm(task, self._warm_up - self.dispatcher.now, _SLEEP)
+        else:
+            self.dispatcher.make_runnable(task, parent_core)
+
+    def _send(self, event: object) -> None:
+        for listener in self._events.listeners(type(event)):
+            listener(event)
+
+    def _proceed(self, task: Task) -> bool:
+        """Carry out a task's operations until one takes time. Tell whether it still needs its core."""
+        if self._instant != self.dispatcher.now:
+            self.operations += self._operations
+            self._instant, self._operations = self.dispatcher.now, 0
+        while not task.left:
+            if task.pending:
+                operation = task.pending.pop()
+            else:
+                try:
+                    operation = task.program.send(task.reply)
+                except StopIteration:
+                    self._end(task)
+                    return False
+                task.reply = None
+            handler = self._handlers.get(type(operation))
+            self._operations += 1
+            if handler is None or self._operations > _MOST_OPERATIONS_AT_ONE_INSTANT:
+                raise self._bad_operation(task, operation)
+            handler(task, operation)
+            if task.blocked:
+                return False
+        return True
+
+    def _bad_operation(self, task: Task, operation: object) -> InputError:
+        if type(operation) not in self._handlers:
+            return InputError(
+                f"Thread {task.name!r} yielded {shown(operation)}. Yield operations, such as ops.compute('1ms')."
+            )
+        return InputError(
+            f"Thread {task.name!r} keeps looping at {format_time(self._instant)} while no time passes. "
+            "Put some work or a sleep in the loop."
+        )
+
+    def _end(self, task: Task) -> None:
+        task.ended = True
+        self._sync.release_all((task,), task, None)
+        self._send(Ended(task.core or 0, task, self.dispatcher.now))
+        if not task.background:
+            self._waits.alive -= 1
+            if not self._waits.alive and not self.finished.triggered:
+                self.finished.succeed()
+            self._waits.check_deadlock()
+
+    def _compute(self, task: Task, operation: ops.Compute | ops.Phase | ops.Syscall) -> None:
+        task.left, task.account = operation.work_ns, ledger.WORK
+        if task.left:
+            task.released = None
+        if self._work_factor != 1 and task.left < limits.MAX_TIME_NS:  # endless work stays so
+            task.left = min(int(task.left * self._work_factor + 0.5), limits.MAX_TIME_NS)
+        if self.references:
+            self.references.point(task, operation.references, type(operation) is ops.Syscall)
+
+    def _enter_kernel(self, task: Task, call: ops.Syscall) -> None:
+        self._announce_call(task, entering=True)
+        self._compute(task, call)
+        task.pending.append(_KernelStep(call.blocks_ns))
+
+    def _continue_in_kernel(self, task: Task, step: _KernelStep) -> None:
+        if step.blocks_ns:
+            task.pending.append(_KernelStep(0))
+            self._waits.sleep(task, step.blocks_ns, _SYSTEM_CALL)
+        else:
+            self._announce_call(task, entering=False)
+
+    def _announce_call(self, task: Task, *, entering: bool) -> None:
+        for listener in self._call_listeners:
+            listener(SystemCall(task.name, task.core or 0, entering, self.dispatcher.now))
+
+    def _spawn(self, task: Task, spawn: ops.Spawn) -> None:
+        if task.background and not spawn.thread.background:
+            raise InputError(f"{task.name!r} is background, so {spawn.thread.name!r}, which it starts, must be too.")
+        node = self.nodes.of_child(spawn.thread, task.node)
+        self.start(spawn.thread, task.context._child(spawn.thread.name), task.core, node)
+        task.reply = spawn.thread
+
+    def _join(self, task: Task, join: ops.Join) -> None:
+        if join.thread.background and not task.background:
+            raise InputError(f"Thread {task.name!r} joins {join.thread.name!r}, so that one cannot be background.")
+        if join.thread not in self._task_of:
+            raise InputError(f"Thread {task.name!r} joins {join.thread.name!r}, which has not started. Spawn it first.")
+        other = self._task_of[join.thread]
+        task.pending.append(_EndOfJoin(other))
+        self._sync.join(task, other)
+
+    def _await(self, task: Task, gate: Await) -> None:
+        self._sync.queue(task, gate.on, 0, gate.kind == LOCK_UNLOCK)

@@ -1,0 +1,100 @@
+"""Worker processes on this machine."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import BrokenExecutor, Future
+from multiprocessing.context import BaseContext
+from pathlib import Path
+
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
+
+from jitterlab.base.errors import JitterlabError
+from jitterlab.experiments.batches import Batch, Done, WorkerLost, require_code, run_batch
+from jitterlab.experiments.simulated import loaded_code
+
+_ONE_THREAD = dict.fromkeys(("JITTERLAB_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def _prepare(parent: int, shelf: Path) -> None:
+    """Leave Ctrl-C and a hang-up to the sweep, and end with it even if it is killed."""
+    for name in {"SIGINT", "SIGHUP"} & signal.Signals.__members__.keys():
+        signal.signal(signal.Signals[name], signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the sweep's handler
+    os.environ.update(_ONE_THREAD)
+    # loky takes growth of 300 MB for a leak, warns of it and starts the worker anew. Large caches need more.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        shutil.rmtree(shelf, ignore_errors=True)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _context() -> BaseContext | None:
+    """Choose a fork, which saves each worker a second of imports, unless another thread might be holding a lock."""
+    return multiprocessing.get_context("fork") if sys.platform == "linux" and threading.active_count() == 1 else None
+
+
+def _run(batch: Batch, shelf: Path, code: str) -> Done:
+    require_code(code)
+    return run_batch(batch, lambda key: (shelf / key).read_bytes())
+
+
+class LocalPool:
+    """`jobs` processes, which are started again if one dies. They take cargo from a temporary folder."""
+
+    def __init__(self, jobs: int, cargo: Mapping[str, bytes]) -> None:
+        self._jobs, self._cargo = jobs, cargo
+        self._shelf = Path(tempfile.mkdtemp(prefix="jitterlab-"))
+        self._start()
+
+    def _start(self) -> None:
+        self._executor = ProcessPoolExecutor(
+            self._jobs, context=_context(), initializer=_prepare, initargs=(os.getpid(), self._shelf), env=_ONE_THREAD
+        )
+        try:
+            self._executor.submit(int).result()  # so that no trial takes the blame for workers that cannot start
+        except BaseException as error:
+            self.close()
+            if isinstance(error, BrokenExecutor | OSError):
+                raise JitterlabError(f"The workers did not start: {error}. Use fewer jobs.") from None
+            raise
+
+    def describe(self) -> str:
+        return f"{self._jobs} workers"
+
+    def room(self) -> int:
+        return 2 * self._jobs
+
+    def submit(self, batch: Batch) -> "Future[Done]":
+        for key in batch.cargo():
+            if not (self._shelf / key).exists():
+                (self._shelf / key).write_bytes(self._cargo[key])
+        future: Future[Done]
+        try:
+            future = self._executor.submit(_run, batch, self._shelf, loaded_code())
+        except BrokenExecutor:
+            self._executor.shutdown(kill_workers=True)
+            self._start()
+            future = self._executor.submit(_run, batch, self._shelf, loaded_code())
+        return future
+
+    def result(self, future: "Future[Done]") -> Done:
+        try:
+            return future.result()
+        except BrokenExecutor:
+            raise WorkerLost from None
+
+    def close(self) -> None:
+        self._executor.shutdown(kill_workers=True)
+        shutil.rmtree(self._shelf, ignore_errors=True)

@@ -1,0 +1,135 @@
+"""Scenarios packed for workers that share no files, and perhaps no modules, with the sweep."""
+
+import atexit
+import hashlib
+import io
+import os
+import pickle
+import shutil
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from jitterlab.base.errors import InputError
+from jitterlab.base.kinds import Kind, is_built_in
+from jitterlab.experiments.identity import Describer, package_digest, visible_files
+from jitterlab.recordings.recording import Recording
+from jitterlab.simulation.scenario import Scenario
+
+_KEPT_CARGO = 32
+_unpacked: dict[str, object] = {}
+_unpacking = threading.Lock()
+_loaded_digest = cache(package_digest)  # a worker keeps the code that it first imported
+
+
+class Parcel(NamedTuple):
+    """A pickled scenario, the keys of the cargo that it refers to, and the digests of installed plug-ins."""
+
+    content: bytes
+    cargo: tuple[str, ...]
+    packages: dict[str, str]
+
+
+class Packer:
+    """Packs scenarios. Recordings and files are `cargo`, which is packed once however many treatments use it."""
+
+    def __init__(self, describer: Describer, *, with_files: bool) -> None:
+        self.cargo: dict[str, bytes] = {}
+        self._describer, self._with_files = describer, with_files
+
+    def pack(self, scenario: Scenario) -> Parcel:
+        """Return a scenario's parcel, with the code of its plug-ins."""
+        keys: list[str] = []
+        key_of = self._key_of
+
+        class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+            def persistent_id(self, value: object) -> str | None:
+                if key := key_of(value):
+                    keys.append(key)
+                return key
+
+            def reducer_override(self, value: object) -> Any:
+                # A base class that was never used is still unbuilt, and pydantic 2.12 cannot pickle it so.
+                if isinstance(value, type) and issubclass(value, Kind) and not is_built_in(value):
+                    value.model_rebuild(raise_errors=False)
+                return super().reducer_override(value)
+
+        content = io.BytesIO()
+        try:
+            with self._modules_by_value():
+                Pickler(content).dump(scenario)
+        except (pickle.PicklingError, TypeError, ValueError) as error:
+            raise InputError(
+                f"A plug-in cannot be sent to a worker: {error}. Make such objects inside its methods, "
+                "or run the sweep with one job."
+            ) from None
+        return Parcel(content.getvalue(), tuple(dict.fromkeys(keys)), self._describer.packages)
+
+    @contextmanager
+    def _modules_by_value(self) -> Iterator[None]:
+        already = cloudpickle.list_registry_pickle_by_value()
+        modules = [module for name, module in self._describer.modules.items() if name not in already]
+        modules = [module for module in modules if sys.modules.get(module.__name__) is module]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            yield
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+
+    def _key_of(self, value: object) -> str | None:
+        if isinstance(value, Recording):
+            key = f"recording-{self._describer.describe(value)}"
+            if key not in self.cargo:
+                self.cargo[key] = pickle.dumps(value)
+            return key
+        if self._with_files and isinstance(value, PurePath) and (digest := self._describer.files.get(Path(value))):
+            path = Path(os.path.abspath(value))
+            key = "file-" + hashlib.sha256(os.fsencode(digest + path.name)).hexdigest()
+            if key not in self.cargo:
+                inner = visible_files(path) if path.is_dir() else [Path()]
+                contents = {(path.name / each).as_posix(): (path / each).read_bytes() for each in inner}
+                self.cargo[key] = pickle.dumps((path.name, contents))
+            return key
+        return None
+
+
+def unpack(parcel: Parcel, cargo: Callable[[str], bytes]) -> Scenario:
+    """Return the scenario. Its files are written to a temporary folder, and its paths point there."""
+    for package, digest in parcel.packages.items():
+        if _loaded_digest(package) != digest:
+            raise InputError(
+                f"A worker on {socket.gethostname()} lacks the plug-in {package}, or has other code for it. "
+                "Install the same version everywhere, and restart the workers."
+            )
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, key: Any) -> object:
+            if key not in _unpacked:
+                item = pickle.loads(cargo(key))
+                if len(_unpacked) >= _KEPT_CARGO:
+                    del _unpacked[next(iter(_unpacked))]
+                _unpacked[key] = item if isinstance(item, Recording) else _written(*item)
+            return _unpacked[key]
+
+    with _unpacking:
+        scenario: Scenario = Unpickler(io.BytesIO(parcel.content)).load()
+    return scenario
+
+
+def _written(name: str, contents: dict[str, bytes]) -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="jitterlab-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    for inner, content in contents.items():
+        (folder / inner).parent.mkdir(parents=True, exist_ok=True)
+        (folder / inner).write_bytes(content)
+    return folder / name

@@ -1,1 +1,0 @@
-"""The modelled machine: cores, their ledger, and the events that its parts observe."""

@@ -1,5 +1,0 @@
-"""Analytic memory: miss-ratio curves and occupancy in place of references, for runs of many simulated seconds."""
-
-from jitterlab.hardware.memory.analytic.memory import AnalyticMemory
-
-__all__ = ["AnalyticMemory"]

@@ -1,0 +1,175 @@
+"""Controllers that set each core's voltage and frequency."""
+
+import math
+from bisect import bisect
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from jitterlab.base.config import ConfigError, Count, Integer, Number, PositiveTime, Time
+from jitterlab.base.kinds import Kind, Registry, register
+from jitterlab.base.units import exact_time, parse_time
+
+if TYPE_CHECKING:
+    from jitterlab.parts.jitter_unit.unit import JitterEstimate
+
+LEVELS = (0.8, 0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15, 1.2)  # Table 3 of Chandran et al. (2014)
+_SHORTEST_SUBFRAME_NS = 1000
+
+Factor = Annotated[Number, Field(ge=0.01, le=100)]
+
+
+class DvfsController(Kind):
+    """Chooses a core's frequency for each `subframe`. Its fields are its config; a plug-in overrides `decide`.
+
+    Each core gets its own copy in each run. Make state in `setup`. `levels` are the frequencies, and the voltages,
+    over the nominal ones. A change stalls the core for `transition`, and the voltage takes `ramp` to cross all levels.
+    `leakage` is the share of a busy core's nominal power that it draws even when idle.
+    The first `warm_up_subframes` are undisturbed, at nominal frequency, and no part of the slowdown or the energy.
+    The rest describes the jitter units: see docs/dvfs.md.
+    """
+
+    registry: ClassVar[Registry] = Registry("DVFS controller")
+
+    subframe: PositiveTime = parse_time("330us")
+    levels: tuple[Factor, ...] = LEVELS
+    transition: Time = parse_time(0)
+    ramp: Time = parse_time(0)
+    leakage: Annotated[Number, Field(ge=0, lt=1)] = 0.0
+    warm_up_subframes: Annotated[Integer, Field(ge=0, le=10**9)] = 0
+    threshold: Time = parse_time("10us")
+    buffer_entries: Count = 8
+    rule: Literal["critical-path", "per-thread"] = "critical-path"
+
+    @model_validator(mode="after")
+    def _check_timing(self) -> Self:
+        if 1 not in self.levels or any(low >= high for low, high in pairwise(self.levels)):
+            raise ConfigError("levels", "give factors of the nominal frequency in rising order, with 1 among them.")
+        if self.subframe < _SHORTEST_SUBFRAME_NS:
+            raise ConfigError("subframe", f"{exact_time(self.subframe)} is too short. Give 1us or more.")
+        if self.transition + self.ramp >= self.subframe:
+            raise ConfigError(
+                "transition" if self.transition >= self.ramp else "ramp",
+                f"a change of frequency would take a whole subframe of {exact_time(self.subframe)}. "
+                "Shorten the transition and the ramp, or lengthen the subframe.",
+            )
+        return self
+
+    @property
+    def _warm_up_ns(self) -> int:
+        return self.warm_up_subframes * int(self.subframe)
+
+    def setup(self) -> None:
+        """Prepare for one core in one run."""
+
+    def decide(self, estimate: "JitterEstimate") -> float:
+        """Return the frequency for the next subframe, over the nominal one. The nearest level is used."""
+        raise ConfigError("machine.dvfs", f"{type(self).__name__} has no decide(). Add one that returns a factor.")
+
+    @staticmethod
+    def speedup(factor: float, memory_share: float) -> float:
+        """Return how much faster a thread runs at `factor`, if this share of its time is memory's (Equation 1)."""
+        return 1 / ((1 - memory_share) / factor + memory_share)
+
+    @staticmethod
+    def factor_for(speedup: float, memory_share: float) -> float:
+        """Return the factor that gives a speed-up, or infinity if none does."""
+        if speedup <= 0:
+            return 0.0
+        room = 1 / speedup - memory_share
+        return (1 - memory_share) / room if room > 0 else math.inf
+
+    @cached_property
+    def _midpoints(self) -> list[float]:
+        return [(low + high) / 2 for low, high in pairwise(self.levels)]
+
+    def _nearest(self, factor: float) -> float:
+        return self.levels[bisect(self._midpoints, factor)]
+
+    def _dead_band(self) -> float:
+        """Return a debt within which, at nominal frequency and without memory stalls, it is sure to stay there."""
+        return 0.0
+
+    def _saturation(self) -> float:
+        """Return a debt above which, at the highest level and without memory stalls, it is sure to stay there."""
+        return math.inf
+
+    def _for_core(self) -> Self:
+        own = self.model_copy(deep=True)
+        own.__dict__["_running"] = True
+        own.setup()
+        return own
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: object) -> None:
+            if name in type(self).model_fields or "_running" not in self.__dict__:
+                super().__setattr__(name, value)  # a description stays frozen
+            else:
+                self.__dict__[name] = value
+
+
+@register("fixed")
+class FixedFrequency(DvfsController):
+    """Every core at one of the levels, `factor`, from start to end. There are no jitter units."""
+
+    factor: Factor = 1.0
+
+    @model_validator(mode="after")
+    def _check_factor(self) -> Self:
+        if self.factor not in self.levels:
+            listed = ", ".join(f"{level:g}" for level in self.levels)
+            raise ConfigError("factor", f"{self.factor:g} is not a level. Give one of {listed}, or other levels.")
+        return self
+
+    def decide(self, estimate: "JitterEstimate") -> float:
+        return self.factor
+
+
+@register("monitor")
+class JitterMonitor(DvfsController):
+    """Jitter units that only measure. The frequency stays nominal."""
+
+    def decide(self, estimate: "JitterEstimate") -> float:
+        return 1.0
+
+
+@register("compensate")
+class Compensate(DvfsController):
+    """Makes up a thread's debt over the next `reactivity` subframes, or by its deadline if that is sooner.
+
+    It slows down when the thread is ahead. It changes level only if that gains more than the transitions cost.
+    """
+
+    reactivity: Annotated[Number, Field(ge=1, le=10**6)] = 1
+
+    def decide(self, estimate: "JitterEstimate") -> float:
+        debt, present, share, time_left = estimate[:4]
+        subframe, stall, spread = self.subframe, self.transition, self.reactivity
+        if time_left is not None:
+            spread = min(spread, max(time_left / subframe, 1))
+        wanted = debt / spread
+        if share == 1:
+            return 1.0
+        aim = 1 + (wanted + 2 * stall) / subframe
+        other = self._nearest(self.factor_for(aim, share) if share else aim)
+        if not stall:
+            return other
+        # A debt that no level clears in one subframe keeps its level for longer, which then repays a change.
+        most = self.speedup(self.levels[-1 if wanted > 0 else 0], share) - 1
+        held = max(subframe, wanted / most) if most else subframe
+        # Any level but the nominal one must be left again. A stall costs twice: as time to make up, and as waste.
+        best, least = 1.0, abs(wanted) if present == 1 else abs(wanted + stall) + stall
+        for level, stalls in ((present, stall), (other, 2 * stall)):
+            if level != 1 and (cost := abs(wanted + stalls - held * (self.speedup(level, share) - 1)) + stalls) < least:
+                best, least = level, cost
+        return best
+
+    def _saturation(self) -> float:
+        return self.reactivity * self.subframe * (self.levels[-1] - 1)
+
+    def _dead_band(self) -> float:
+        step = min((abs(level - 1) for level in self.levels if level != 1), default=math.inf)
+        return 2.0 * self.transition if self.transition else 0.499 * step * self.subframe

@@ -1,0 +1,1 @@
+"""Frames that a program marks, and their deadlines."""

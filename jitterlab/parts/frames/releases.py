@@ -1,0 +1,111 @@
+"""When a thread's frames are released, and which periods an overrun skips."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, NamedTuple
+
+from jitterlab.base.errors import InputError
+from jitterlab.base.units import exact_time
+from jitterlab.engine.dispatcher import Dispatcher
+from jitterlab.engine.events import Events, Frame, Framed
+from jitterlab.engine.task import Task
+from jitterlab.engine.waits import Waits
+from jitterlab.workloads import ops
+
+_MOST_SKIPPED = 10**6  # periods in a row; each is a row of the result
+_LOOK_AHEAD = 8  # operations, enough to take a job from a locked queue
+
+
+class Skipped(NamedTuple):
+    """A thread was still busy at the release of one of its periodic frames, and so never ran it."""
+
+    task: Task
+    frame: Frame
+
+
+class _Begin(NamedTuple):
+    """What follows the wait for a periodic frame's release."""
+
+    frame: Frame
+
+
+class Frames:
+    """Carries out `ops.frame` and `ops.end_frame`."""
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        waits: Waits,
+        events: Events,
+        handlers: dict[type[Any], Callable[[Task, Any], None]],
+    ) -> None:
+        """It adds the `handlers` of these operations."""
+        self._dispatcher, self._waits = dispatcher, waits
+        self._listeners, self._skip_listeners = events.listeners(Framed), events.listeners(Skipped)
+        self._latest: dict[tuple[Task, str], Frame] = {}
+        self._periodic: dict[Task, ops.Frame] = {}  # the mark of a periodic frame that the thread is in
+        handlers[ops.Frame] = self._mark
+        handlers[_Begin] = lambda task, step: self._send(task, step.frame)
+
+    def _mark(self, task: Task, mark: ops.Frame) -> None:
+        now = self._dispatcher.now
+        frame = self._next(task, mark, now if task.released is None else task.released) if mark.begins else None
+        self._periodic.pop(task, None)
+        if mark.period_ns:
+            self._periodic[task] = mark
+        if frame and mark.period_ns and frame.number > 1:
+            self._send(task, None)
+            task.pending.append(_Begin(frame))
+            self._waits.sleep(task, max(frame.release - now, 0), "sleep")
+        else:
+            self._send(task, frame)
+
+    def _send(self, task: Task, frame: Frame | None) -> None:
+        task.released = None
+        for listener in self._listeners:
+            listener(Framed(task.core or 0, task, frame, self._dispatcher.now))
+
+    def _next(self, task: Task, mark: ops.Frame, ready: int) -> Frame:
+        """Return the frame that a mark begins, for a thread that could have begun it at `ready`."""
+        name = task.name if mark.name is None else str(mark.name)
+        last, period = self._latest.get((task, name)), mark.period_ns
+
+        if last is None or not period:
+            frame = Frame(name, last.number + 1 if last else 1, ready, mark.deadline_ns)
+        else:
+            periods = max(-((last.release - ready) // period), 1)
+            if periods > _MOST_SKIPPED:
+                raise InputError(
+                    f"Thread {task.name!r} overran its period of {exact_time(period)} more than {_MOST_SKIPPED:,} "
+                    "times over. Check the units of the period and of the work."
+                )
+            *skipped, frame = (
+                Frame(name, last.number + n, last.release + n * period, mark.deadline_ns) for n in range(1, periods + 1)
+            )
+            for each in skipped:
+                for listener in self._skip_listeners:
+                    listener(Skipped(task, each))
+        self._latest[task, name] = frame
+        return frame
+
+    def unmarked(self, task: Task, end: int) -> Frame | None:
+        """Once a run is cut off, return the frame that a thread was released for and could not get to begin.
+
+        It also tells of the periods that a thread has skipped since its last mark.
+        """
+        if begin := next((step for step in task.pending if isinstance(step, _Begin)), None):
+            if begin.frame.release >= end:
+                return None
+            self._next(task, self._periodic[task], end)
+            return begin.frame
+        if task in self._periodic:
+            self._next(task, self._periodic[task], end)
+        elif task.awaited is None and task.released is not None and task.released < end:
+            ahead = islice(task.program, _LOOK_AHEAD)  # none of it is carried out
+            mark = next((step for step in ahead if not isinstance(step, ops.Lock | ops.Unlock)), None)
+            if isinstance(mark, ops.Frame) and mark.begins:
+                frame = self._next(task, mark, task.released)
+                if mark.period_ns and frame.release < end:
+                    self._next(task, mark, end)
+                return frame if frame.release < end else None
+        return None

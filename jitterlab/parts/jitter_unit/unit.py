@@ -1,0 +1,241 @@
+"""One core's jitter unit."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import simpy
+
+from jitterlab.engine.clock import NOT_SET, CoreAlarms, Process
+from jitterlab.parts.jitter_unit.state import BUS, CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, TRANSITIONS, JitterState
+
+
+class JitterEstimate(NamedTuple):
+    """What a jitter unit tells its core's controller at the start of a subframe. Times are nanoseconds."""
+
+    debt_ns: float  # that the running thread has lost in this frame and not made up; below zero if it is ahead
+    factor: float  # the core's frequency over the nominal one
+    memory_share: float  # of the last subframe's progress, the part that a higher frequency would not shorten
+    time_left_ns: int | None  # until the frame's deadline, if it has one
+    now: int
+    core: int
+    thread: str
+
+
+class Counters(Protocol):
+    """A core's performance counters, which are exact once it has been booked up to now."""
+
+    work_ns: int
+
+    def book(self, now: int) -> None: ...
+
+
+class MemoryCounts(NamedTuple):
+    """What a core's memory counters have reached, in nanoseconds."""
+
+    work: float  # that the stalls below belong to
+    core_stall: float  # stalls that shrink as the core speeds up
+    fixed_stall: float
+    bus: float  # the delay that other tasks and the kernel caused
+    evictions: float  # the estimate for the lines that the kernel evicted
+
+
+class JitterUnit:
+    """Counts the time that its core loses and makes up, and ends subframes for the core's controller.
+
+    Subframes end at multiples of `subframe`. An end that finds no time-sensitive thread at work is put off until
+    there is one. While the debt is within `dead_band` or above `saturation` the controller would change nothing, and
+    is not asked.
+    """
+
+    __slots__ = (
+        "_alarms",
+        "_counted",
+        "_env",
+        "_foreign_marks",
+        "_memory",
+        "_memory_marks",
+        "_progress",
+        "_rate",
+        "_skipped_at",
+        "_subframe",
+        "aside",
+        "busy_cause",
+        "busy_since",
+        "busy_until",
+        "charged",
+        "control",
+        "core",
+        "current",
+        "dead_band",
+        "factor",
+        "foreign",
+        "last",
+        "left_at",
+        "lock_buffer",
+        "memory_share",
+        "number",
+        "present",
+        "saturation",
+        "seen",
+        "wait_buffer",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        env: simpy.Environment,
+        alarms: CoreAlarms,
+        number: int,
+        core: Counters,
+        subframe: int,
+        memory: Callable[[], MemoryCounts] | None,
+    ) -> None:
+        self.number, self.core = number, core
+        self.control: Callable[[JitterEstimate], None] = lambda estimate: None
+        self.dead_band = self.saturation = math.inf
+        self.factor, self.memory_share = 1.0, 0.0
+        self.wait_buffer: set[JitterState] = set()
+        self.lock_buffer: set[JitterState] = set()
+        self.current: JitterState | None = None  # the time-sensitive thread on the core
+        self.last: JitterState | None = None  # the one that the subframe belongs to
+        self.left_at = 0  # when that one last stopped working
+        self.present = 0  # live threads, running or queued
+        self.seen = [0.0] * len(CAUSES)
+        self.charged = [0.0] * len(CAUSES)  # the part that was seen while a thread wanted the core
+        self.aside = 0  # time in which the core ran no task
+        self.foreign = 0  # time in which it ran tasks that are not time sensitive
+        self.busy_since = self.busy_until = self.busy_cause = -1  # the last unbroken stretch of either
+        self._env, self._alarms, self._subframe = env, alarms, subframe
+        self._counted, self._rate = 0.0, 0.0
+        self._skipped_at = NOT_SET  # the last end of a subframe at which the controller was not asked
+        self._foreign_marks: tuple[int, int, int] | None = None
+        self._memory, self._memory_marks = memory, MemoryCounts(0, 0, 0, 0, 0)
+        self._progress = [0.0, 0.0]  # in this subframe, at nominal frequency: what scales with it, and what does not
+        env.process(self._run())
+
+    @property
+    def now(self) -> int:
+        """The simulated time."""
+        return int(self._env.now)
+
+    def lost(self, now: int) -> float:
+        """Return the time that the core has lost, less what it has made up by running faster."""
+        if self._memory:
+            self._read_memory_counters(self._memory())
+        if self._foreign_marks:
+            self._count_foreign(now, *self._foreign_marks)
+        return self._counted - self.core.work_ns * self._rate
+
+    def count(self, cause: int, time: float) -> None:
+        """Add to the time lost."""
+        self._counted += time
+        self.seen[cause] += time
+        if self.present:
+            self.charged[cause] += time
+
+    def detoured(self, cause: int, start: int, end: int) -> None:
+        """Note the kernel's entry and exit, or throttling. Hidden time stops the unit's own clock too."""
+        self.aside += end - start
+        if cause == HIDDEN:
+            return
+        self.count(cause, end - start)
+        if start != self.busy_until:
+            self.busy_since = start
+        self.busy_until, self.busy_cause = end, cause
+        if self.current:
+            self.resume(self._env.now, start)  # type: ignore[arg-type]
+
+    def run_foreign(self, now: int) -> None:
+        """Note that a task that is not time sensitive has the core from now."""
+        self._foreign_marks = now, self.aside, self.core.work_ns
+
+    def _count_foreign(self, now: int, since: int, aside: int, work: int) -> None:
+        time = now - since - (self.aside - aside)
+        self.foreign += time
+        self.count(OTHER_TASKS, time)
+        self._counted += (self.core.work_ns - work) * self._rate  # its work makes up for nothing
+        self.busy_since = min(self.busy_since, since) if self.busy_until >= since else since
+        self.busy_until, self.busy_cause = now, OTHER_TASKS
+        self.run_foreign(now)
+
+    def _read_memory_counters(self, counts: MemoryCounts) -> None:
+        marks, state = self._memory_marks, self.current
+        if state is None:
+            counts = counts._replace(evictions=marks.evictions)  # the thread that comes next will miss those lines
+        else:
+            core_stall = counts.core_stall - marks.core_stall
+            self._counted -= core_stall * (self.factor - 1)
+            self.count(BUS, counts.bus - marks.bus)
+            self.count(EVICTIONS, counts.evictions - marks.evictions)
+            self._progress[0] += counts.work - marks.work + core_stall * self.factor
+            self._progress[1] += counts.fixed_stall - marks.fixed_stall
+        self._memory_marks = counts
+
+    def vacate(self, now: int) -> None:
+        """Note that the core's task has left it."""
+        if self._foreign_marks or self._memory:
+            self.lost(now)
+            self._foreign_marks = None
+        self.current = None
+
+    def pause(self, now: int) -> None:
+        """Note that the time-sensitive thread has stopped working."""
+        self.left_at, self._skipped_at = now, NOT_SET
+        self._alarms.due[self.number] = NOT_SET
+
+    def resume(self, now: int, since: int | None) -> None:
+        """Let the subframe end on time, or at once if that has passed `since` the thread stopped, or for None."""
+        state = self.current
+        if state is None or state.waiting or state.in_flight:
+            return
+        due = now + -now % self._subframe
+        if since is None or since <= due - self._subframe or self._skipped_at == now:
+            due = now
+        if self.dead_band > 0 and (
+            state.origin is None or abs(state.debt + self.lost(now) - state.origin) < self.dead_band
+        ):
+            if due == now:
+                self._skipped_at = now  # the debt can still change at this instant, as at a barrier
+        elif not now <= self._alarms.due[self.number] <= due:
+            self._skipped_at = NOT_SET
+            self._alarms.set(self.number, due)
+
+    def changed_speed(self, now: int, factor: float, stall: int) -> None:
+        """Note a change of frequency. Its stall is time to make up."""
+        lost, self._rate, self.factor = self.lost(now), 1 - 1 / factor, factor
+        self._counted = lost + self.core.work_ns * self._rate
+        if stall:
+            self.aside += stall
+            self.count(TRANSITIONS, stall)
+
+    def _run(self) -> Process:
+        env, number, alarms, core, subframe = self._env, self.number, self._alarms, self.core, self._subframe
+        alarm = alarms.events[number]
+        while True:
+            yield alarm
+            now: int = env.now  # type: ignore[assignment]
+            state, kernel_exit = self.current, self.busy_until
+            if state is None or state.in_flight:
+                continue
+            core.book(now)
+            if self.busy_until != kernel_exit:  # the core is in the kernel, whose exit ends the subframe
+                alarms.due[number] = NOT_SET
+                continue
+            debt = state.debt + self.lost(now)
+            debt = 0.0 if state.origin is None else debt - state.origin
+            if self._memory:
+                self._update_memory_share()
+            time_left = None if state.due is None else state.due - now
+            self.control(JitterEstimate(debt, self.factor, self.memory_share, time_left, now, number, state.name))
+            # A dead band means nominal frequency. The debt then changes only by events, which all call `resume`.
+            if not self.dead_band or (time_left is not None and abs(debt) >= self.dead_band):
+                due = now + subframe
+                if debt > self.saturation:
+                    due = max(due, now + int((debt - self.saturation) / (self.factor - 1)))
+                alarms.set(number, due - due % subframe)
+
+    def _update_memory_share(self) -> None:
+        scaled, fixed = self._progress
+        if scaled + fixed > self._subframe / 10:  # less says little about the next subframe
+            self.memory_share = min(max(fixed / (scaled + fixed), 0.0), 1.0)
+            self._progress = [0.0, 0.0]

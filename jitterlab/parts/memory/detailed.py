@@ -1,0 +1,166 @@
+"""Memory that is simulated reference by reference."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitterlab.base.errors import InputError
+from jitterlab.base.streams import fold
+from jitterlab.parts.memory import doubts
+from jitterlab.parts.memory.chip import Chip
+from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.contention import Contention
+from jitterlab.parts.memory.epochs import Epochs
+from jitterlab.parts.memory.heatmaps import Heatmaps
+from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, Census, CoreCounts, TaskCounts, Traffic
+from jitterlab.parts.memory.kernels import layout
+from jitterlab.parts.memory.kernels.running import LONGEST_NS, advance
+from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
+from jitterlab.parts.memory.streams import Feeds
+from jitterlab.workloads.profile import Profile
+from jitterlab.workloads.traces.trace import Trace
+
+
+class DetailedMemory:
+    """Exact caches behind the interface of every memory system, and the monitors that only they can offer."""
+
+    def __init__(self, config: Memory, cores: int, frequency_hz: float, key: int = 0) -> None:
+        self.warnings = doubts.of_machine(config)
+        self.chip = chip = Chip(config, cores, frequency_hz, key)
+        self._config, self._key, self._sample, self._cores = config, key, config.sample, chip.core_addresses
+        self._feeds = Feeds(chip, 1e9 / frequency_hz, key, self.warnings)
+        self._contention = Contention(config, cores, 1e9 / frequency_hz, 1 << int(chip.system["block_shift"]))
+        self._privileges: dict[object, int] = {}
+        self._kernels: dict[int, int] = {}
+        self._overshoot = [0.0] * cores  # of each core's detours, which its next ones make up for
+        has_epochs = config.prefetch or config.pinning or (config.os_cache and config.os_cache.flush)
+        self._epochs = [Epochs(chip, core) for core in range(cores)] if has_epochs else []
+        self._heatmaps: Heatmaps | None = None
+        self._monitors: MissMonitors | None = None
+        self._core_counts = [
+            chip.cores[name] for name in ("instructions", "last_misses", "fixed_stall_ns", "evicted_lines")
+        ]
+        self._last = [chip.levels.index(name) for name in config.last_levels]
+
+    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> int:
+        """Start a stream."""
+        self.chip.counters.admit(owner)
+        record, stream = self._feeds.open(owner, key, references, privileged)
+        self._privileges[stream] = int(privileged)
+        if owner != KERNEL and self.chip.system["directory"]:  # a detour's references are made once it is over
+            self._contention.admit(stream, references)
+        if self._heatmaps:
+            self._heatmaps.watch(record, references)
+        return stream
+
+    def run(
+        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
+    ) -> tuple[int, int, Traffic]:
+        """Go on with a stream, and return its work, its stall and its traffic."""
+        if not (contention := self._contention).streams:
+            return self._advance(core, stream, now, work_ns, time_ns, speed)
+        done = self._advance(core, stream, now, work_ns, min(time_ns, contention.turn(core, stream, now)), speed)
+        contention.ran(stream, done[0], done[0] / speed + done[1])
+        return done
+
+    def _advance(
+        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
+    ) -> tuple[int, int, Traffic]:
+        if self._epochs:
+            time_ns = min(time_ns, self._epochs[core].prepare(self._privileges[stream], now))
+        while not (done := advance(self._cores[core], stream, work_ns, time_ns, float(speed)))[0]:  # type: ignore[arg-type]
+            self._feeds.refill(stream)  # type: ignore[arg-type]
+            if self._heatmaps and self.chip.system["log"] > self.chip.system["log_full"]:
+                self._heatmaps.empty_log()
+        if self._monitors and (holders := self._monitors.take_alarm(core)) is not None:
+            self._on_alarm(core, holders)
+        if not self._epochs:
+            return done
+        (work, stall, (waits, on_bus, to_memory)), epochs = done, self._epochs[core]
+        epochs.elapsed += round(work / speed) + stall
+        traffic = waits, on_bus + epochs.bus_bytes, to_memory + epochs.memory_bytes
+        epochs.bus_bytes = epochs.memory_bytes = 0
+        return work, stall, traffic
+
+    def intrude(self, core: int, now: int, time_ns: int, speed: float) -> Traffic:
+        """Fill this much time with the kernel's references. Each core has its own stream of them."""
+        if core not in self._kernels:
+            self._kernels[core] = self.open(KERNEL, int(fold(self._key, core)), self._config.kernel, bool(PRIVILEGED))
+        left, waits, on_bus, to_memory = time_ns - self._overshoot[core], 0, 0, 0
+        while left >= 1:
+            work, stall, traffic = self._advance(core, self._kernels[core], now, LONGEST_NS, math.floor(left), speed)
+            left -= work / speed + stall
+            waits, on_bus, to_memory = waits + traffic[0], on_bus + traffic[1], to_memory + traffic[2]
+        self._overshoot[core] = -left
+        return waits, on_bus, to_memory
+
+    def switched(self, core: int, now: int, owner: int) -> None:
+        """Do nothing: lines and TLB entries are physical, so they outlive a switch."""
+
+    def task_counts(self, owner: int) -> TaskCounts:
+        """Return a task's counters."""
+        counters = self.chip.counters
+        if owner >= counters.owners:
+            return TaskCounts(0.0, 0.0)
+        misses = counters.tallies["misses"][owner][:, self._last].sum()
+        return TaskCounts(float(counters.instructions[owner].sum() * self._sample), float(misses * self._sample))
+
+    def core_counts(self, core: int) -> CoreCounts:
+        """Return a core's counters."""
+        return CoreCounts(*[float(column.item(core) * self._sample) for column in self._core_counts])
+
+    def occupancy(self, owner: int, core: int) -> float:
+        """Return the bytes that an owner has in the last-level cache of a core."""
+        counters, cache = self.chip.counters, self.chip.of(self._config.last_level, core).record
+        lines = counters.held[owner, cache["column"]] if owner < counters.owners else 0
+        return float(lines * cache["line"] * self._sample)
+
+    def census(self) -> Census:
+        """Return all counters. Who evicted whom is unknown among very many owners."""
+        chip, sample = self.chip, float(self._sample)
+        counters, levels = chip.counters, len(chip.levels)
+        owners = counters.owners
+        tallies, occupancy = counters.tallies[:owners, :, :levels], np.zeros((owners, levels))
+        for level, name in enumerate(chip.levels):
+            states = np.concatenate([array.states for array in chip.arrays[name]])
+            lines = np.bincount(states[states != 0] >> layout.OWNER_SHIFT, minlength=owners)
+            occupancy[:, level] = lines * chip.arrays[name][0].record["line"] * sample
+        evictions: NDArray[Any] = np.broadcast_to(np.nan, (levels, owners, owners))
+        if counters.evictions is not None:
+            evictions = counters.evictions[:owners, :levels, :owners].transpose(1, 0, 2) * sample
+        misses = tallies["misses"] * sample
+        if self._feeds.blurs_tlbs:
+            tlbs = [chip.levels.index(name) for name in self._config.tlbs]
+            misses[:, :, tlbs] = np.nan
+            if counters.evictions is not None:
+                evictions[tlbs] = 0  # so that no table lists any
+        return Census(
+            list(chip.levels),
+            counters.instructions[:owners].astype(float) * sample,
+            tallies["accesses"] * sample,
+            misses,
+            tallies["writebacks"].sum(axis=1) * sample,
+            occupancy,
+            evictions,
+            {name: float(chip.system[name]) * (1 if name == "flushes" else sample) for name in chip.events},
+        )
+
+    def watch_pages(self, profiles: Sequence[Profile], bits: int, exact: bool = False) -> None:
+        """Give each profile a Page-heatmap, which the streams that are opened on that very object from now on set."""
+        if bits < 1:
+            raise InputError(f"A heatmap of {bits} bits is not allowed. Give at least 1.")
+        self._heatmaps = Heatmaps(self.chip, profiles, bits, exact)
+
+    def take_heatmaps(self) -> tuple[NDArray[np.bool_], list[NDArray[np.int64]] | None]:
+        """Return and clear the heatmaps, by profile and bit, and if they are `exact` each one's fetched lines."""
+        if self._heatmaps is None:
+            raise InputError("No pages are watched. Call watch_pages first.")
+        return self._heatmaps.take()
+
+    def watch_misses(self, thresholds: Thresholds, on_alarm: Callable[[int, list[int]], None]) -> MissMonitors:
+        """Give each core a monitor. A run ends at its alarm, and `on_alarm` gets the core and those with its code."""
+        self._monitors, self._on_alarm = MissMonitors(self.chip, thresholds), on_alarm
+        return self._monitors

@@ -1,0 +1,76 @@
+"""The cases that detailed memory is known to get wrong or a user to misstate, and the warnings that say so."""
+
+from itertools import pairwise
+
+from jitterlab.base.errors import shown
+from jitterlab.base.units import exact_time
+from jitterlab.parts.memory.config import Memory
+from jitterlab.workloads.profile import Profile
+from jitterlab.workloads.traces.trace import Trace
+
+
+def of_machine(config: Memory) -> list[str]:
+    """Warn of a machine that drops data references. Leaving out fetches is usual, and gets no warning."""
+    return [] if config.path("data") else ["No cache holds data, so reads and writes cost nothing. Check `holds`."]
+
+
+def of_latencies(config: Memory, frequency_hz: float) -> list[str]:
+    """Warn where a miss is quicker than a hit, as when a latency is left out or given as an addition."""
+    if not config.latency:
+        return [
+            'Main memory has no latency, so a miss to it costs nothing. Give machine.memory.latency, such as "80ns".'
+        ]
+    stalls = {shown(name): cache.latency * 1e9 / frequency_hz for name, cache in config.caches.items()}
+    stalls["main memory"] = config.latency
+    paths = ([*map(shown, config.path(side)), "main memory"] for side in ("instructions", "data"))
+    return [
+        f"A reference stalls for less if {far} serves it than if {near} does, so more misses are faster. Each "
+        "`latency` is the whole stall, and not an addition to the one above."
+        for near, far in dict.fromkeys(pair for path in paths for pair in pairwise(path))
+        if stalls[far] < stalls[near]
+    ]
+
+
+def of_interval(config: Memory) -> list[str]:
+    """Warn of samples that are closer together than the counters' steps."""
+    if config.interval is None or config.interval >= config.quantum_ns:
+        return []
+    return [
+        f"The counters advance by up to {exact_time(config.quantum_ns)} at a time, so an interval of "
+        f"{exact_time(config.interval)} shows too much in some rows and nothing in others. Lengthen it, or shorten "
+        "machine.memory.quantum."
+    ]
+
+
+def of_sampling(config: Memory, profile: Profile) -> list[str]:
+    """Warn of regions that cannot shrink with the TLBs."""
+    least = config.page * config.sample
+    if config.sample == 1 or not config.tlbs or all(use.region.size >= least for use in profile.uses()):
+        return []
+    return [
+        f"With sample = {config.sample}, a region below {least:,} bytes counts as {config.sample} pages, so "
+        "TLB misses are unknown, and their stalls too long. Use sample = 1 for those."
+    ]
+
+
+def of_sharing(config: Memory, references: Profile | Trace, cores: int) -> dict[str, str]:
+    """Return, for each name of shared pages that needs one, the warning to give if a second thread uses them."""
+    return {} if config.transfer else {name: _of_free_transfers(name) for name in _moving(config, references, cores)}
+
+
+def _of_free_transfers(region: str) -> str:
+    """Warn of a region that moves between cores on a machine without a `transfer`."""
+    return (
+        f"Threads share the region {region!r}, and a line that comes from another core's cache costs nothing. "
+        'Give machine.memory.transfer, such as "30ns".'
+    )
+
+
+def _moving(config: Memory, references: Profile | Trace, cores: int) -> list[str]:
+    """Return the names of the shared pages whose lines can come from another core's cache."""
+    sharers = [cache.sharers(cores) for cache in config.caches.values()]
+    if isinstance(references, Trace):
+        written = [(references.shared, True)]
+    else:
+        written = [(use.region.shared, bool(use.region.writes)) for use in references.uses() if use.rate]
+    return [name for name, writes in written if name is not None and (min if writes else max)(sharers) < cores]

@@ -1,0 +1,38 @@
+"""Which stream of memory references each task is in."""
+
+from jitterlab.base.streams import fold
+from jitterlab.engine.task import Task
+from jitterlab.parts.memory.cursor import Cursor
+from jitterlab.parts.memory.interface import MemorySystem
+from jitterlab.workloads.ops import References
+from jitterlab.workloads.profile import Profile
+
+
+class TaskReferences:
+    """Keeps each task's place in every profile and trace that it has used."""
+
+    def __init__(self, memory: MemorySystem, kernel: Profile, key: int, work_factor: float = 1.0) -> None:
+        self._memory, self._kernel, self._key, self._work_factor = memory, kernel, key, work_factor
+
+    def point(self, task: Task, references: References, privileged: bool) -> None:
+        """Make a task's next work draw on these references."""
+        if references is None:
+            if not privileged:
+                task.cursor = None
+                return
+            references = self._kernel
+        cursors = task.cursors = task.cursors or {}
+        cursor = cursors.get((id(references), privileged))
+        if cursor is None:
+            # A program may build the same profile anew for each operation, and must still go on where it was.
+            same = (
+                each for (_, level), each in cursors.items() if level == privileged and each.references == references
+            )
+            cursor = next(same, None)
+        if cursor is None:
+            key = int(fold(self._key, task.context._owner))
+            timed = references._stretched(self._work_factor) if isinstance(references, Profile) else references
+            cursor = Cursor(self._memory, task.number + 1, key, timed, privileged)
+            cursor.references = references
+            cursors[id(references), privileged] = cursor
+        task.cursor = cursor

@@ -1,0 +1,183 @@
+"""The caches' counters, by task, level and interval."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitterlab.base import intervals
+from jitterlab.base.config import ConfigError
+from jitterlab.base.units import exact_time
+from jitterlab.engine import ledger
+from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
+from jitterlab.engine.paced_core import PacedCore
+from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.interface import Census, MemorySystem
+from jitterlab.simulation.features import Run, Section
+
+if TYPE_CHECKING:
+    from jitterlab.simulation.outcome import Runs
+    from jitterlab.simulation.plan import Plan
+
+KERNEL_NAME = "(kernel)"
+NOTABLY_AHEAD = 0.02  # the share of a run by which the counters may pass its end
+_MOST_SAMPLES, _MOST_SAMPLED_ROWS = 50_000, 10**7
+
+
+class Sample(NamedTuple):
+    """The counters at one time: `instructions` by owner, and the others by owner and level."""
+
+    time: int
+    instructions: NDArray[np.float64]
+    misses: NDArray[np.float64]
+    occupancy: NDArray[np.float64]
+    evictions: NDArray[np.int64]  # since the sample before, as rows of level, evictor, victim and lines
+
+
+class Findings(NamedTuple):
+    """One run's counters. An owner is a position in `owners`."""
+
+    owners: list[str]
+    census: Census
+    cpu_ns: list[int]  # in work with references, stalls included; spinning and other work retire no instructions
+    measured: list[bool]  # the tasks that are not background
+    samples: list[Sample]
+    bus: dict[str, float]
+    warnings: list[str]
+
+
+def attach(run: Run) -> Callable[[], Findings | None]:
+    """Sample the counters at each interval, and read them at the end."""
+    memory, config = run.memory, run.machine._memory
+    assert memory is not None
+    assert config is not None
+    if (duration := run.scenario.workload.duration) and config.quantum_ns > NOTABLY_AHEAD * duration:
+        for core in run.cores:
+            cast(PacedCore, core).horizon = int(duration)
+    if run.ideal:
+        return lambda: None
+    sampler = _Sampler()
+    samples = sampler.samples
+    if config.interval:
+        run.env.process(_sampling(run, memory, int(config.interval), sampler))
+
+    def gather() -> Findings:
+        census, now = memory.census(), int(run.env.now)
+        tasks = run.threads.tasks[: len(census.instructions) - 1]
+        if config.interval and (not samples or samples[-1].time < now):
+            sampler.take(census, now)
+        times: Counter[int] = Counter()
+        work: Counter[int] = Counter()
+        for core in run.cores:
+            times.update(cast(PacedCore, core).batches_ns)
+            work.update(cast(PacedCore, core).batches_work_ns)
+        unreached, kept = {task.number: task.covered + task.stall for task in tasks}, samples
+        if sum(unreached.values()) > NOTABLY_AHEAD * times.total():
+            reached = np.array([1, *(1 - task.covered / max(work[task.number], 1) for task in tasks)])
+            census, kept = _cut(census, reached), [_cut_sample(sample, reached) for sample in samples]
+            times.subtract(unreached)
+        return Findings(
+            [KERNEL_NAME, *(task.name for task in tasks)],
+            census,
+            [0, *(round(times[task.number]) for task in tasks)],
+            [False, *(not task.background for task in tasks)],
+            kept,
+            run.bus.figures(now) if run.bus.limited else {},
+            list(memory.warnings),
+        )
+
+    return gather
+
+
+def _cut(census: Census, reached: NDArray[np.float64]) -> Census:
+    """Take out the references of work that was simulated but not reached. `reached` is each owner's share."""
+    overall = float(census.instructions.sum(axis=1) @ reached / max(census.instructions.sum(), 1))
+    return replace(
+        census,
+        instructions=census.instructions * reached[:, None],
+        accesses=census.accesses * reached[:, None, None],
+        misses=census.misses * reached[:, None, None],
+        writebacks=census.writebacks * reached[:, None],
+        evictions=census.evictions * reached[:, None],
+        totals={name: count * (1 if name == "flushes" else overall) for name, count in census.totals.items()},
+    )
+
+
+def _cut_sample(sample: Sample, reached: NDArray[np.float64]) -> Sample:
+    own = reached[: len(sample.instructions)]
+    return sample._replace(instructions=sample.instructions * own, misses=sample.misses * own[:, None])
+
+
+class _Sampler:
+    """Keeps only the evictions that happened, since most pairs of owners have none in an interval."""
+
+    def __init__(self) -> None:
+        self.samples: list[Sample] = []
+        self.rows = 0  # of the tables that the samples will make
+        self._evicted: NDArray[np.float64] = np.zeros((1, 0, 0))
+
+    def take(self, census: Census, now: int) -> None:
+        evictions = np.zeros((0, 4), np.int64)
+        if not np.isnan(census.evictions[0, 0, 0]):
+            new, owners = census.evictions.copy(), self._evicted.shape[1]
+            new[:, :owners, :owners] -= self._evicted
+            evictions, self._evicted = np.column_stack([*new.nonzero(), new[new != 0].astype(int)]), census.evictions
+        misses = census.misses.sum(axis=1)
+        self.samples.append(Sample(now, census.instructions.sum(axis=1), misses, census.occupancy, evictions))
+        self.rows += misses.size + len(evictions)
+
+
+def _sampling(run: Run, memory: MemorySystem, interval: int, sampler: _Sampler) -> Process:
+    while True:
+        yield Alarm(run.env, interval, CONTROLLER_RANK)
+        sampler.take(memory.census(), int(run.env.now))
+        if (count := len(sampler.samples)) > _MOST_SAMPLES or sampler.rows > _MOST_SAMPLED_ROWS:
+            problem = f"sampling every {exact_time(interval)} passes this run's limit of {count - 1:,} samples."
+            raise ConfigError("machine.memory.interval", f"{problem} Lengthen it.")
+
+
+def ratio(above: Any, below: Any) -> Any:
+    """Divide, where nothing over nothing is unknown."""
+    return above / np.where(np.asarray(below) > 0, below, np.nan)
+
+
+def last_levels(config: Memory, levels: list[str]) -> list[int]:
+    """Return the positions of the levels whose misses go to main memory."""
+    return [levels.index(name) for name in config.last_levels if name in levels]
+
+
+def summarise(plan: "Plan", runs: "Runs") -> dict[str, Any]:
+    """Return the measured tasks' CPI and last-level misses, and the stalls' share of the cores' time."""
+    from jitterlab.simulation.figures import columns
+
+    machine = plan.scenario._machine
+    assert machine.memory is not None
+    each = []
+    for run in runs.noisy:
+        found: Findings = run.findings["memory"]
+        assert run.ledger is not None
+        instructions = found.census.instructions.sum(axis=1)
+        mine = np.array(found.measured) & (instructions > 0)
+        misses = found.census.misses[mine][:, :, last_levels(machine.memory, found.census.levels)]
+        cycles = np.array(found.cpu_ns)[mine].sum() * machine.frequency / 1e9
+        each.append(
+            {
+                "cpi": ratio(cycles, instructions[mine].sum()),
+                "mpki": ratio(1000 * misses.sum(), instructions[mine].sum()),
+                "stall_share": ratio(run.ledger[:, ledger.STALL].sum(), run.ledger.sum()),
+                "instructions": instructions[mine].sum(),
+            }
+            | found.bus
+        )
+    means = {key: intervals.mean([figures[key] for figures in each]) for key in each[0]}
+    return {name: value for key, mean in means.items() for name, value in columns(key, mean).items()}
+
+
+def describe(plan: "Plan", runs: "Runs") -> Section:
+    """Return the tables and plots."""
+    from jitterlab.parts.memory.report import memory_section
+
+    return memory_section(plan, [run.findings["memory"] for run in runs.noisy], summarise(plan, runs))

@@ -1,0 +1,143 @@
+"""The streams of detailed memory: a profile's generator, or a place in a looping trace."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitterlab.base import files
+from jitterlab.base.config import ConfigError
+from jitterlab.base.streams import Streams, fold
+from jitterlab.parts.memory import doubts
+from jitterlab.parts.memory.arena import address_of
+from jitterlab.parts.memory.chip import Chip
+from jitterlab.parts.memory.kernels import chores, layout
+from jitterlab.workloads import generator
+from jitterlab.workloads.profile import Profile
+from jitterlab.workloads.synthetic import regions_of
+from jitterlab.workloads.traces.trace import Trace
+
+Block = NDArray[Any]
+_ROOM = 64  # references generated at a time
+_MOST_KEPT = 2**20  # references of a trace that is held in memory; a longer one is read again on each lap
+_SHORTEST_LAP = 2**12  # a shorter trace is repeated, to spare calls
+
+
+class _Start(NamedTuple):
+    """What the start of a trace tells."""
+
+    whole: Block | None
+    has_fetches: bool
+    warnings: tuple[str, ...]
+
+
+@lru_cache(maxsize=8)
+def _start_of(file: Path, format: str | None, version: tuple[int, int]) -> _Start:
+    from jitterlab.workloads.traces.reader import Reader
+
+    reader, blocks, has_fetches = Reader(file, format), [], False
+    for block in reader:
+        blocks.append(block.view(np.uint8))  # joining by fields is far slower
+        has_fetches = has_fetches or bool(block["instructions"].any())
+        if reader.references > _MOST_KEPT:
+            return _Start(None, has_fetches, ())
+    whole = np.concatenate(blocks * -(-_SHORTEST_LAP // reader.references)).view(block.dtype)
+    if not has_fetches:
+        whole["instructions"] = 1
+    return _Start(whole, has_fetches, tuple(reader.warnings))
+
+
+class Feeds:
+    """Opens streams, each of which is the address of its record, and hands traces their next blocks."""
+
+    def __init__(self, chip: Chip, cycle_ns: float, key: int, warnings: list[str]) -> None:
+        self._chip, self._cycle_ns, self._shared_key, self._warnings = chip, cycle_ns, key, warnings
+        lines = [cache.line for cache in chip.config.geometries.values()]
+        self._grain = min(*lines, chip.config.page)
+        self.blurs_tlbs = False  # some region is too small to shrink with them
+        # Regions that `sample` has shrunk would crowd into the first sets of each whole page.
+        self._alignment = max(*lines, chip.config.page // chip.config.sample)
+        self._regions: dict[int, tuple[Profile, NDArray[Any], int]] = {}  # a profile that is kept keeps its id
+        self._if_shared: dict[int, dict[str, str]] = {}  # by profile and region, the warning if two threads use it
+        self._first_users: dict[str, int] = {}
+        self._opened: Counter[int] = Counter()
+        self._traces: dict[int, tuple[Any, Iterator[Block]]] = {}
+
+    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> tuple[Any, int]:
+        """Return a new stream's record, and its address."""
+        config, overlap = self._chip.config, getattr(references, "overlap", None)
+        records, address = self._chip.arena.array(1, layout.STREAM)
+        stream = records[0]
+        stream["account"] = 2 * owner + privileged
+        stream["exposed"] = 1 - (config.overlap if overlap is None else overlap)
+        stream["instruction_ns"] = references.cpi * self._cycle_ns * config.sample
+        if isinstance(references, Profile):
+            self._lay_out(stream, references)
+            if references is not config.kernel:  # free transfers cannot shorten a detour
+                self._check_sharing(key, self._if_shared[id(references)])
+            self._opened[key] += 1
+            chores.begin_stream(address, self._shared_key, key, self._opened[key], self._alignment)
+        else:
+            pages = (
+                key if references.shared is None else int(fold(self._shared_key, Streams(0, 0).key(references.shared)))
+            )
+            stream["offset"] = generator.base_address(pages, self._alignment)
+            self._check_sharing(key, doubts.of_sharing(config, references, self._chip.core_count))
+            self._traces[address] = stream, self._laps(references, self._start(references))
+        return stream, address
+
+    def _lay_out(self, stream: Any, profile: Profile) -> None:
+        if id(profile) not in self._regions:
+            regions = regions_of(profile, self._chip.config.sample, self._grain)
+            self._regions[id(profile)] = profile, regions, address_of(regions)
+            self._if_shared[id(profile)] = doubts.of_sharing(self._chip.config, profile, self._chip.core_count)
+            self._warn(*(blurred := doubts.of_sampling(self._chip.config, profile)))
+            self.blurs_tlbs |= bool(blurred)
+        (_, regions, stream["regions"]), arena = self._regions[id(profile)], self._chip.arena
+        stream["region_count"], stream["places"] = len(regions), arena.reserve(len(regions) * generator.PLACE.itemsize)
+        stream["room"], stream["buffer"] = _ROOM, arena.reserve(_ROOM * layout.REFERENCE_BYTES)
+
+    def _check_sharing(self, key: int, warnings: dict[str, str]) -> None:
+        for region, warning in warnings.items():
+            if self._first_users.setdefault(region, key) != key and self._chip.core_count > 1:
+                self._warn(warning)
+
+    def _start(self, trace: Trace) -> _Start:
+        if self._chip.config.sample != 1:
+            problem = f"it shrinks profiles, and cannot shrink the trace {trace.file.name}. Remove this key."
+            raise ConfigError("machine.memory.sample", problem)
+        files.require_file(trace.file)
+        status = trace.file.stat()
+        start = _start_of(trace.file, trace.format, (status.st_mtime_ns, status.st_size))
+        self._warn(*start.warnings)
+        if not start.has_fetches:
+            self._warn(f"{trace.file.name} shows no instruction fetches, so each reference counts as one instruction.")
+        return start
+
+    def _laps(self, trace: Trace, start: _Start) -> Iterator[Block]:
+        from jitterlab.workloads.traces.reader import Reader
+
+        while start.whole is not None:
+            yield start.whole
+        while True:
+            reader = Reader(trace.file, trace.format)
+            for block in reader:
+                if not start.has_fetches:
+                    block["instructions"] = 1
+                yield block  # which this frame keeps alive while the kernel reads it
+            self._warn(*reader.warnings)
+
+    def _warn(self, *warnings: str) -> None:
+        self._warnings += [warning for warning in warnings if warning not in self._warnings]
+
+    def refill(self, address: int) -> None:
+        """Give a stream its next block, if it is a trace at the end of one."""
+        if address in self._traces:
+            stream, blocks = self._traces[address]
+            if stream["at"] == stream["end"]:
+                block = next(blocks)
+                stream["at"], stream["end"] = address_of(block), address_of(block) + block.nbytes

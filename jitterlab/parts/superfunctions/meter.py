@@ -1,0 +1,167 @@
+"""The measures of one run of SuperFunctions, over the time after its warm-up."""
+
+import itertools
+import math
+import statistics
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jitterlab.engine import ledger
+from jitterlab.engine.threads import Threads
+from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.interface import PRIVILEGED, USER, MemorySystem
+from jitterlab.parts.superfunctions.allocation import cosine
+from jitterlab.parts.superfunctions.execution import Execution
+from jitterlab.parts.superfunctions.functions import Functions, under_way
+from jitterlab.parts.superfunctions.interrupts import Interrupts
+from jitterlab.workloads.superfunctions.types import CATEGORIES
+from jitterlab.workloads.superfunctions.workload import SuperFunctions
+
+Counts = NDArray[np.float64]
+
+
+class Reading(NamedTuple):
+    """The counters at one time, or their growth between two."""
+
+    time: float
+    instructions: Counts  # by routine, as are the next three
+    started: Counts
+    time_ns: Counts
+    rounds: Counts
+    by_thread: Counts  # instructions
+    ledger: Counts  # by account
+    migrations: float
+    interrupts: Counts  # how many, and their summed times to start and to end
+    retired: float  # all instructions that the caches saw
+    accesses: Counts  # by privilege and level
+    misses: Counts
+
+    def since(self, earlier: "Reading") -> "Reading":
+        """Return the growth of each counter."""
+        return Reading(*(now - then for now, then in zip(self, earlier, strict=True)))  # type: ignore[operator]
+
+
+def ratio(above: float, below: float) -> float:
+    """Divide, where anything over nothing is unknown."""
+    return float(above / below) if below > 0 else math.nan
+
+
+def jain(shares: ArrayLike) -> float:
+    """Return Jain's index of fairness, from 1/n if one of n has everything to 1 if all have the same."""
+    values = np.asarray(shares, float)
+    return ratio(values.sum() ** 2, len(values) * (values**2).sum())
+
+
+class Meter:
+    """Reads the counters of a run's parts."""
+
+    def __init__(
+        self,
+        workload: SuperFunctions,
+        threads: Threads,
+        parts: tuple[Functions, Execution, Interrupts],
+        memory: MemorySystem | None,
+        config: Memory | None,
+    ) -> None:
+        self._workload, self._threads, self._memory, self._config = workload, threads, memory, config
+        self._functions, self._execution, self._interrupts = parts
+        self._levels: list[str] = []
+        self._epochs: list[tuple[int, list[int]]] = [(0, list(self._functions.instructions))]
+
+    def read(self, now: int) -> Reading:
+        """Return the counters, with the done part of each stint that is under way."""
+        functions, execution, interrupts = self._functions, self._execution, self._interrupts
+        cores, tasks = self._threads.dispatcher.hardware, self._threads.tasks
+        for core in cores:
+            core.book(now)
+        instructions, time_ns = np.array(functions.instructions, float), np.array(functions.time_ns, float)
+        for task in (*tasks, *interrupts.carriers):
+            if task.function and task.function.stint:
+                instructions[task.function.routine.index] += under_way(task)
+                time_ns[task.function.routine.index] += task.cpu_ns - task.function.cpu_mark
+        by_thread = np.zeros(sum(self._workload._threads().values()))
+        by_thread[: len(tasks)] = [execution.instructions[task.number] + under_way(task) for task in tasks]
+        retired, accesses, misses = math.nan, np.zeros(0), np.zeros(0)
+        if self._memory:
+            census = self._memory.census()
+            self._levels, retired = census.levels, census.instructions.sum()
+            accesses, misses = census.accesses.sum(axis=0), census.misses.sum(axis=0)
+        return Reading(
+            now,
+            instructions,
+            np.array(functions.started, float),
+            time_ns,
+            np.array(execution.rounds, float),
+            by_thread,
+            np.sum([core.ledger for core in cores], axis=0, dtype=float),
+            execution.migrations,
+            np.array([interrupts.served, interrupts.latency_ns, interrupts.response_ns], float),
+            retired,
+            accesses,
+            misses,
+        )
+
+    def end_epoch(self, now: int) -> None:
+        """Note each routine's instructions so far."""
+        self._epochs.append((now, list(self._functions.instructions)))
+
+    def similarities(self) -> list[tuple[int, float]]:
+        """Return the end of each epoch but the first, and the cosine of its instructions with the one before."""
+        spans = [(end, np.subtract(now, then).tolist()) for (_, then), (end, now) in itertools.pairwise(self._epochs)]
+        return [(end, cosine(first, second)) for (_, first), (end, second) in itertools.pairwise(spans)]
+
+    def programs(self, span: Reading) -> dict[str, dict[str, float]]:
+        """Return each program's figures. Its instructions leave out interrupts and bottom halves."""
+        mix, seconds, first, rows = self._workload._mix, span.time / 1e9, 0, {}
+        for name, count in self._workload._threads().items():
+            own = span.by_thread[first : first + count]
+            events = span.rounds[mix.applications[name].index] / mix.programs[name].calls_per_event
+            rows[name] = {
+                "events_per_second": ratio(events, seconds),
+                "instructions_per_second": ratio(own.sum(), seconds),
+                "fairness": jain(own),
+            }
+            first += count
+        return rows
+
+    def figures(self, span: Reading) -> dict[str, float]:
+        """Return the keys of the summary."""
+        seconds, total, programs = span.time / 1e9, span.instructions.sum(), self.programs(span)
+        served, to_start, to_end = span.interrupts
+        steady = [value for end, value in self.similarities() if end - self._workload.epoch >= self._workload.warm_up]
+        figures = {
+            "events_per_second": sum(row["events_per_second"] for row in programs.values()),
+            "instructions_per_second": ratio(total, seconds),
+            "idle_share": ratio(span.ledger[ledger.IDLE], span.ledger.sum()),
+            "scheduling_share": ratio(span.ledger[ledger.SCHEDULING], span.ledger.sum()),
+            "migrations_per_billion": ratio(1e9 * span.migrations, total),
+            "interrupt_latency_ns": ratio(to_start, served),
+            "interrupt_response_ns": ratio(to_end, served),
+            "fairness": jain(span.by_thread),
+            "epoch_similarity": statistics.fmean(steady or [math.nan]),
+        }
+        categories = [routine.category for routine in self._functions.routines]
+        for name, own in zip(CATEGORIES, np.bincount(categories, span.instructions, len(CATEGORIES)), strict=True):
+            figures[f"{name.replace(' ', '_')}_share"] = ratio(own, total)
+        if len(programs) > 1:  # a sweep keeps no tables, and a weighted throughput needs these
+            figures |= {
+                f"instructions_per_second[{name}]": row["instructions_per_second"] for name, row in programs.items()
+            }
+        if self._config:
+            figures |= {"retired_per_second": ratio(span.retired, seconds)} | self._hit_rates(span, self._config)
+        return figures
+
+    def _hit_rates(self, span: Reading, config: Memory) -> dict[str, float]:
+        """Return the first level's and the TLBs'. One that holds both instructions and data counts both."""
+        parts = {}
+        for letter, side in (("i", "instructions"), ("d", "data")):
+            parts[f"{letter}cache"] = config.path(side)[:1]  # type: ignore[arg-type]
+            parts[f"{letter}tlb"] = [name for name, tlb in config.tlbs.items() if tlb.holds in (side, "both")]
+        return {
+            f"{part}_hit{suffix}": 1 - ratio(span.misses[who, level].sum(), span.accesses[who, level].sum())
+            for part, names in parts.items()
+            for level in [self._levels.index(name) for name in names if name in self._levels]
+            for suffix, who in (("", [USER, PRIVILEGED]), ("_application", [USER]), ("_os", [PRIVILEGED]))
+        }

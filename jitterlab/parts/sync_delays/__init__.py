@@ -1,0 +1,1 @@
+"""A log of the delays that synchronisation calls bore."""

@@ -1,0 +1,148 @@
+"""Write a recording in another format."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jitterlab.base import files, guard
+from jitterlab.base.errors import InputError, shown, suggest
+from jitterlab.base.limits import MAX_TIMELINE_SPANS
+from jitterlab.base.units import counted, parse_cpu_list
+from jitterlab.display import perfetto
+from jitterlab.display.result import Layout, Result
+from jitterlab.recordings.completeness import gapless
+from jitterlab.recordings.formats import csv, netgauge
+from jitterlab.recordings.formats.reading import read
+from jitterlab.recordings.formats.victim import stolen_from
+from jitterlab.recordings.recording import Recording, digests
+
+Written = tuple[int, list[str]]  # the number of rows, and what a user must know of them
+
+_SUFFIXES = {
+    "parquet": (".parquet", ".pq"),
+    "csv": (".csv",),
+    "netgauge": (".txt", ".out", ".netgauge"),
+    "perfetto": (".json", ".perfetto"),
+}
+
+
+@guard.guarding()
+def convert(
+    recording: Recording | pd.DataFrame | files.PathLike,
+    out: files.PathLike,
+    *,
+    to: str | None = None,
+    cpus: object = None,
+    victim: str | int | None = None,
+    format: str | None = None,
+    unit: str | None = None,
+    threshold: object = None,
+) -> Result:
+    """Write a recording as "parquet", "csv", "netgauge" or "perfetto", which `out`'s suffix tells unless `to` does.
+
+    `cpus` keeps only those CPUs. `victim` turns a kernel trace into stolen time: all that ran on that task's CPUs
+    but the task itself, given by name or pid, or "idle" for everything. The other arguments are those of `read`.
+    """
+    target = _target(Path(out), to)
+    files.require_writable(out, inputs=[recording.path] if isinstance(recording, Recording) else [])
+    if not isinstance(recording, Recording):
+        recording = read(recording, format=format, unit=unit)
+    provenance = {"inputs": digests([recording])}
+    if cpus is not None:
+        recording = _only(recording, parse_cpu_list(cpus))
+    if victim is not None:
+        recording = stolen_from(recording, victim)
+    if threshold is not None:
+        recording = recording.above(threshold)
+    if recording.has_calls and target == "perfetto":
+        from jitterlab.recordings.sync.program import RecordedProgram
+
+        recording = RecordedProgram(recording).jitter()
+    rows, warnings = _WRITERS[target](recording, out)
+    return Result(
+        summary={"format": recording.format, "to": target, "quantity": recording.quantity, "rows": rows},
+        warnings=[*recording.warnings, *warnings],
+        provenance=provenance,
+        headline=f"Wrote {counted(rows, 'row')} to {out}, as {target}.",
+        _layout=Layout("Conversion"),
+    )
+
+
+def _target(out: Path, to: str | None) -> str:
+    if to is None:
+        for target, suffixes in _SUFFIXES.items():
+            if out.suffix.lower() in suffixes:
+                return target
+        raise InputError(f"The name {out} does not tell which format to write. Pass --to {'|'.join(_SUFFIXES)}.")
+    if to.lower() not in _SUFFIXES:
+        raise InputError(f"{shown(to)} cannot be written. {suggest(to, _SUFFIXES, 'formats')}")
+    return to.lower()
+
+
+def _only(recording: Recording, cpus: tuple[int, ...]) -> Recording:
+    if recording.has_calls:
+        raise InputError(f"{recording.name} holds a program's calls, which depend on one another. Keep all its CPUs.")
+    if absent := sorted(set(cpus) - set(recording.cpus)):
+        raise InputError(f"{recording.name} has no CPU {absent[0]}. Choose from {shown(list(recording.cpus))}.")
+    kept = {
+        name: table[table["cpu"].isin(cpus)].reset_index(drop=True)
+        for name, table in recording.tables.items()
+        if "cpu" in table
+    }
+    return replace(recording, cpus=cpus, **kept)  # type: ignore[arg-type]
+
+
+def _timed_events(recording: Recording, target: str) -> pd.DataFrame:
+    if recording.events is None or not recording.timed:
+        raise InputError(f"{recording.name} has no start times, which {target} needs. Convert it to parquet or csv.")
+    return recording.events
+
+
+def _parquet(recording: Recording, out: files.PathLike) -> Written:
+    recording.save(out)
+    return len(next(iter(recording.tables.values()), ())), []
+
+
+def _netgauge(recording: Recording, out: files.PathLike) -> Written:
+    if recording.quantity != "stolen":
+        fix = "Name a task with --victim" if recording.quantity == "activity" else "Convert it to parquet or csv"
+        raise InputError(f"{recording.name} holds {recording.quantity}, and Netgauge's rows are stolen time. {fix}.")
+    if reason := recording.details.get("not_replayable"):
+        raise InputError(f"{recording.name} cannot be a trace of noise: {reason}. Convert it to parquet or csv.")
+    _timed_events(recording, "netgauge")
+    return netgauge.write(gapless(recording), out)
+
+
+def _perfetto(recording: Recording, out: files.PathLike) -> Written:
+    events = _timed_events(recording, "perfetto")
+    if len(events) > MAX_TIMELINE_SPANS:
+        raise InputError(
+            f"{recording.name} has {len(events):,} events, and the limit for a timeline is {MAX_TIMELINE_SPANS:,}. "
+            "Keep fewer, with --threshold or --cpus."
+        )
+    starts, durations, cpus = map(recording.event_column, ("start_ns", "duration_ns", "cpu"))
+    earlier = pd.Series(durations).groupby(cpus).cumsum().to_numpy() - durations
+    queued = pd.Series(starts - earlier).groupby(cpus).cummax().to_numpy() + earlier
+    unnamed = "detour" if recording.quantity == "stolen" else recording.quantity
+    names = events.get("source", [unnamed] * len(events))
+    kinds = events.get("kind", [recording.quantity] * len(events))
+
+    def spans() -> Iterator[perfetto.Span]:
+        for cpu, name, kind, start, duration in zip(cpus, names, kinds, queued, durations, strict=True):
+            yield perfetto.Span(int(cpu), name, str(kind), int(start), int(duration))
+
+    title = recording.host or Path(recording.path or "jitterlab").name
+    perfetto.write_trace(out, title, {cpu: f"CPU {cpu}" for cpu in recording.cpus}, spans())
+    moved = int(np.count_nonzero(queued != starts))
+    return len(events), [f"{counted(moved, 'event')} began within another, and now follow it."] * bool(moved)
+
+
+_WRITERS: dict[str, Callable[[Recording, files.PathLike], Written]] = {
+    "parquet": _parquet,
+    "csv": csv.write,
+    "netgauge": _netgauge,
+    "perfetto": _perfetto,
+}

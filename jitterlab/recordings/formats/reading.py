@@ -1,0 +1,106 @@
+"""Read a recording in any known format."""
+
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from jitterlab.base import files
+from jitterlab.base.errors import InputError, shown
+from jitterlab.base.units import parse_frequency, parse_time_unit
+from jitterlab.recordings.formats import (
+    csv,
+    trace_cmd,
+)
+from jitterlab.recordings.formats.format import Format, InputFile
+from jitterlab.recordings.formats.soundness import require_sound
+from jitterlab.recordings.recording import Recording, with_file
+
+Readable = files.PathLike | Recording | pd.DataFrame
+
+_SCENARIO_TABLE = re.compile(r"^\[(machine|cluster|workload|noise|scheduler)[].]", re.MULTILINE)
+
+
+def read(path: Readable, *, format: str | None = None, unit: str | None = None, threshold: object = None) -> Recording:
+    """Read a recording, telling its format from its content unless `format` names it.
+
+    In place of a path it takes a DataFrame with the columns of a CSV recording, or a `Recording`.
+
+    `unit` is the unit of times for which the file names none, or the rate of the clock whose ticks it counts,
+    such as "2.6GHz". Events shorter than `threshold` are dropped.
+    """
+    if isinstance(path, Recording):
+        recording = path
+    elif isinstance(path, pd.DataFrame):
+        recording = csv.from_frame(path, None if unit is None else parse_time_unit(str(unit)))
+        require_sound("The DataFrame", recording)
+    elif isinstance(path, str | os.PathLike):
+        recording = _read_file(path, format, unit)
+    else:
+        raise InputError(f"{shown(path)} is not a recording. Give the path of a file, a Recording or a DataFrame.")
+    return recording if threshold is None else recording.above(threshold)
+
+
+def _read_file(path: files.PathLike, format: str | None, unit: str | None) -> Recording:
+    file = _with_unit(Path(path), unit)
+    files.require_modest_expansion(path)
+    try:
+        with trace_cmd.as_text(file) as file:
+            reader: Format = _detect(file) if format is None else Format.registry.get(format)()
+            recording = reader.read(file)
+    except (OverflowError, ValueError) as error:
+        # Times are checked line by line. This is for the numbers of CPUs, threads and versions.
+        if isinstance(error, ValueError) and "integer string conversion" not in str(error):
+            raise
+        raise InputError(f"{path} has a number with too many digits for its place. Mend or remove that line.") from None
+    require_sound(path, recording)
+    return with_file(recording, path)
+
+
+def _with_unit(path: Path, unit: str | None) -> InputFile:
+    if unit is None:
+        return InputFile(path)
+    if not str(unit).strip().casefold().endswith("hz"):
+        return InputFile(path, parse_time_unit(str(unit)))
+    if (hertz := parse_frequency(unit)) < 1:
+        raise InputError(f"{shown(unit)} is not the rate of a clock. Give one such as 2.6GHz.")
+    return InputFile(path, clock_hz=hertz)
+
+
+def _detect(file: InputFile) -> Format:
+    if not file.start.strip():
+        raise InputError(f"{file.path} is empty. Check how it was made.")
+    if file.start_bytes.startswith(b"PERFILE2"):
+        raise InputError(
+            f"{file.path} is a binary file of perf. Turn it into text first: "
+            f"perf script --ns --show-lost-events -i {file.path} > trace.txt"
+        )
+    if file.path.suffix == ".toml" and _SCENARIO_TABLE.search(file.start):
+        raise InputError(
+            f"{file.path} is a scenario, not a recording. Give it to run or scale. To compare two configurations, "
+            "make what differs a factor of a sweep."
+        )
+    Format.registry.load_installed()
+    # Almost any text can pass for a table, so CSV comes last.
+    for reader in sorted(Format.registry.classes.values(), key=lambda reader: (reader.fallback, reader is csv.Csv)):
+        candidate: Format = reader()
+        if candidate.recognises(file):
+            return candidate
+    raise InputError(
+        f"{file.path} begins with {shown(file.start.strip().splitlines()[0], 60)}, and is in no known format: "
+        f"{', '.join(sorted(Format.registry.classes))}. Name its format with --format. "
+        "A table needs a header with a duration column, such as start_ns,duration_ns or duration_us,count."
+    )
+
+
+def files_in(path: files.PathLike) -> list[Path]:
+    """Return the file itself, or the visible files of a folder in order of name."""
+    if not os.path.isdir(path):
+        return [Path(path)]
+    found = sorted(entry for entry in Path(path).iterdir() if entry.is_file() and not entry.name.startswith("."))
+    if not found:
+        raise InputError(f"The folder {path} holds no files. Put recordings in it.")
+    # The two halves of a run of LLNL's FTQ are one recording.
+    halves = {entry.name.replace("_times.dat", "_counts.dat") for entry in found if "_times.dat" in entry.name}
+    return [entry for entry in found if entry.name not in halves]

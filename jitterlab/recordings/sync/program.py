@@ -1,0 +1,76 @@
+"""A recorded program, analysed once for every use."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from jitterlab.recordings.recording import Recording
+from jitterlab.recordings.sync.calls import NONE, Flags, Integers, calls_of
+from jitterlab.recordings.sync.dependencies import dependencies_of
+from jitterlab.recordings.sync.kinds import BROADCAST, SIGNAL, SYNC_KINDS, UNLOCK
+from jitterlab.recordings.sync.queueing import own_queueing, stretches_of
+
+THRESHOLD_NS = 10_000  # what Chandran et al. (2014) allow any call
+
+
+class RecordedProgram:
+    """Its `calls`, their `dependencies`, and where the time of each `gap` and each call's `tail` went."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.threshold = THRESHOLD_NS if recording.threshold_ns is None else recording.threshold_ns
+        self.cores = len(recording.cpus)
+        self.calls = calls_of(recording)
+        self.dependencies = dependencies_of(self.calls)
+        self.gaps, self.tails = stretches_of(self.calls, self.dependencies)
+
+    @cached_property
+    def own_queueing(self) -> tuple[Integers, Integers]:
+        """The time in each gap and in each tail that went to queueing behind the program's own threads."""
+        return own_queueing(self.calls, self.gaps, self.tails, self.cores)
+
+    @cached_property
+    def latency(self) -> Integers:
+        """For each call that has a kind: the time from the entry of what woke it, or its own, to its exit.
+
+        A signalled wait cannot return while another thread holds its mutex, so that time is left out.
+        """
+        calls, found = self.calls, self.dependencies
+        signalled = calls.end - np.maximum(calls.start[found.signaller], calls.start) - found.held
+        return np.where(found.kind == NONE, 0, np.where(found.signaller == NONE, self.tails.length, signalled))
+
+    @cached_property
+    def delay(self) -> Integers:
+        """What a replay adds to each call as noise: its tail less its own queueing, if that passes the threshold."""
+        net = self.tails.length - self.own_queueing[1]
+        return np.where((self.dependencies.kind != NONE) & (net > self.threshold), net, 0)
+
+    @cached_property
+    def enters_kernel(self) -> Flags:
+        """Which calls of the six kinds began before what they waited for, or ended such a wait."""
+        start, found = self.calls.start, self.dependencies
+        blocks, wakes = found.ready > start, np.zeros(len(start), bool)
+        wakes[found.cause[blocks]] = True
+        wakes[found.signaller[(found.signaller != NONE) & (start[found.signaller] > start)]] = True
+        return np.where(np.isin(found.kind, (SIGNAL, BROADCAST, UNLOCK)), wakes, blocks & (found.kind != NONE))
+
+    def jitter(self) -> Recording:
+        """Return the latencies above the threshold as events, each with its kind as its source."""
+        rows, recording = np.flatnonzero(self.latency > self.threshold), self.recording
+        events = {
+            "cpu": self.calls.cpu[rows] if "cpu" in recording.tables["sync"] else recording.cpus[0],
+            "start_ns": self.calls.end[rows] - self.latency[rows],
+            "duration_ns": self.latency[rows],
+            "source": pd.Categorical.from_codes(self.dependencies.kind[rows], pd.Index(SYNC_KINDS)),
+            "thread": self.calls.thread[rows],
+        }
+        return replace(
+            recording, sync=None, events=pd.DataFrame(events), threshold_ns=self.threshold, span_ns=self.span
+        )
+
+    @property
+    def span(self) -> int:
+        """The time from the program's start to the last thing known of it."""
+        return max(self.recording.span_ns or 1, int(self.calls.end.max()))

@@ -1,1 +1,0 @@
-"""The modelled operating system: tasks, synchronisation and schedulers."""
