@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from jitterlab.base.errors import InputError, JitterlabError
+from jitterlab.base.errors import InputError, JitterlabError, PlugInError
 from jitterlab.base.version import __version__
 
 _EXPORTS = {
@@ -24,7 +24,18 @@ _EXPORTS = {
     "parts.dvfs.part": "Compensate DvfsController FixedFrequency JitterMonitor",
     "parts.jitter_unit.unit": "JitterEstimate",
     "simulation.machine": "Machine",
-    "parts.memory.config": "Cache Memory OsCache Tlb",
+    "parts.memory.config": "Cache OsCache Tlb",
+    "parts.memory.part": "Memory",
+    "engine.board": "Board Domain",
+    "engine.core": "Core CoreTimes",
+    "engine.part": "Cost Part",
+    "engine.report": "Outcome Runs Section",
+    "engine.rules": "Rule",
+    "engine.run": "Run",
+    "engine.system": "System",
+    "engine.task": "Task",
+    "base.config": "Time",
+    "simulation.stepping": "PausedRun start",
     "analysis.comparison": "compare",
     "noise.delays": "SyncDelay SyncDelays",
     "recordings.formats.conversion": "convert",
@@ -72,6 +83,7 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.s
 if TYPE_CHECKING:
     from jitterlab.analysis.comparison import compare
     from jitterlab.analysis.inspection import inspect
+    from jitterlab.base.config import Time
     from jitterlab.base.distributions import (
         Constant,
         Distribution,
@@ -90,6 +102,15 @@ if TYPE_CHECKING:
     from jitterlab.display.privacy import keep_private
     from jitterlab.display.result import Result
     from jitterlab.doe.analysis import analyze
+    from jitterlab.engine import events
+    from jitterlab.engine.board import Board, Domain
+    from jitterlab.engine.core import Core, CoreTimes
+    from jitterlab.engine.part import Cost, Part
+    from jitterlab.engine.report import Outcome, Runs, Section
+    from jitterlab.engine.rules import Rule
+    from jitterlab.engine.run import Run
+    from jitterlab.engine.system import System
+    from jitterlab.engine.task import Task
     from jitterlab.experiments.sweep import sweep
     from jitterlab.noise.delays import SyncDelay, SyncDelays
     from jitterlab.noise.replay import Bursts, Replay
@@ -99,7 +120,8 @@ if TYPE_CHECKING:
     from jitterlab.parts.dvfs.part import Compensate, DvfsController, FixedFrequency, JitterMonitor
     from jitterlab.parts.jitter_unit.area import area_overhead, scale_technology
     from jitterlab.parts.jitter_unit.unit import JitterEstimate
-    from jitterlab.parts.memory.config import Cache, Memory, OsCache, Tlb
+    from jitterlab.parts.memory.config import Cache, OsCache, Tlb
+    from jitterlab.parts.memory.part import Memory
     from jitterlab.parts.placement.policies import Placement
     from jitterlab.parts.schedulers.cfs import Cfs
     from jitterlab.parts.schedulers.eevdf import Eevdf
@@ -125,6 +147,7 @@ if TYPE_CHECKING:
     from jitterlab.simulation.scenario import Scenario
     from jitterlab.simulation.schema import schema
     from jitterlab.simulation.simulate import simulate
+    from jitterlab.simulation.stepping import PausedRun, start
     from jitterlab.studies.reproduce import reproduce
     from jitterlab.workloads import ops
     from jitterlab.workloads.phases import Phases
@@ -137,11 +160,13 @@ if TYPE_CHECKING:
     from jitterlab.workloads.traces.trace import Trace
     from jitterlab.workloads.workload import Workload
 else:
-    __all__ = ["InputError", "JitterlabError", "__version__", "ops", *_HOMES]
+    __all__ = ["InputError", "JitterlabError", "PlugInError", "__version__", "events", "ops", *_HOMES]
 
     def __getattr__(name: str) -> Any:
         if name == "ops":
             return importlib.import_module("jitterlab.workloads.ops")
+        if name == "events":
+            return importlib.import_module("jitterlab.engine.events")
         if name not in _HOMES:
             raise AttributeError(f"module 'jitterlab' has no attribute {name!r}")
         return getattr(importlib.import_module(f"jitterlab.{_HOMES[name]}"), name)

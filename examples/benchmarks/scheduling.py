@@ -6,7 +6,7 @@ from collections.abc import Callable
 from timing import report
 
 import jitterlab as jl
-from jitterlab.engine.events import Events, Switched
+from jitterlab.engine.events import Switched
 from jitterlab.simulation.plan import Plan
 
 PAPERS_INSTRUCTIONS_A_SECOND = 4.5e6  # it gives 4 to 5 million
@@ -38,9 +38,9 @@ def decision_cost(kind: str, cores: int, task: dict[str, object], tasks: int) ->
     for duration in (4 / cores, 24 / cores):
         workload = jl.Tasks(duration=f"{duration}s", tasks={str(n): task | {"nice": n % 3} for n in range(tasks)})
         plan = Plan(jl.Scenario(machine={"cores": cores}, scheduler={"kind": kind}, workload=workload))
-        events, switches = Events(), []
-        events.listeners(Switched).append(switches.append)
-        plan.run(1, events=events)
+        switches = []
+        observers = [lambda run, switches=switches: run.listen(Switched, switches.append)]
+        plan.run(1, observers=observers)
         picks.append(sum(switch.thread is not None for switch in switches))
         seconds.append(cpu_time(lambda plan=plan: plan.run(1)))
     return (seconds[1] - seconds[0]) / (picks[1] - picks[0])

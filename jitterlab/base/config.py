@@ -26,7 +26,7 @@ class ConfigError(InputError):
         self.path = path
         self.problem = problem
 
-    def __str__(self) -> str:
+    def _message(self) -> str:
         return f"{self.path}: {self.problem}" if self.path else self.problem
 
 

@@ -16,6 +16,16 @@ class InputError(JitterlabError, ValueError):
 
     exit_status = 2
 
+    def __str__(self) -> str:
+        return self._message() + (f" (In {self.place})" if hasattr(self, "place") else "")  # a plug-in's line
+
+    def _message(self) -> str:
+        return super().__str__()
+
+
+class PlugInError(JitterlabError):
+    """A user's own part, policy or program raised, or never let time pass. The message names it and its line."""
+
 
 def shown(value: object, limit: int = 80) -> str:
     """Quote a user's value for a message, shortened so that a huge one cannot bury the fix."""

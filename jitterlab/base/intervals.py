@@ -1,6 +1,6 @@
 """Means over replications, with 95% intervals."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,3 +42,13 @@ def excess_ratio(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
     base = np.where(below.mean(axis=0) == 0, np.nan, below.mean(axis=0))
     excess = (above - below).mean(axis=0) / base
     return _around(excess, (above - below - excess * below) / base)
+
+
+def columns(key: str, estimate: Estimate) -> dict[str, Any]:
+    """Name an estimate and its bounds: runtime_ns, runtime_low_ns and runtime_high_ns."""
+    low, high = bound_names(key)
+    return {
+        key: estimate.value,
+        low: np.maximum(estimate.low, 0 if key.endswith("_ns") else -np.inf),
+        high: estimate.high,
+    }

@@ -16,6 +16,7 @@ MAX_THREADS = 2**20
 MAX_REPLICATIONS = 10**6
 MAX_STEPS = 10**13  # thread phases plus detours over a whole simulation: days of compiled work
 MAX_EVENT_STEPS = 10**10  # the same for the event engine
+MAX_LOGGED_ROWS = 10**6  # in one table of one run
 MAX_TIMELINE_SPANS = 5 * 10**6
 MAX_TEXT_BYTES = 2**30  # a file that is read whole, after decompression
 MAX_LINE_LENGTH = 2**26  # cyclictest lists every overflow of a thread on one line

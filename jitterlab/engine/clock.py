@@ -1,17 +1,21 @@
 """SimPy's clock in whole nanoseconds, with a written order for simultaneous events.
 
-At one instant, the lowest rank that is due goes first: the end of a run of fixed duration, then
-sleeping threads in the order in which they were created, then the bus, then cores by number, then the
-scheduler's timers, then the hardware's controllers.
+At one instant, the lowest rank that is due goes first: SimPy's own events, such as a part's timeouts, then the end
+of a run of fixed duration, then sleeping threads in the order in which they were created, then the bus, then cores by
+number, then the scheduler's timers, then the hardware's controllers, and last a pause.
 """
 
-from collections.abc import Generator
+import math
+from collections.abc import Callable, Generator
+from datetime import timedelta
 from heapq import heappop, heappush
 from typing import Any
 
 import simpy
 
+from jitterlab.base.errors import InputError, shown
 from jitterlab.base.limits import MAX_THREADS
+from jitterlab.base.units import parse_time
 
 END_RANK = 2  # SimPy's own priorities are 0 and 1
 SLEEPER_RANK = 3
@@ -19,9 +23,32 @@ BUS_RANK = SLEEPER_RANK + MAX_THREADS
 CORE_RANK = BUS_RANK + 1
 SCHEDULER_RANK = CORE_RANK + 1
 CONTROLLER_RANK = SCHEDULER_RANK + 1
+PAUSE_RANK = CONTROLLER_RANK + 1
 NOT_SET = -1
 
 Process = Generator[simpy.Event, Any, None]
+
+
+_schedule = simpy.Environment.schedule
+
+
+class Environment(simpy.Environment):
+    """SimPy's environment, whose clock stays whole nanoseconds whatever a part waits for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.on_event: Callable[[simpy.Event], None] = lambda event: None  # hears first of each of SimPy's own events
+
+    def timeout(self, delay: Any = 0, value: Any = None) -> simpy.Timeout:
+        """Return an event after nanoseconds, which are rounded, or after a time such as "1ms"."""
+        return simpy.Timeout(self, parse_time(delay) if isinstance(delay, str | timedelta) else delay, value)
+
+    def schedule(self, event: simpy.Event, priority: Any = simpy.events.NORMAL, delay: float = 0) -> None:
+        if not 0.5 < delay < math.inf and delay:
+            raise InputError(f"A timeout of {shown(delay)} is not allowed. Give nanoseconds, or text such as '1ms'.")
+        if event.callbacks is not None:
+            event.callbacks.insert(0, self.on_event)
+        _schedule(self, event, priority, round(delay))
 
 
 class Alarm(simpy.Event):
@@ -31,11 +58,11 @@ class Alarm(simpy.Event):
         super().__init__(env)
         self._ok, self._value, self._rank = True, None, rank  # it is known to succeed, as simpy.Timeout is
         if delay is not None:
-            env.schedule(self, rank, delay)  # type: ignore[arg-type]
+            _schedule(env, self, rank, delay)  # type: ignore[arg-type]
 
     def ring_now(self) -> None:
         """Wake those who wait for an alarm without a delay."""
-        self.env.schedule(self, self._rank)  # type: ignore[arg-type]
+        _schedule(self.env, self, self._rank)  # type: ignore[arg-type]
 
 
 class CoreAlarms:

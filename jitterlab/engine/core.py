@@ -1,7 +1,9 @@
 """A core, as a SimPy process."""
 
+import copy
 from collections.abc import Iterator
-from typing import Protocol
+from itertools import tee
+from typing import NamedTuple, Protocol
 
 import simpy
 
@@ -30,12 +32,32 @@ class Dispatcher(Protocol):
         """Return a job with work left, or None to idle. It is never called in the middle of a detour."""
 
 
+class CoreTimes(NamedTuple):
+    """Where a core's time has gone so far, in nanoseconds. They sum to the present time."""
+
+    work_ns: int
+    spin_ns: int
+    scheduling_ns: int
+    idle_ns: int
+    stall_ns: int
+    transition_ns: int
+    noise_ns: int
+
+    @property
+    def busy_ns(self) -> int:
+        """All but the idle time."""
+        return sum(self) - self.idle_ns
+
+
 class Core:
-    """Runs one slice after another: to the end of the job's operation, a detour's end, or a `poke`."""
+    """A core, with its `number`, its `clock` over the nominal frequency, and the `speed` of its work.
+
+    It runs one slice after another: to the end of the job's operation, a detour's end, or a `poke`.
+    """
 
     __slots__ = (
         "_alarms", "_arrival", "_begin", "_booked", "_can_be_poked", "_detour_listeners", "_detours", "_dispatcher",
-        "_end", "_env", "_job", "_listeners", "_source", "ledger", "number",
+        "_end", "_env", "_job", "_listeners", "_source", "clock", "ledger", "number", "speed",
     )  # fmt: skip
 
     def __init__(
@@ -49,6 +71,7 @@ class Core:
         events: Events,
     ) -> None:
         self.number = number
+        self.clock = self.speed = 1.0
         self.ledger = [0] * (ledger.FIRST_SOURCE + sources)
         self._env = env
         self._dispatcher = dispatcher
@@ -61,6 +84,30 @@ class Core:
         self._alarms = alarms
         self._can_be_poked = False
         env.process(self._run())
+
+    @property
+    def running(self) -> str | None:
+        """The name of the task that has the core, even if a detour holds it up, or None."""
+        return self._job.name if self._job else None
+
+    @property
+    def times(self) -> CoreTimes:
+        """Where its time has gone. Reading them changes nothing."""
+        books = self.current_ledger()
+        return CoreTimes._make([*books[: ledger.FIRST_SOURCE], sum(books[ledger.FIRST_SOURCE :])])
+
+    def current_ledger(self) -> list[int]:
+        """Return each account's time up to now. A twin does the booking, since pieces could round otherwise."""
+        twin = copy.copy(self)
+        self._detours, twin._detours = tee(self._detours)
+        twin.ledger, twin._job = list(self.ledger), copy.copy(self._job)
+        twin._listeners, twin._detour_listeners = [], []
+        twin.book(int(self._env.now))
+        return twin.ledger
+
+    def __repr__(self) -> str:
+        doing = "idle" if self._job is None else f"runs {self._job.name}"
+        return f"<Core {self.number}: {doing}" + (f" at {self.speed:.3g} times nominal>" if self.speed != 1 else ">")
 
     def poke(self, now: int) -> None:
         """End the slice now, so that the dispatcher is asked again."""

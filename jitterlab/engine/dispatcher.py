@@ -3,18 +3,16 @@
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
 
-import simpy
-
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_cpu_list
 from jitterlab.engine import ledger
-from jitterlab.engine.clock import SCHEDULER_RANK, Alarm, Process
+from jitterlab.engine.board import Board
+from jitterlab.engine.clock import SCHEDULER_RANK, Alarm, Environment, Process
 from jitterlab.engine.core import Core, Job
 from jitterlab.engine.events import Switched
 from jitterlab.engine.nodes import Nodes
+from jitterlab.engine.system import Hooks, Queues
 from jitterlab.engine.task import Task
-from jitterlab.parts.schedulers.scheduler import Queues, Scheduler
-from jitterlab.simulation.machine import Machine
 
 
 @dataclass
@@ -31,41 +29,40 @@ class SchedulerWork:
 class Dispatcher:
     """Carries out a scheduler's decisions. The scheduler sees it as a `System`."""
 
-    def __init__(
-        self,
-        env: simpy.Environment,
-        machine: Machine,
-        nodes: Nodes,
-        scheduler: Scheduler,
-        proceed: Callable[[Task], bool],
-    ) -> None:
+    def __init__(self, env: Environment, board: Board, nodes: Nodes, proceed: Callable[[Task], bool]) -> None:
         """`proceed` takes a task to its next piece of work, and tells whether it still needs its core."""
-        self.cores = machine.cores
+        self.cores = board.cores
         self.cores_per_node = nodes.size
-        self.groups = machine.domains
-        has_caches = machine.memory is not None and bool(machine.memory.caches)
-        self.cores_per_cache = machine._cores_a_cache if has_caches else max(machine.groups, default=nodes.size)
-        self.running: list[Task | None] = [None] * machine.cores
+        self.groups = board.groups
+        self.cores_per_cache = board.cores_per_cache
+        self.running: list[Task | None] = [None] * board.cores
         self.now = 0
         self.hardware: list[Core] = []
-        self.urgent: list[Callable[[int], Job | None] | None] = [None] * machine.cores  # asked before a core's task
-        self.switch_listeners: list[Callable[[Switched], None]] = []
+        self.urgent: list[Callable[[int], Job | None] | None] = [None] * board.cores  # asked before a core's task
+        self.switch_listeners: list[Callable[[Switched], object]] = []
         self.leave_listeners: list[Callable[[Task, int], None]] = []  # told of each task that is switched out
         self._env = env
         self._nodes = nodes
         self._proceed = proceed
         self._queued = 0
-        self._choose_again = [False] * machine.cores
-        self._last: list[Task | None] = [None] * machine.cores
-        self._switch_cost = int(scheduler.switch_cost)
-        self._switches = [SchedulerWork() for _ in range(machine.cores)] if self._switch_cost else []
+        self._choose_again = [False] * board.cores
+        self._last: list[Task | None] = [None] * board.cores
+        self._switch_cost = 0
+        self._switches: list[SchedulerWork] = []
         self._dormant_ticks: list[Alarm] = []
         self._later_affinities: dict[Task, range | tuple[int, ...]] = {}
-        self._scheduler_name = type(scheduler).__name__
-        hooks = scheduler._attached(self)
+        env.on_event = self._keep_time
+
+    def _keep_time(self, _: object) -> None:
+        self.now = int(self._env.now)
+
+    def install(self, name: str, hooks: Hooks, switch_cost: int, can_withdraw: bool) -> None:
+        """Take a scheduler, before any thread starts."""
+        self._scheduler_name, self._switch_cost = name, switch_cost
+        self._switches = [SchedulerWork() for _ in range(self.cores)] if switch_cost else []
         self.follow(hooks)
         self._note_running = hooks._note_running
-        self._withdraw = hooks.withdraw if scheduler._can_withdraw() else lambda task: False
+        self._withdraw = hooks.withdraw if can_withdraw else lambda task: False
 
     def follow(self, hooks: Queues) -> None:
         """Put the scheduler's questions straight to the part of it that answers them, before any thread starts."""

@@ -8,6 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+__all__ = [
+    "Created", "Delaying", "Detoured", "Ended", "Framed", "Joined", "Occupied", "SpeedChanged", "Switched",
+    "SystemCall", "Waited", "Waiting", "Woke",
+]  # fmt: skip
+
 
 class Occupied(NamedTuple):
     """A core's time went to one account. It is sent once that time is over, for all time but idle."""
@@ -132,6 +137,15 @@ class Framed(NamedTuple):
     time: int
 
 
+class SpeedChanged(NamedTuple):
+    """A part changed a core's `clock`, which is its frequency over the nominal one, or just the `speed` of its work."""
+
+    core: int
+    clock: float
+    speed: float
+    time: int
+
+
 _Event = TypeVar("_Event")
 
 
@@ -139,8 +153,13 @@ class Events:
     """The listeners of one run, by type of event."""
 
     def __init__(self) -> None:
-        self._listeners: defaultdict[type[Any], list[Callable[[Any], None]]] = defaultdict(list)
+        self._listeners: defaultdict[type[Any], list[Callable[[Any], object]]] = defaultdict(list)
 
-    def listeners(self, event_type: type[_Event]) -> list[Callable[[_Event], None]]:
+    def listeners(self, event_type: type[_Event]) -> list[Callable[[_Event], object]]:
         """Return the live list for a type: append to it to listen, and call its members to send."""
         return self._listeners[event_type]
+
+    def send(self, event: object) -> None:
+        """Hand an event to the listeners of its type."""
+        for listener in self._listeners[type(event)]:
+            listener(event)

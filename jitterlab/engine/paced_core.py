@@ -9,10 +9,8 @@ from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.engine import ledger
 from jitterlab.engine.clock import Process
 from jitterlab.engine.core import FOREVER, Core, Job
-from jitterlab.engine.events import Occupied
-from jitterlab.parts.bus.part import Interconnect
-from jitterlab.parts.memory.cursor import Cursor
-from jitterlab.parts.memory.interface import MemorySystem
+from jitterlab.engine.events import Events, Occupied, SpeedChanged
+from jitterlab.engine.memory import Caches, Channel, Cursor
 
 _ROUNDING = 1e-6
 
@@ -34,60 +32,50 @@ class PacedCore(Core):
     """
 
     __slots__ = (
-        "_bus",
-        "_in_kernel",
-        "_intruded",
-        "_last",
-        "_memory",
-        "_poked",
-        "_quantum",
-        "_spreads_stalls",
-        "_transition",
-        "batches_ns",
-        "batches_work_ns",
-        "horizon",
-        "speed",
-        "stall_ns",
-        "work_ns",
-    )
+        "_clocks", "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum", "_speed_listeners", "_speeds",
+        "_spreads_stalls", "_transition", "batches_ns", "batches_work_ns", "bus", "horizon", "stall_ns", "work_ns",
+    )  # fmt: skip
 
-    def __init__(
-        self,
-        *core: Any,
-        memory: MemorySystem | None,
-        quantum: int,
-        bus: Interconnect,
-        in_kernel: Sequence[bool],
-        spreads_stalls: bool = False,
-    ) -> None:
-        """`in_kernel` tells, for each account of the ledger, whether the kernel's references fill its time.
-
-        With `spreads_stalls`, any part of a batch has its share of work and stall, as long batches need.
-        """
-        super().__init__(*core)
-        self.speed = 1.0  # the frequency over the nominal one
+    def __init__(self, *core: Any, events: Events) -> None:
+        super().__init__(*core, events=events)  # type: ignore[misc]
         self.horizon = MAX_TIME_NS  # no batch is asked for beyond it
         self.work_ns = 0  # done here, at nominal frequency
         self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
         self.batches_ns: defaultdict[int, float] = defaultdict(float)  # their work and stalls, by task; likewise
         self.batches_work_ns: defaultdict[int, int] = defaultdict(int)  # their work alone, at nominal frequency
-        self._memory, self._quantum, self._spreads_stalls = memory, quantum, spreads_stalls
-        self._bus = bus if bus.limited else None
-        self._in_kernel = in_kernel if memory else [False] * len(in_kernel)
+        self.bus: Channel | None = None
+        self._memory: Caches | None = None
+        self._quantum, self._spreads_stalls = 0, False
+        self._in_kernel: Sequence[bool] = [False] * len(self.ledger)
+        self._speeds: dict[str, float] = {}  # by the part that set each factor
+        self._clocks: dict[str, float] = {}
+        self._speed_listeners = events.listeners(SpeedChanged)
         self._transition = 0
         self._intruded = 0  # kernel time that is booked, and whose references are still to be made
         self._last: Job | None = None
         self._poked = True
+
+    def connect(self, memory: Caches, quantum: int, in_kernel: Sequence[bool], spreads_stalls: bool) -> None:
+        """Give it caches. `in_kernel` tells, for each account, whether the kernel's references fill its time.
+
+        With `spreads_stalls`, any part of a batch has its share of work and stall, as long batches need.
+        """
+        self._memory, self._quantum, self._in_kernel, self._spreads_stalls = memory, quantum, in_kernel, spreads_stalls
 
     @property
     def issued_ns(self) -> int:
         """The work done here, with the rest of the present batch."""
         return self.work_ns + int(getattr(self._job, "covered", 0))
 
-    def set_speed(self, now: int, speed: float, stall_ns: int = 0) -> None:
-        """Change the frequency. The core first stalls for `stall_ns`, which detours stretch."""
+    def scale(self, part: str, now: int, factor: float, stall_ns: int = 0, clock: bool = True) -> None:
+        """Set one part's factor of the speed. The core first stalls for `stall_ns`, which detours stretch."""
+        if factor == self._speeds.get(part, 1) and not stall_ns and (factor == 1 or clock == (self._clocks[part] != 1)):
+            return
         self.book(now)
-        self.speed = speed
+        self._speeds[part], self._clocks[part] = factor, factor if clock else 1.0
+        self.speed, self.clock = math.prod(self._speeds.values()), math.prod(self._clocks.values())
+        for listener in self._speed_listeners:
+            listener(SpeedChanged(self.number, self.clock, self.speed, now))
         self._transition += stall_ns
         job: PacedJob | None = self._job  # type: ignore[assignment]
         if self._can_be_poked and job and not self._memory and job.account == ledger.WORK and job.left:
@@ -155,11 +143,11 @@ class PacedCore(Core):
         speed = self.speed
         return work if speed == 1 else max(math.ceil((work - job.carry) / speed - _ROUNDING / 4), 1)
 
-    def _take_batch(self, memory: MemorySystem, job: PacedJob, cursor: Cursor, now: int) -> None:
+    def _take_batch(self, memory: Caches, job: PacedJob, cursor: Cursor, now: int) -> None:
         time = min(self._quantum, self._arrival - now, self.horizon - now) or 1
         work, stall, traffic = memory.run(self.number, cursor.stream, now, min(job.left, cursor.left), time, self.speed)
-        if self._bus:
-            stall += self._bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)
+        if self.bus:
+            stall += self.bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)
         job.covered, job.stall = work, stall
         self.stall_ns += stall
         self.batches_ns[job.number] += work / self.speed + stall
@@ -176,9 +164,9 @@ class PacedCore(Core):
     def _intrude(self, now: int) -> None:
         """Make the kernel's references. Only the core's own process does, so that an observer's `book` moves none."""
         time, self._intruded = self._intruded, 0
-        traffic = cast(MemorySystem, self._memory).intrude(self.number, now - time, time, self.speed)
-        if self._bus:
-            self._bus.carry(self.number, now - time, time, traffic, False)
+        traffic = cast(Caches, self._memory).intrude(self.number, now - time, time, self.speed)
+        if self.bus:
+            self.bus.carry(self.number, now - time, time, traffic, False)
 
     def _spend(self, account: int, name: str, time: int) -> None:
         self.ledger[account] += time

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jitterlab.engine.ledger import WORK
-from jitterlab.parts.memory.cursor import Cursor
+from jitterlab.engine.memory import Cursor
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.ops import Thread
 

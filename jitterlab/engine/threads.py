@@ -3,12 +3,12 @@
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
-import simpy
-
 from jitterlab.base import limits
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import format_time
 from jitterlab.engine import ledger
+from jitterlab.engine.board import Board
+from jitterlab.engine.clock import Environment
 from jitterlab.engine.delays import Delays
 from jitterlab.engine.dispatcher import Dispatcher
 from jitterlab.engine.events import Created, Ended, Events, Joined, Switched, SystemCall
@@ -16,11 +16,7 @@ from jitterlab.engine.nodes import Nodes
 from jitterlab.engine.task import Task
 from jitterlab.engine.waits import Waits
 from jitterlab.noise.emitters import Emitters
-from jitterlab.parts.frames.releases import Frames
-from jitterlab.parts.memory.references import TaskReferences
-from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.recordings.sync.kinds import LOCK_UNLOCK
-from jitterlab.simulation.machine import Machine
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.replay.gates import Await, Release
@@ -42,40 +38,30 @@ class _KernelStep(NamedTuple):
 class Threads:
     """The threads of one run. `finished` fires when the last that is not background has ended."""
 
-    def __init__(
-        self,
-        env: simpy.Environment,
-        machine: Machine,
-        scheduler: Scheduler,
-        noise: Emitters,
-        events: Events,
-        ideal: bool,
-        references: TaskReferences | None = None,
-        cores_per_node: int | None = None,
-    ) -> None:
-        """In the `ideal` run, background threads never start. `references` come with a memory system."""
-        self.references = references
-        self._ideal, self._warm_up, self._work_factor = ideal, machine._warm_up_ns, machine._work_factor
+    def __init__(self, env: Environment, board: Board, noise: Emitters, events: Events, ideal: bool) -> None:
+        """In the `ideal` run, background threads never start."""
+        # A memory system sets it. It makes a task's next work draw on some references, which may be the kernel's.
+        self.point: Callable[[Task, ops.References, bool], None] | None = None
+        self._ideal, self._warm_up, self._work_factor = ideal, board.warm_up_ns, board.work_factor
         self.tasks: list[Task] = []
         self.finished = env.event()
-        self.nodes = Nodes(machine.cores, cores_per_node)
-        self.dispatcher = Dispatcher(env, machine, self.nodes, scheduler, self._proceed)
-        self._all_cores = range(machine.cores)
+        self.nodes = Nodes(board.cores, board.cores_per_node)
+        self.dispatcher = Dispatcher(env, board, self.nodes, self._proceed)
+        self._all_cores = range(board.cores)
         self._task_of: dict[ops.Thread, Task] = {}
         self._instant, self._operations = 0, 0
         self.operations = 0  # carried out before the present instant
         self._call_listeners = events.listeners(SystemCall)
-        self._events = events
+        self.events = events
         self.dispatcher.switch_listeners = events.listeners(Switched)
         self._handlers: dict[type[Any], Callable[[Task, Any], None]] = {ops.Phase: self._compute}
         self.delays = Delays(noise, events, self.dispatcher, self._handlers, self._warm_up)
-        self._waits = Waits(env, self.dispatcher, events, self.delays, self.tasks, self._handlers)
-        self.frames = Frames(self.dispatcher, self._waits, events, self._handlers)
-        self._sync = sync = self._waits.sync
+        self.waits = Waits(env, self.dispatcher, events, self.delays, self.tasks, self._handlers)
+        self._sync = sync = self.waits.sync
         self._handlers |= {
             ops.Compute: self._compute,
             ops.Syscall: self._enter_kernel,
-            ops.Sleep: lambda task, sleep: self._waits.sleep(task, sleep.time_ns, _SLEEP),
+            ops.Sleep: lambda task, sleep: self.waits.sleep(task, sleep.time_ns, _SLEEP),
             ops.Lock: sync.lock,
             ops.Unlock: sync.unlock,
             ops.Wait: sync.wait,
@@ -86,7 +72,7 @@ class Threads:
             ops.SetAffinity: lambda task, change: self.dispatcher.set_affinity(task, change.cores),
             Await: self._await,
             Release: lambda task, release: sync.release_all(release.on, task, release.kind, release.at_barrier),
-            _EndOfJoin: lambda task, end: self._send(Joined(task.core or 0, end.other, self.dispatcher.now)),
+            _EndOfJoin: lambda task, end: self.events.send(Joined(task.core or 0, end.other, self.dispatcher.now)),
             _KernelStep: self._continue_in_kernel,
         }
 
@@ -113,16 +99,12 @@ class Threads:
             raise InputError(f"The program of thread {thread.name!r} is no generator. Make it yield operations.")
         self.tasks.append(task)
         task.released = self.dispatcher.now
-        self._waits.alive += not task.background
-        self._send(Created(parent_core, task, self.dispatcher.now))
+        self.waits.alive += not task.background
+        self.events.send(Created(parent_core, task, self.dispatcher.now))
         if task.background and self.dispatcher.now < self._warm_up:
-            self._waits.set_alarm(task, self._warm_up - self.dispatcher.now, _SLEEP)
+            self.waits.set_alarm(task, self._warm_up - self.dispatcher.now, _SLEEP)
         else:
             self.dispatcher.make_runnable(task, parent_core)
-
-    def _send(self, event: object) -> None:
-        for listener in self._events.listeners(type(event)):
-            listener(event)
 
     def _proceed(self, task: Task) -> bool:
         """Carry out a task's operations until one takes time. Tell whether it still needs its core."""
@@ -161,12 +143,12 @@ class Threads:
     def _end(self, task: Task) -> None:
         task.ended = True
         self._sync.release_all((task,), task, None)
-        self._send(Ended(task.core or 0, task, self.dispatcher.now))
+        self.events.send(Ended(task.core or 0, task, self.dispatcher.now))
         if not task.background:
-            self._waits.alive -= 1
-            if not self._waits.alive and not self.finished.triggered:
+            self.waits.alive -= 1
+            if not self.waits.alive and not self.finished.triggered:
                 self.finished.succeed()
-            self._waits.check_deadlock()
+            self.waits.check_deadlock()
 
     def _compute(self, task: Task, operation: ops.Compute | ops.Phase | ops.Syscall) -> None:
         task.left, task.account = operation.work_ns, ledger.WORK
@@ -174,8 +156,8 @@ class Threads:
             task.released = None
         if self._work_factor != 1 and task.left < limits.MAX_TIME_NS:  # endless work stays so
             task.left = min(int(task.left * self._work_factor + 0.5), limits.MAX_TIME_NS)
-        if self.references:
-            self.references.point(task, operation.references, type(operation) is ops.Syscall)
+        if self.point:
+            self.point(task, operation.references, type(operation) is ops.Syscall)
 
     def _enter_kernel(self, task: Task, call: ops.Syscall) -> None:
         self._announce_call(task, entering=True)
@@ -185,7 +167,7 @@ class Threads:
     def _continue_in_kernel(self, task: Task, step: _KernelStep) -> None:
         if step.blocks_ns:
             task.pending.append(_KernelStep(0))
-            self._waits.sleep(task, step.blocks_ns, _SYSTEM_CALL)
+            self.waits.sleep(task, step.blocks_ns, _SYSTEM_CALL)
         else:
             self._announce_call(task, entering=False)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jitterlab.base import files
-from jitterlab.base.intervals import Estimate, bound_names
+from jitterlab.base.intervals import Estimate, bound_names, columns
 from jitterlab.base.units import counted
 from jitterlab.display.charts import Axis, Chart, Curves, Series
 from jitterlab.display.folder import require_folder
@@ -19,7 +19,6 @@ from jitterlab.doe.designs import Design
 from jitterlab.experiments.shards import Shard
 from jitterlab.experiments.treatments import Treatments
 from jitterlab.probes.timed_run import CUT_OFF
-from jitterlab.simulation.figures import columns
 
 _COUNTS = ("trials", "ran", "reused", "failed", "timed_out", "treatments", "resolution")
 EXAMPLE_SUMMARY = dict.fromkeys(_COUNTS, 0) | {"design": "full", "shard": "1/2"}  # to check --require before any trial

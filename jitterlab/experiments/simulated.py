@@ -11,15 +11,15 @@ from jitterlab.base.config import Config, ConfigError, dotted, paths_relative_to
 from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.base.intervals import bound_names
 from jitterlab.base.source import LOADED
+from jitterlab.engine.report import Outcome
 from jitterlab.experiments.identity import Describer, identity
 from jitterlab.experiments.store import Trial
 from jitterlab.experiments.treatments import Treatments, level_text
 from jitterlab.noise.replay import Bursts, Replay
 from jitterlab.noise.sources import NoiseSource
-from jitterlab.parts.memory.checks import Rehearsals
 from jitterlab.recordings.recording import Recording, digests
 from jitterlab.simulation.figures import summarise
-from jitterlab.simulation.outcome import Outcome, Runs
+from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.replications import replicate, runs_a_trial
 from jitterlab.simulation.scenario import Scenario
@@ -55,7 +55,7 @@ class Simulated:
         # A level that is a whole table is set first, so that it cannot undo a factor inside it.
         self._order = sorted(treatments.factors, key=lambda name: len(split_path(name)))
         self._recordings: dict[object, tuple[Recording, ...]] = {}
-        self._rehearsals = Rehearsals()
+        self._memo: dict[Any, Any] = {}
         self.describer = Describer()
         self.code = self.describer.own_code(_THIS_FILE)
         self.identities: list[str] = []
@@ -85,7 +85,8 @@ class Simulated:
         self.identities.append(identity([self.code, resolved, inputs]))
         self.costs.append(plan.cost)
         self.warnings |= dict.fromkeys(plan.noise.warnings + given.workload._warnings(given.cores, given.noise))
-        self.warnings |= dict.fromkeys(of_scenario(given) + self._rehearsals.warnings(given))
+        at_start = [warning for part in plan.parts.values() for warning in part.dry_run(plan.board, self._memo)]
+        self.warnings |= dict.fromkeys(of_scenario(given) + at_start)
 
     def _require_distinct(self) -> None:
         """Refuse a factor with two levels that mean the same, such as "1ms" and "1000us"."""
@@ -155,12 +156,11 @@ def _is_primitive(source: NoiseSource) -> bool:
 
 
 def _for_ideal_run(scenario: Scenario) -> tuple[object, ...]:
-    """Return all that decides a scenario's ideal runs, which have neither noise nor a DVFS controller."""
-    machine = scenario.machine
-    if machine is None or machine.dvfs is None:
-        return (scenario.model_copy(update={"noise": {}}),)
-    plain = machine.model_copy(update={"dvfs": None})
-    return scenario.model_copy(update={"noise": {}, "machine": plain}), machine._warm_up_ns
+    """Return all that decides a scenario's ideal runs, which lack the noise and some of the parts."""
+    board = scenario._board()
+    cores = board.cores, board.cores_per_node, board.cores_per_cache, board.groups, board.frequency, board.work_factor
+    parts = {key: part for key, part in board.parts.items() if part.in_ideal_run and part.needs_event_engine(board)}
+    return scenario.seed, scenario.cluster, scenario.scheduler, board.workload, cores, board.warm_up_ns, parts
 
 
 class Runner:

@@ -18,7 +18,6 @@ from jitterlab.noise.node import node_cpus
 from jitterlab.noise.packing import Packed, Packing, Placed, set_blocks
 from jitterlab.noise.primitives import (
     RECORDED_KINDS,
-    SYNC_KINDS,
     CallDelay,
     Clusters,
     Delay,
@@ -31,6 +30,7 @@ from jitterlab.noise.seats import Seating
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.noise.throttle import Throttle
 from jitterlab.recordings.recording import Recording
+from jitterlab.recordings.sync.kinds import SYNC_KINDS
 
 KERNEL, THROTTLING, UNATTRIBUTED, PER_PHASE = "kernel", "throttling", "unattributed", "per-phase"
 

@@ -10,6 +10,7 @@ import pandas as pd
 from jitterlab.base import files, intervals
 from jitterlab.base.distributions import Constant
 from jitterlab.base.errors import InputError, shown, suggest
+from jitterlab.base.intervals import columns
 from jitterlab.base.limits import MAX_TEXT_BYTES
 from jitterlab.base.progress import progress
 from jitterlab.base.streams import Streams, below, fold
@@ -23,6 +24,7 @@ from jitterlab.cluster.goal.writer import write_goal
 from jitterlab.cluster.network import Costs, Network, with_nanoseconds
 from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.display.result import Layout, Result
+from jitterlab.engine.report import Outcome
 from jitterlab.noise.halves import Half
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.replay import Replay
@@ -30,8 +32,8 @@ from jitterlab.noise.timeline import Times
 from jitterlab.recordings.recording import digests
 from jitterlab.simulation import report
 from jitterlab.simulation.caveats import EXAMPLE_NOISE, NO_NETWORK
-from jitterlab.simulation.figures import columns, with_unseen
-from jitterlab.simulation.outcome import Outcome, Runs
+from jitterlab.simulation.figures import with_unseen
+from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan, message_size
 from jitterlab.simulation.replications import halves_for, runs_a_half, usual_count, with_halves
 from jitterlab.simulation.sampling_error import summary_of, tables_of

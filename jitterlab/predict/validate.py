@@ -10,6 +10,7 @@ import pandas as pd
 
 from jitterlab.base import intervals
 from jitterlab.base.errors import InputError, JitterlabError
+from jitterlab.base.intervals import columns
 from jitterlab.base.progress import progress
 from jitterlab.base.units import Nanoseconds, counted, exact_time, format_time, parse_option_time
 from jitterlab.display.charts import Axis, Curves, Series
@@ -19,7 +20,7 @@ from jitterlab.probes.barrier_program import time_phases
 from jitterlab.probes.inject import injecting
 from jitterlab.probes.measure import measure
 from jitterlab.recordings.recording import Recording
-from jitterlab.simulation.figures import columns, summarise
+from jitterlab.simulation.figures import summarise
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.replications import own_runs
 from jitterlab.simulation.scenario import Scenario

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from jitterlab.base.progress import progress
 from jitterlab.base.threads import host_threads, thread_map
 from jitterlab.base.units import counted
+from jitterlab.engine.report import Outcome
 from jitterlab.noise.model import NoiseModel
-from jitterlab.simulation.outcome import Outcome
 from jitterlab.simulation.plan import Plan
 
 _WORTH_A_THREAD = 50_000  # steps; a shorter run is mostly Python

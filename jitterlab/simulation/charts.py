@@ -4,20 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from jitterlab.base import intervals
+from jitterlab.display.bars import bars
 from jitterlab.display.charts import Axis, Bars, Chart, Curves, Series
-from jitterlab.simulation.figures import columns
-
-_MOST_BARS = 15
-
-
-def bars(table: pd.DataFrame, label: str, key: str, title: str, axis: Axis, **options: Any) -> Bars:
-    """Chart a table's first rows, with the intervals that `columns` named."""
-    top = table.head(_MOST_BARS)
-    _, low, high = (top.get(name) for name in columns(key, intervals.mean([0.0])))
-    which = "top" if table[key].dropna().is_monotonic_decreasing else "first"
-    title += f" ({which} {_MOST_BARS} of {len(table):,})" if len(table) > _MOST_BARS else ""
-    return Bars(title, axis, list(top[label]), top[key], low, high, **options)
 
 
 def gain_chart(table: pd.DataFrame, label: str, title: str, total: float) -> Bars:

@@ -9,57 +9,52 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base import intervals
+from jitterlab.base.intervals import columns
+from jitterlab.base.plug_ins import naming_plug_ins
 from jitterlab.engine import ledger
+from jitterlab.engine.board import Board
+from jitterlab.engine.report import Outcome
 from jitterlab.noise.model import NoiseModel
-from jitterlab.simulation.outcome import Outcome, Runs
+from jitterlab.simulation import logs
+from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.sampling_error import summary_of, tables_of
-from jitterlab.simulation.scenario import Scenario
 from jitterlab.simulation.unseen import Limits, Program, Unseen, lowest, unseen
 
 
-def columns(key: str, estimate: intervals.Estimate) -> dict[str, Any]:
-    """Name an estimate and its bounds: runtime_ns, runtime_low_ns and runtime_high_ns."""
-    low, high = intervals.bound_names(key)
-    return {
-        key: estimate.value,
-        low: np.maximum(estimate.low, 0 if key.endswith("_ns") else -np.inf),
-        high: estimate.high,
-    }
-
-
-def _costs(scenario: Scenario, runs: Sequence[Outcome], ideal: Sequence[Outcome]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _costs(board: Board, runs: Sequence[Outcome], ideal: Sequence[Outcome]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return, for each replication, the two figures whose ratio is one plus the slowdown."""
-    if scenario.workload.duration is None:
-        start = scenario._machine._warm_up_ns
+    if board.workload.duration is None:
+        start = board.warm_up_ns
         above, below = (np.array([run.runtime - start for run in each], float) for each in (runs, ideal))
         return above, below
     return np.array([run.work for run in ideal], float), np.array([run.work for run in runs], float)
 
 
-def slowdown(scenario: Scenario, runs: Sequence[Outcome], ideal: Sequence[Outcome]) -> intervals.Estimate:
+def slowdown(board: Board, runs: Sequence[Outcome], ideal: Sequence[Outcome]) -> intervals.Estimate:
     """Return the mean run time over the mean ideal one, minus one; for a fixed duration, the same of the work."""
-    return intervals.excess_ratio(*_costs(scenario, runs, ideal))
+    return intervals.excess_ratio(*_costs(board, runs, ideal))
 
 
-def _each_slowdown(scenario: Scenario, runs: Sequence[Outcome], ideal: Sequence[Outcome]) -> NDArray[np.float64]:
-    above, below = _costs(scenario, runs, ideal)
+def _each_slowdown(board: Board, runs: Sequence[Outcome], ideal: Sequence[Outcome]) -> NDArray[np.float64]:
+    above, below = _costs(board, runs, ideal)
     return np.asarray((above - below) / np.where(below == 0, np.nan, below))
 
 
 def _summary(plan: Plan, runs: Runs) -> dict[str, Any]:
-    scenario = plan.scenario
+    board = plan.board
     summary = (
-        columns("slowdown", slowdown(scenario, runs.noisy, runs.ideal))
+        columns("slowdown", slowdown(board, runs.noisy, runs.ideal))
         | columns("runtime_ns", intervals.mean([run.runtime for run in runs.noisy]))
         | columns("ideal_ns", intervals.mean([run.runtime for run in runs.ideal]))
     )
-    if duration := scenario.workload.duration:
+    if duration := board.workload.duration:
         summary |= columns("throughput", intervals.mean([run.work / duration for run in runs.noisy]))
-    core_time = float(scenario.cores) * sum(run.runtime - scenario._machine._warm_up_ns for run in runs.noisy)
+    core_time = float(board.cores) * sum(run.runtime - plan.board.warm_up_ns for run in runs.noisy)
     summary["noise_fraction"] = sum(run.stolen.sum() for run in runs.noisy) / core_time if core_time else np.nan
-    for feature in plan.features.values():
-        summary |= feature.summarise(plan, runs)
+    with naming_plug_ins():
+        found = {key: part.report_summary(runs.of_part(board, key)) for key, part in plan.parts.items()}
+    summary = logs.merged(summary, found, logs.metrics(runs.noisy))
     return {key: np.nan if value is None else float(value) for key, value in summary.items()}
 
 
@@ -77,17 +72,17 @@ def with_unseen(summary: dict[str, Any], noise: NoiseModel, program: Program) ->
         key, factors = "throughput", 1 / factors[::-1]
     for name, outer, factor in zip(intervals.bound_names(key), (np.minimum, np.maximum), factors, strict=True):
         changed[name] = outer(summary[name], summary[key] * factor)
-    if more.reason and "energy_overhead" in summary:  # a run uses energy for as long as it lasts
-        changed["energy_overhead_high"] = np.nan
     return summary | changed, more
 
 
 def assess(plan: Plan, runs: Runs) -> tuple[dict[str, Any], Unseen]:
     """Return the summary, and what its intervals allow for noise that the runs cannot have met."""
     summary, more = with_unseen(summary_of(runs, partial(_summary, plan)), plan.noise, plan.program)
+    for key in (key for part in plan.parts.values() for key in part.grows_with_time) if more.reason else ():
+        summary[intervals.bound_names(key)[1]] = np.nan
     plain = {key: float(value) for key, value in summary.items()}
     whole = {key: int(value) for key, value in plain.items() if key.endswith("_ns") and value.is_integer()}
-    return plain | whole | {"cores": plan.scenario.cores, "replications": len(runs.noisy), "engine": plan.engine}, more
+    return plain | whole | {"cores": plan.board.cores, "replications": len(runs.noisy), "engine": plan.engine}, more
 
 
 def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
@@ -95,14 +90,14 @@ def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
     return assess(plan, runs)[0]
 
 
-def _replications(scenario: Scenario, runs: Runs) -> pd.DataFrame:
+def _replications(board: Board, runs: Runs) -> pd.DataFrame:
     table = {
         "replication": runs.numbers,
         "runtime_ns": [run.runtime for run in runs.noisy],
         "ideal_ns": [run.runtime for run in runs.ideal],
-        "slowdown": _each_slowdown(scenario, runs.noisy, runs.ideal),
+        "slowdown": _each_slowdown(board, runs.noisy, runs.ideal),
     }
-    if duration := scenario.workload.duration:
+    if duration := board.workload.duration:
         table["throughput"] = [run.work / duration for run in runs.noisy]
     return pd.DataFrame(table)
 
@@ -114,17 +109,17 @@ def _sources(names: list[str], runs: Runs) -> pd.DataFrame:
     return table.sort_values("stolen_ns", ascending=False, kind="stable", ignore_index=True)
 
 
-def _variants(scenario: Scenario, runs: Runs, label: str, key: str) -> pd.DataFrame:
+def _variants(board: Board, runs: Runs, label: str, key: str) -> pd.DataFrame:
     """Return the slowdown of each variant with this label under `key`, and its paired `gain`, the best first."""
-    usual = _each_slowdown(scenario, runs.noisy, runs.ideal)
+    usual = _each_slowdown(board, runs.noisy, runs.ideal)
     rows = []
     for name, variant in [(name, own) for (kind, name), own in runs.variants.items() if kind == label]:
         own, each = (
-            slowdown(scenario, variant.noisy, variant.ideal),
-            _each_slowdown(scenario, variant.noisy, variant.ideal),
+            slowdown(board, variant.noisy, variant.ideal),
+            _each_slowdown(board, variant.noisy, variant.ideal),
         )
         gains = intervals.mean(usual[: len(each)] - each[: len(usual)])  # a variant may need more runs than the plan
-        shift = slowdown(scenario, runs.noisy, runs.ideal).value - own.value - gains.value
+        shift = slowdown(board, runs.noisy, runs.ideal).value - own.value - gains.value
         figures = columns(key, own) | columns("gain", intervals.Estimate(*(bound + shift for bound in gains)))
         rows.append({label: name} | {column: float(value) for column, value in figures.items()})
     table = pd.DataFrame(rows, columns=None if rows else [label, key, "gain"])
@@ -133,7 +128,7 @@ def _variants(scenario: Scenario, runs: Runs, label: str, key: str) -> pd.DataFr
 
 def compare_variants(plan: Plan, runs: Runs, label: str, key: str, plain: Unseen) -> pd.DataFrame:
     """Return that table, with intervals that allow for the recordings. `plain` is what the plan's own runs missed."""
-    table = tables_of(runs, lambda part: {label: _variants(plan.scenario, part, label, key)})[label]
+    table = tables_of(runs, lambda part: {label: _variants(plan.board, part, label, key)})[label]
     if not (len(table) and (plan.noise.sample or plain.reason)):
         return table
     (low, high), limits = intervals.bound_names(key), [runs.variant_limits[label, name] for name in table[label]]
@@ -171,7 +166,7 @@ def _threads(runs: Sequence[Outcome]) -> pd.DataFrame:
 
 def tables(plan: Plan, runs: Runs) -> dict[str, pd.DataFrame]:
     """Return the tables that every simulation has."""
-    names, found = plan.noise.names, {"replications": _replications(plan.scenario, runs)}
+    names, found = plan.noise.names, {"replications": _replications(plan.board, runs)}
     found |= tables_of(runs, lambda part: {"sources": _sources(names, part)})
     if plan.engine == "events":
         found |= tables_of(

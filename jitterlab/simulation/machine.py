@@ -5,12 +5,14 @@ from typing import Annotated, Self
 
 from pydantic import PlainValidator, model_validator
 
-from jitterlab.base.config import Config, ConfigError, Count, Frequency, dotted
+from jitterlab.base.config import Config, ConfigError, Count, Frequency
 from jitterlab.base.limits import MAX_RANKS
 from jitterlab.base.units import parse_frequency
+from jitterlab.engine.assembly import cores_per_cache, domains_of, group_sizes, parts_in
+from jitterlab.engine.board import Domain
 from jitterlab.parts.bus.part import Bus
 from jitterlab.parts.dvfs.part import DvfsController
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.part import Memory
 
 
 class Machine(Config):
@@ -26,8 +28,8 @@ class Machine(Config):
     frequency: Frequency = parse_frequency("3GHz")
     work_frequency: Frequency | None = None
     groups: tuple[Count, ...] = ()
-    memory: Memory | None = None
-    bus: Bus | None = None
+    memory: Annotated[Memory, PlainValidator(Memory.choose)] | None = None
+    bus: Annotated[Bus, PlainValidator(Bus.choose)] | None = None
     dvfs: Annotated[DvfsController, PlainValidator(DvfsController.choose)] | None = None
 
     @model_validator(mode="after")
@@ -37,27 +39,16 @@ class Machine(Config):
         for inner, outer in pairwise((*self.groups, self.cores)):
             if outer % inner:
                 raise ConfigError("groups", f"{inner} does not divide {outer}. Give sizes that nest, smallest first.")
-        if self.memory is not None:
-            try:
-                self.memory._check(self.cores)
-            except ConfigError as error:
-                raise ConfigError(f"memory.{error.path}", error.problem) from None
-            self._require_nesting(self.memory)
+        self._domains()
         return self
 
-    def _require_nesting(self, memory: Memory) -> None:
-        for name, cache in memory.caches.items():
-            sharers = cache.sharers(self.cores)
-            for size in self.domains:
-                if max(size, sharers) % min(size, sharers):
-                    problem = f"sets of {sharers} and of {size} cores do not nest. Make one divide the other."
-                    raise ConfigError(dotted("memory", "caches", name, "shared_by"), problem)
+    def _domains(self) -> list[Domain]:
+        return domains_of(parts_in(self), self.cores, [Domain("groups", size) for size in self.groups])
 
     @property
     def domains(self) -> tuple[int, ...]:
-        """The sizes of the nested sets of cores: the `groups`, and those that share a cache."""
-        caches = self.memory.caches.values() if self.memory else ()
-        return tuple(sorted({*self.groups, *({cache.sharers(self.cores) for cache in caches} - {1})}))
+        """The sizes of the nested sets of cores: the `groups`, and those that parts make, as a shared cache does."""
+        return group_sizes(self._domains())
 
     @property
     def _work_factor(self) -> float:
@@ -67,16 +58,9 @@ class Machine(Config):
     @property
     def _cores_a_cache(self) -> int:
         """How many neighbouring cores share a last-level cache."""
-        return (
-            self.memory.caches[self.memory.last_level].sharers(self.cores) if self.memory and self.memory.caches else 1
-        )
-
-    @property
-    def _warm_up_ns(self) -> int:
-        """How long a run is undisturbed, before the part that is measured."""
-        return self.dvfs._warm_up_ns if self.dvfs else 0
+        return cores_per_cache(self._domains()) or 1
 
     @property
     def _memory(self) -> Memory | None:
         """The memory system, if it is simulated."""
-        return self.memory if self.memory and self.memory.kind != "none" else None
+        return self.memory if self.memory and self.memory.is_enabled() else None

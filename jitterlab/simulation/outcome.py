@@ -1,30 +1,14 @@
-"""What one run of either engine gives."""
+"""A scenario's runs, with those of its variants and on halves of its recordings."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.engine import report
+from jitterlab.engine.board import Board
+from jitterlab.engine.report import Outcome
 from jitterlab.simulation.unseen import Limits
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One run's figures, in nanoseconds. The array engine gives only the first two."""
-
-    runtime: int
-    stolen: NDArray[np.float64]  # by source, over all cores
-    work: int = 0  # done by the threads that are not background
-    ledger: NDArray[np.int64] | None = None  # by core and account
-    cpu: dict[str, int] = field(default_factory=dict)  # by thread
-    findings: dict[str, Any] = field(default_factory=dict)  # by feature
-    had_background: bool = False
-    operations: int = 0  # of its threads
-
-    def brief(self) -> "Outcome":
-        """Return only what a slowdown and the features need."""
-        return Outcome(self.runtime, np.zeros(0), self.work, findings=self.findings, operations=self.operations)
 
 
 @dataclass(frozen=True)
@@ -41,3 +25,7 @@ class Runs:
     block_shares: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # as in `Sample`
     widening: float | None = None  # the factor on Student's intervals where there are recordings but no halves
     on_events: "Runs | None" = None  # the first few, if they alone were run on the event engine
+
+    def of_part(self, board: Board, key: str) -> report.Runs:
+        """Return them as a part sees them."""
+        return report.Runs(board, key, self.numbers, self.noisy, self.ideal)

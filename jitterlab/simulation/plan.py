@@ -1,13 +1,14 @@
 """A scenario made ready to run: its engine chosen, its size checked and its noise compiled."""
 
 import copy
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterable
+from typing import Literal
 
 from jitterlab.base import limits
 from jitterlab.base.config import ConfigError
 from jitterlab.base.errors import InputError, shown
-from jitterlab.base.kinds import is_built_in
+from jitterlab.base.kinds import has_plug_in, is_built_in
+from jitterlab.base.plug_ins import naming_plug_ins
 from jitterlab.base.streams import Streams
 from jitterlab.base.threads import host_threads, thread_map
 from jitterlab.base.units import counted, format_time
@@ -17,16 +18,14 @@ from jitterlab.cluster.lockstep import run_lockstep
 from jitterlab.cluster.messages import Messaging
 from jitterlab.cluster.network import Network
 from jitterlab.cluster.work import Work
+from jitterlab.engine.board import Board
+from jitterlab.engine.report import Outcome
+from jitterlab.engine.run import Run
+from jitterlab.engine.simulator import Simulator
 from jitterlab.noise.model import NoiseModel
-from jitterlab.parts.memory import checks as memory_checks
-from jitterlab.simulation.features import features_of
-from jitterlab.simulation.outcome import Outcome
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.simulation.unseen import Program
 from jitterlab.workloads.phases import Phases
-
-if TYPE_CHECKING:
-    from jitterlab.engine.events import Events
 
 Engine = Literal["auto", "events", "arrays"]
 _BYTES_A_RANK = 200
@@ -35,21 +34,20 @@ _STEPS_TO_START = 20_000  # what any run costs, in compiled steps
 _EVENT_STEP = 300
 _OPERATION_STEP = 1000  # a thread's operation runs in Python
 _DETOUR_STEP = 10
+_WORTH_REPORTING = 5e7  # compiled steps, in a run whose progress is shown
 
 
-def _why_not_arrays(scenario: Scenario, noise: NoiseModel) -> str | None:
+def _why_not_arrays(board: Board, of_parts: Iterable[str]) -> str | None:
     """Return what keeps the array engine from giving this scenario's answer, if anything does."""
-    workload = scenario.workload
+    workload = board.workload
     if type(workload) is not Phases:
         return "its workload is not phases"
     reasons = {
         "it has a fixed duration": workload.duration is not None,
-        "its threads are not pinned one to a core": not workload.pinned or (workload.threads or 0) > scenario.cores,
-        "it has synchronisation delays": noise.has_sync_delays,
+        "its threads are not pinned one to a core": not workload.pinned or (workload.threads or 0) > board.cores,
+        "it has synchronisation delays": board.noise.has_sync_delays,
         "it has background tasks": bool(workload.tasks),
-        "its scheduler is a plug-in": not is_built_in(type(scenario.scheduler)),
-        "its scheduler has a switch cost": scenario.scheduler.switch_cost > 0,
-    } | {f"it simulates {name}": True for name in features_of(scenario)}
+    } | dict.fromkeys(of_parts, True)
     return next((reason for reason, holds in reasons.items() if holds), None)
 
 
@@ -73,11 +71,15 @@ def _messaging(scenario: Scenario) -> Messaging | None:
 class Plan:
     """Runs single replications of a scenario. Making one finds every error that needs no run."""
 
+    @naming_plug_ins()
     def __init__(self, scenario: Scenario, engine: str = "auto") -> None:
         if engine not in ("auto", "events", "arrays"):
             raise InputError(f"{shown(engine)} is not an engine. Use auto, events or arrays.")
-        self.noise = scenario._noise_model()
-        obstacle = _why_not_arrays(scenario, self.noise)
+        self.board = board = scenario._board()
+        self.noise = board.noise
+        reasons = {key: why for key, part in board.parts.items() if (why := part.needs_event_engine(board))}
+        self.parts = {key: board.parts[key] for key in reasons}  # those that can have something to report
+        obstacle = _why_not_arrays(board, reasons.values())
         if engine == "arrays" and obstacle:
             raise InputError(f"The array engine cannot run this scenario, because {obstacle}. Use the engine auto.")
         if scenario._passes_messages and (engine == "events" or obstacle):
@@ -88,7 +90,6 @@ class Plan:
             )
         self.scenario, self._work_factor = scenario, scenario._machine._work_factor
         self.is_count_named = "replications" in scenario.model_fields_set
-        self.features = features_of(scenario)
         self.engine = "events" if engine == "events" or obstacle else "arrays"
         self._has_choice = obstacle is None
         self._require_space(obstacle)
@@ -96,9 +97,7 @@ class Plan:
         self._undisturbed: dict[int, Outcome] = {}
         self.messaging = _messaging(scenario)
         self.threads = 1 if self.engine == "events" else max(min(host_threads(), scenario.cores // RANKS_A_THREAD), 1)
-        self._time_ns, self.steps = self._estimate_size()
-        self.instructions = memory_checks.detailed_instructions(scenario, self._time_ns, self.noise.mean_share)
-        memory_checks.require_affordable(self.instructions, scenario.replications)
+        self._time_ns, self.steps, self.instructions = self._estimate_size()
 
     @property
     def cost(self) -> float:
@@ -156,8 +155,8 @@ class Plan:
             )
         limits.require_memory(max(scenario.cores, threads or 0) * _BYTES_AN_EVENT_CORE, size, "Simulate fewer.")
 
-    def _estimate_size(self) -> tuple[float, float]:
-        """Estimate one run's time, and its phases, messages and detours. Refuse a simulation that would never end."""
+    def _estimate_size(self) -> tuple[float, float, float]:
+        """Estimate one run's time, steps and simulated instructions. Refuse a simulation that would never end."""
         scenario, workload = self.scenario, self.scenario.workload
         time, steps = float(workload.duration or 0), 0.0
         if isinstance(workload, Phases):
@@ -176,10 +175,8 @@ class Plan:
                 "workload", f"it would run for {format_time(time)}, past the limit of 36 years. Shorten it."
             )
         steps += scenario.cores * (time + self.noise.warm_up_ns) / 1e9 * self.noise.rate_hz
-        if memory := scenario._machine._memory:
-            steps += scenario.cores * time / memory.quantum_ns
-        if (dvfs := scenario._machine.dvfs) and dvfs.kind != "fixed":
-            steps += scenario.cores * time / dvfs.subframe
+        costs = [part.estimate_cost(self.board, time) for part in self.parts.values()]
+        steps += sum(cost.events for cost in costs)
         limit = limits.MAX_STEPS if self.engine == "arrays" else limits.MAX_EVENT_STEPS
         if steps * scenario.replications > limit:
             raise ConfigError(
@@ -188,14 +185,14 @@ class Plan:
                 f"{counted(scenario.cores, 'core')} take about {steps * scenario.replications:.1e} phases, messages "
                 f"and detours, and the limit is {limit:.0e}. Use fewer phases, cores or replications.",
             )
-        return time, steps
+        return time, steps, sum(cost.instructions for cost in costs)
 
     def run(
         self,
         replication: int,
         *,
         noise: NoiseModel | None = None,
-        events: "Events | None" = None,
+        observers: Iterable[Callable[[Run], object]] = (),
         report: Callable[[float], None] = lambda done: None,
         work_factor: float = 1.0,
     ) -> Outcome:
@@ -206,7 +203,7 @@ class Plan:
         scenario, workload = self.scenario, self.scenario.workload
         noise, streams = noise or self.noise, Streams(scenario.seed, replication)
         if self.engine == "events":
-            return self._run_events(replication, noise, events, report)
+            return self._run_events(replication, noise, observers, report)
         assert isinstance(workload, Phases)
         work = Work.of(workload.work, streams, work_factor * self._work_factor)
         emitters = noise.emitters(streams)
@@ -225,18 +222,21 @@ class Plan:
         return Outcome(runtime, stolen)
 
     def _run_events(
-        self, replication: int, noise: NoiseModel, events: "Events | None", report: Callable[[float], None]
+        self,
+        replication: int,
+        noise: NoiseModel,
+        observers: Iterable[Callable[[Run], object]],
+        report: Callable[[float], None],
     ) -> Outcome:
-        from jitterlab.simulation.event_engine import Progress, run_events
-
-        if noise is self.silence and replication in self._undisturbed:
+        ideal = noise is self.silence
+        if ideal and replication in self._undisturbed:
             return self._undisturbed.pop(replication)
-        streams = Streams(self.scenario.seed, replication)
-        progress = Progress(int(self._time_ns), report) if self._time_ns and "memory" in self.features else None
-        outcome = run_events(
-            self.scenario, noise, streams, ideal=noise is self.silence, events=events, progress=progress
-        )
-        if noise is self.noise and not (noise.names or outcome.had_background or "dvfs" in self.features):
+        run = Simulator(self.board, noise, Streams(self.scenario.seed, replication), ideal=ideal, observers=observers)
+        if self._time_ns and (self.instructions or self.cost > _WORTH_REPORTING):
+            run.report_progress(int(self._time_ns), report)
+        outcome = run.outcome()
+        is_disturbed = noise.names or outcome.had_background or not all(p.in_ideal_run for p in self.parts.values())
+        if noise is self.noise and not is_disturbed:
             self._undisturbed[replication] = outcome  # so it is its own ideal run
         return outcome
 
@@ -248,7 +248,7 @@ class Plan:
     def ideal_varies(self) -> bool:
         """Whether the ideal run can differ between replications."""
         workload = self.scenario.workload
-        if not is_built_in(type(self.scenario.scheduler)) or "memory" in self.features:
+        if any(part.in_ideal_run and (part.draws_at_random or has_plug_in(part)) for part in self.parts.values()):
             return True
         if type(workload) is not Phases:
             return workload._draws or not is_built_in(type(workload))

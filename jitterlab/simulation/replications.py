@@ -10,13 +10,14 @@ import numpy as np
 from jitterlab.base.limits import MAX_REPLICATIONS, require_memory
 from jitterlab.base.units import counted
 from jitterlab.engine.ledger import FIRST_SOURCE
+from jitterlab.engine.report import Outcome
 from jitterlab.noise import halves
 from jitterlab.noise.halves import BLOCKS, Half
 from jitterlab.noise.model import NoiseModel
 from jitterlab.simulation.batch import Job, run_jobs
 from jitterlab.simulation.drift import contrasts_of, time_margin
 from jitterlab.simulation.figures import slowdown
-from jitterlab.simulation.outcome import Outcome, Runs
+from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.unseen import Limits
 
@@ -129,7 +130,7 @@ def _on_halves(plan: Plan, noise: NoiseModel, runs: Runs, parts: list[Half], wor
 
 
 def _judged(plan: Plan, runs: Runs, on_halves: list[Runs]) -> Runs:
-    value, _, high = map(float, slowdown(plan.scenario, runs.noisy, runs.ideal))
+    value, _, high = map(float, slowdown(plan.board, runs.noisy, runs.ideal))
     return with_halves(runs, on_halves, plan.noise, value, high)
 
 

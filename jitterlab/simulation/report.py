@@ -1,5 +1,6 @@
 """Turn a scenario's runs into a `Result` that leads with its answer."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,16 @@ import numpy as np
 
 from jitterlab.analysis.inspection import describe_noise
 from jitterlab.base import files
+from jitterlab.base.config import ConfigError
+from jitterlab.base.errors import shown
+from jitterlab.base.plug_ins import naming_plug_ins
 from jitterlab.base.units import counted, format_percent, format_time
 from jitterlab.display.result import Layout, Result
+from jitterlab.engine.report import Section
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.replay import Replay
-from jitterlab.parts.memory.checks import named_references
 from jitterlab.recordings.recording import digests
-from jitterlab.simulation import figures
+from jitterlab.simulation import figures, logs
 from jitterlab.simulation.caveats import warnings
 from jitterlab.simulation.charts import charts_of
 from jitterlab.simulation.machine import Machine
@@ -76,7 +80,7 @@ def interval_text(low: float, high: float, unseen: Unseen) -> str:
 
 
 def _traces(plan: Plan) -> list[Path]:
-    named = named_references(plan.scenario)
+    named = [demand.references for demand in plan.scenario.workload._demands(plan.scenario.cores)]
     return sorted({each.file for each in named if isinstance(each, Trace) and each.file.is_file()})
 
 
@@ -101,6 +105,20 @@ def provenance(plan: Plan) -> dict[str, Any]:
     return {"seed": scenario.seed, "config": resolved, "inputs": digested}
 
 
+@naming_plug_ins()
+def _section(plan: Plan, key: str, runs: Runs) -> Section:
+    """Return a part's section, whose tables' intervals allow for the recordings."""
+
+    def of(some: Runs) -> Section:
+        section = plan.parts[key].report_section(some.of_part(plan.board, key))
+        if not isinstance(section, Section):
+            raise ConfigError(key, f"report_section() returned {shown(section)}. Return a jl.Section.")
+        return section
+
+    whole = of(runs)
+    return replace(whole, tables=tables_of(runs, lambda some: whole.tables if some is runs else of(some).tables))
+
+
 def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
     """Return the result of `simulate`, with the tables of any variants that were run."""
     scenario = plan.scenario
@@ -115,9 +133,15 @@ def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
     charts, found = charts_of(summary, tables), unseen.warnings + warnings(plan, summary) + of_runs(plan, runs)
     sentences, fractions, hidden = [_answer(plan, summary, runs, unseen)], ["gain"], []
     undisturbed = _is_undisturbed(plan, summary)
-    for feature in plan.features.values():
-        section = feature.describe(plan, runs)
-        tables |= tables_of(runs, lambda part: section.tables if part is runs else feature.describe(plan, part).tables)  # noqa: B023
+    logged = logs.tables(runs.numbers, runs.noisy)
+    sections = {key: _section(plan, key, runs) for key in plan.parts}
+    for key, section in [
+        *sections.items(),
+        ("parts", Section(logged, {}, logs.warnings(runs.noisy), details=[*logged])),
+    ]:
+        if taken := section.tables.keys() & tables.keys():
+            raise ConfigError(key, f"the result has a table {shown(taken.pop())} already. Give yours another name.")
+        tables |= section.tables
         charts |= section.charts_of(tables) | section.charts
         found += section.warnings
         if section.headline:

@@ -17,6 +17,9 @@ from jitterlab.base.streams import Streams
 from jitterlab.base.toml import read_toml
 from jitterlab.base.units import parse_option_time
 from jitterlab.cluster.cluster import Cluster
+from jitterlab.engine.assembly import assemble, parts_in
+from jitterlab.engine.board import Board
+from jitterlab.engine.part import Part
 from jitterlab.noise import delays, throttle  # noqa: F401  (registers their kinds)
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.replay import Replay
@@ -37,13 +40,14 @@ from jitterlab.workloads.standins.workload import StandIn  # noqa: F401  (regist
 from jitterlab.workloads.workload import Workload
 
 Noise = Readable | Sequence[Readable]
+_NAMED = {"noise": "source", "parts": "part"}
 _PLATFORMS = ("machine", "cluster")
 
 
 class Scenario(Config):
-    """A machine or a cluster, a scheduler, a workload, and named noise sources.
+    """A machine or a cluster, a scheduler, a workload, named noise sources, and further `parts`.
 
-    Each part may be a typed object or a table, as in a scenario file.
+    Each may be a typed object or a table, as in a scenario file.
     """
 
     description: str | None = None
@@ -56,6 +60,7 @@ class Scenario(Config):
     placement: Annotated[Placement, PlainValidator(Placement.choose)] | None = None
     workload: Annotated[Workload, PlainValidator(Workload.choose)] = Field(default_factory=Phases)
     noise: dict[str, Annotated[NoiseSource, PlainValidator(NoiseSource.choose)]] = Field(default_factory=dict)
+    parts: dict[str, Annotated[Part, PlainValidator(Part.choose)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check_platform(self) -> Self:
@@ -63,17 +68,7 @@ class Scenario(Config):
             raise ConfigError("cluster", "the scenario has a [machine] too. Keep one of the two.")
         workload = self.workload
         workload._check(self.cores)
-        if workload.duration and self.machine and self.machine._warm_up_ns:
-            problem = "a warm-up needs a workload that ends by itself. Remove it, or workload.duration."
-            raise ConfigError("machine.dvfs.warm_up_subframes", problem)
-        self.scheduler._check(self.cores, workload)
-        if self._cores_per_node < self.cores and not self.scheduler._follows_affinity:
-            problem = f"{self.scheduler.kind} shares out the cores of one machine, and this cluster has several nodes."
-            raise ConfigError("scheduler.kind", f"{problem} Give a [machine], or use cfs.")
-        if self.placement is not None:
-            self.placement._check(self._machine._memory, workload.duration)
-            if self.placement.kind != "watch" and not self.scheduler._follows_affinity:
-                raise ConfigError("placement", f"{self.scheduler.kind} ignores affinities. Remove this, or use cfs.")
+        self._board()
         if isinstance(workload, Phases) and self.cluster is None and workload.collective not in (None, "barrier"):
             raise ConfigError(
                 "workload.collective", f"{workload.collective!r} passes messages. Give the scenario a [cluster]."
@@ -83,6 +78,24 @@ class Scenario(Config):
                 "workload.size", "no message is sent, so it has no effect. Add a [cluster.network] or remove it."
             )
         return self
+
+    def _board(self) -> Board:
+        """Return the scenario as its parts see it."""
+        machine, named = self._machine, parts_in(self)
+        own = {key: named.pop(key) for key in [*named] if key.startswith("parts.")}  # these attach last
+        brought = {f"workload.{kind}": Part.choose({"kind": kind}) for kind in self.workload._parts()}
+        return assemble(
+            parts_in(machine, "machine") | named | brought | own,
+            cores=self.cores,
+            cores_per_node=self._cores_per_node,
+            groups=machine.groups,
+            frequency=machine.frequency,
+            work_factor=machine._work_factor,
+            replications=self.replications,
+            workload=self.workload,
+            sources=self.noise,
+            compile_noise=self._noise_model,
+        )
 
     @property
     def _passes_messages(self) -> bool:
@@ -193,9 +206,9 @@ def _keep_work(tables: dict[str, Any], keys: list[str], before: object) -> None:
 def _assign(tables: dict[str, Any], keys: list[str], value: object) -> None:
     table = tables
     for depth, key in enumerate(keys[:-1]):
-        if keys[0] == "noise" and depth == 1 and key not in table and keys[-1] != "kind":
-            hint = suggest(key, table, "sources")
-            raise ConfigError(dotted(*keys[:2]), f"there is no such source. {hint} To add one, set its kind first.")
+        if (noun := _NAMED.get(keys[0])) and depth == 1 and key not in table and keys[-1] != "kind":
+            hint = suggest(key, table, f"{noun}s")
+            raise ConfigError(dotted(*keys[:2]), f"there is no such {noun}. {hint} To add one, set its kind first.")
         inner = _as_table(table.get(key, {}))
         if not isinstance(inner, dict):
             problem = f"{shown(inner)} is not a table, so it has no key {shown(keys[depth + 1])}. Set it as a whole."

@@ -44,7 +44,7 @@ class _Builder:
             while name in self.definitions:
                 name += "_"
             self._names[config], self.definitions[name] = name, {}  # first, since a mixture holds distributions
-            is_family = issubclass(config, Kind) and "registry" in vars(config)
+            is_family = issubclass(config, Kind) and "registry" in vars(config) and not config._has_plain_kind
             self.definitions[name] = self._kinds_of(config) if is_family else self.keys_of(config)  # type: ignore[arg-type]
         return reference(self._names[config])
 

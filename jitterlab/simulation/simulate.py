@@ -6,8 +6,8 @@ from functools import partial
 from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown
 from jitterlab.display.result import Result
+from jitterlab.engine.report import Outcome
 from jitterlab.simulation import report
-from jitterlab.simulation.outcome import Outcome
 from jitterlab.simulation.plan import Engine, Plan
 from jitterlab.simulation.replications import Variant, replicate
 from jitterlab.simulation.scenario import Scenario
@@ -67,6 +67,6 @@ def _traced(plan: Plan, path: files.PathLike) -> Outcome:
     from jitterlab.simulation import tracing
 
     tracer = tracing.Tracer(plan.scenario.cores, plan.noise.names)
-    outcome = plan.run(1, events=tracer.events)
+    outcome = plan.run(1, observers=[tracer.attach])
     tracer.write(path, outcome.runtime)
     return outcome

@@ -7,7 +7,8 @@ from jitterlab.base.errors import InputError
 from jitterlab.base.limits import MAX_TIMELINE_SPANS
 from jitterlab.display.perfetto import Span, write_trace
 from jitterlab.engine import ledger
-from jitterlab.engine.events import Events, Occupied, Waited
+from jitterlab.engine.events import Occupied, Waited
+from jitterlab.engine.run import Run
 
 
 def require_room(spans: float) -> None:
@@ -23,13 +24,15 @@ class Tracer:
     """Listens to a run. Each core is a track of threads, detours, and the waits that left it idle."""
 
     def __init__(self, cores: int, sources: Sequence[str]) -> None:
-        self.events = Events()
-        self.events.listeners(Occupied).append(self._occupied)
-        self.events.listeners(Waited).append(self._waited)
         self._accounts = ledger.account_names(sources)
         self._busy: list[list[Occupied]] = [[] for _ in range(cores)]
         self._waits: list[dict[int, Waited]] = [{} for _ in range(cores)]  # by start
         self._spans = 0
+
+    def attach(self, run: Run) -> None:
+        """Listen."""
+        run.listen(Occupied, self._occupied)
+        run.listen(Waited, self._waited)
 
     def _occupied(self, event: Occupied) -> None:
         spans = self._busy[event.core]

@@ -7,12 +7,11 @@ from functools import cache
 from jitterlab.base.config import Config, dotted
 from jitterlab.base.distributions import Distribution
 from jitterlab.base.kinds import Kind, is_built_in
+from jitterlab.engine.part import Part
+from jitterlab.engine.rules import Facts, Rule
 from jitterlab.noise.delays import SyncDelays
-from jitterlab.parts.memory.doubts import of_interval, of_latencies
-from jitterlab.parts.schedulers.cfs import Cfs
 from jitterlab.recordings.sync.kinds import SYNC_KINDS
-from jitterlab.simulation.key_facts import Facts
-from jitterlab.simulation.key_rules import RULES, TASK_KEYS, Rule
+from jitterlab.simulation.key_rules import RULES, TASK_KEYS, ScenarioFacts
 from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.scenario import Scenario
@@ -24,14 +23,13 @@ Path = tuple[object, ...]
 
 
 def of_scenario(scenario: Scenario) -> list[str]:
-    """Warn of keys that have no effect, and of a memory system that looks misstated."""
+    """Warn of keys that have no effect, and of what the parts can tell without a run."""
     by_reason = defaultdict(list)
     for path, why in unused_keys(scenario).items():
         by_reason[why].append(path)
     found = [_sentence(paths, why, scenario) for why, paths in by_reason.items()]
-    if memory := scenario._machine._memory:
-        found += of_latencies(memory, scenario._machine.frequency) + of_interval(memory)
-    return found
+    board = scenario._board()
+    return found + [warning for part in board.parts.values() for warning in part.board_warnings(board)]
 
 
 def of_runs(plan: Plan, runs: Runs) -> list[str]:
@@ -49,42 +47,44 @@ def of_runs(plan: Plan, runs: Runs) -> list[str]:
         "spins bears none."
     )
     found = [f"{_listed(unmet)} delayed no call. {why}"] if unmet else []
-    facts = Facts(scenario)
+    facts = Facts(plan.board)
     return found + [
         _sentence([f"A thread's {key}"], why, scenario)
         for key, why in TASK_KEYS.items()
-        if not facts.known_workload
-        and facts.scheduler_ignores(key)
-        and any(key in run.findings.get("task_keys", ()) for run in runs.noisy)
+        if not facts.known_workload and facts.nobody_reads(key) and any(key in run.task_keys for run in runs.noisy)
     ]
 
 
 def unused_keys(scenario: Scenario) -> dict[str, str]:
     """Return the reason for each key, or whole table, that is not at its default and has no effect."""
-    return {dotted(*path): why for path, why in _within(scenario, (), Facts(scenario))}
+    board = scenario._board()
+    rules = [*RULES, *(rule for part in {**board.parts, **board.switched_off}.values() for rule in part.key_rules())]
+    return {dotted(*path): why for path, why in _within(scenario, (), ScenarioFacts(board, scenario.cluster), rules)}
 
 
-def _within(value: object, path: Path, facts: Facts) -> Iterator[tuple[Path, str]]:
+def _within(value: object, path: Path, facts: Facts, all_rules: list[Rule]) -> Iterator[tuple[Path, str]]:
     if isinstance(value, Mapping | tuple):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _within(item, (*path, key), facts) if isinstance(item, Config) else ()
+            yield from _within(item, (*path, key), facts, all_rules) if isinstance(item, Config) else ()
     elif isinstance(value, Config) and _is_checked(value):
         named = [*_named(value)]
-        relevant = (rule for rule in _rules_of(type(value)) if not rule.keys or any(map(rule.covers, named)))
+        relevant = (rule for rule in _rules_of(type(value), all_rules) if not rule.keys or any(map(rule.covers, named)))
         rules = [rule for rule in relevant if rule.holds(value, facts)]
         if whole := next((rule for rule in rules if not rule.keys), None):
             yield path, whole.why
             return
         for key in named:
             rule = next((rule for rule in rules if rule.covers(key)), None)
-            yield from [((*path, key), rule.why)] if rule else _within(getattr(value, key), (*path, key), facts)
+            yield from (
+                [((*path, key), rule.why)] if rule else _within(getattr(value, key), (*path, key), facts, all_rules)
+            )
 
 
 def _is_checked(table: Config) -> bool:
-    """Leave out plug-ins, sources that are switched off, and built-in programs, whose keys no user wrote."""
+    """Leave out sources that are switched off, and built-in programs, whose keys no user wrote."""
     if isinstance(table, Profile | Program):
         return table not in _built_in(type(table))
-    known = is_built_in(type(table)) or isinstance(table, Scenario)
+    known = is_built_in(type(table)) or isinstance(table, Scenario | Part)
     return known and not isinstance(table, Distribution) and getattr(table, "enabled", True)
 
 
@@ -95,14 +95,18 @@ def _built_in(sort: type[Config]) -> list[Config]:
     )
 
 
-@cache
-def _rules_of(table: type[Config]) -> list[Rule]:
-    return [rule for rule in RULES if issubclass(table, rule.table)]
+def _rules_of(table: type[Config], rules: list[Rule]) -> list[Rule]:
+    """A plug-in may give effect to a key that it inherits, so only rules of its own class hold for it."""
+    return [rule for rule in rules if (issubclass(table, rule.table) if is_built_in(table) else table is rule.table)]
 
 
 def _named(table: Config) -> Iterator[str]:
     """Yield the keys that say something. A result's resolved scenario names every default, and can be run again."""
-    if isinstance(table, Kind) and not isinstance(table, Cfs):
+    if (
+        isinstance(table, Kind)
+        and not table._has_plain_kind
+        and type(table) is not Scenario.model_fields["scheduler"].default_factory
+    ):
         yield "kind"
     for key, field in type(table).model_fields.items():
         if key in table.model_fields_set and (

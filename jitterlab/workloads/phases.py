@@ -13,9 +13,9 @@ from jitterlab.base.units import parse_time
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import AnyProfile
-from jitterlab.workloads.tasks import TaskConfig, named_owner, references_of, threads_of
+from jitterlab.workloads.tasks import TaskConfig, demands_of, named_owner, references_of, threads_of
 from jitterlab.workloads.traces.trace import AnyTrace
-from jitterlab.workloads.workload import Workload
+from jitterlab.workloads.workload import Demand, Workload
 
 Collective = Literal["barrier", "allreduce", "allreduce-ring", "broadcast", "reduce", "halo-1d", "halo-2d", "halo-3d"]
 
@@ -55,6 +55,13 @@ class Phases(Workload):
 
     def _check(self, cores: int) -> None:
         threads_of(self.tasks, cores)
+
+    def _parts(self) -> tuple[str, ...]:
+        return ("frames",) if self.frame or self.deadline else super()._parts()
+
+    def _demands(self, cores: int) -> list[Demand]:
+        own = references_of(self.profile, self.trace)
+        return demands_of(self.tasks) + ([] if own is None else [Demand(own, self.threads or cores)])
 
     def start(self, cores: int) -> Iterable[ops.Thread]:
         count = self.threads or cores

@@ -15,7 +15,7 @@ from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import AnyProfile, Profile
 from jitterlab.workloads.traces.trace import AnyTrace, Trace
-from jitterlab.workloads.workload import Workload
+from jitterlab.workloads.workload import Demand, Workload
 
 
 def references_of(profile: Profile | None, trace: Trace | None) -> ops.References:
@@ -85,6 +85,16 @@ def threads_of(tasks: Mapping[str, TaskConfig], cores: int) -> list[ops.Thread]:
     ]
 
 
+def demands_of(tasks: Mapping[str, TaskConfig]) -> list[Demand]:
+    """Return what each task that makes references asks of memory."""
+    found = []
+    for task in tasks.values():
+        if (references := references_of(task.profile, task.trace)) is not None:
+            work, sleep = (task.work.reduced.mean, task.sleep.reduced.mean) if task.work and task.sleep else (1, 0)
+            found.append(Demand(references, 1, work / (work + sleep)))
+    return found
+
+
 def named_owner(name: str) -> int:
     """Return the owner of a task's draws. It follows from the name, so adding a task changes no other's."""
     return Streams(0, 0).key(name)
@@ -105,6 +115,9 @@ class Tasks(Workload):
 
     def _check(self, cores: int) -> None:
         threads_of(self.tasks, cores)
+
+    def _demands(self, cores: int) -> list[Demand]:
+        return demands_of(self.tasks)
 
     def start(self, cores: int) -> Iterable[ops.Thread]:
         return threads_of(self.tasks, cores)

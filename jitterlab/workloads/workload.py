@@ -1,13 +1,23 @@
 """What every workload provides."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from jitterlab.base.config import ConfigError, PositiveTime
-from jitterlab.base.kinds import Kind, Registry
+from jitterlab.base.kinds import Kind, Registry, is_built_in
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.recordings.recording import Recording
 from jitterlab.workloads.ops import Thread
+from jitterlab.workloads.profile import Profile
+from jitterlab.workloads.traces.trace import Trace
+
+
+class Demand(NamedTuple):
+    """Some `threads` that make these `references` for the `busy_share` of their time."""
+
+    references: Profile | Trace
+    threads: int
+    busy_share: float = 1.0
 
 
 class Workload(Kind):
@@ -24,6 +34,14 @@ class Workload(Kind):
 
     def _check(self, cores: int) -> None:
         """Refuse, before any run, what does not fit this many cores."""
+
+    def _parts(self) -> tuple[str, ...]:
+        """Return the kinds of the parts that carry out its operations, or report on them."""
+        return () if is_built_in(type(self)) else ("frames",)
+
+    def _demands(self, cores: int) -> list[Demand]:
+        """Return the profiles and traces that its keys name."""
+        return []
 
     def _noise(self) -> dict[str, NoiseSource]:
         """Return the noise sources that come with it, such as a recorded program's own delays."""

@@ -1,7 +1,7 @@
 """Run small thread programs, and log what happened when."""
 
 import jitterlab as jl
-from jitterlab.engine.events import Events, Occupied
+from jitterlab.engine.events import Occupied
 from jitterlab.simulation.plan import Plan
 
 
@@ -18,7 +18,7 @@ def plan_of(threads, cores=1, scheduler=None, duration=None, groups=(), memory=N
 
 def schedule(*arguments, **options):
     """Return each stretch that a task spent on a core, as (start, end, core, name), in order of start."""
-    events, spans = Events(), []
+    spans = []
 
     def note(event):
         if event.task is not None:
@@ -26,8 +26,8 @@ def schedule(*arguments, **options):
             start = spans.pop(spans.index(before[0]))[0] if before else event.start
             spans.append((start, event.end, event.core, event.task))
 
-    events.listeners(Occupied).append(note)
-    plan_of(*arguments, **options).run(1, events=events)
+    observers = [lambda run: run.listen(Occupied, note)]
+    plan_of(*arguments, **options).run(1, observers=observers)
     return sorted(spans)
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import jitterlab as jl
 from jitterlab import ops
-from jitterlab.engine.events import Events, Occupied
+from jitterlab.engine.events import Occupied
 from jitterlab.simulation.plan import Plan
 from tests.engine.programs import thread
 from tests.parts.schedulers.test_affinity_and_balancing import Line
@@ -29,9 +29,11 @@ def cluster(workload, ranks, size, scheduler=SCHEDULERS[0]):
 
 
 def nodes_used(scenario):
-    events, used, size = Events(), {}, scenario.cluster.cores_per_node
-    events.listeners(Occupied).append(lambda event: used.setdefault(event.task, set()).add(event.core // size))
-    Plan(scenario, "events").run(1, events=events)
+    used, size = {}, scenario.cluster.cores_per_node
+    observers = [
+        lambda run: run.listen(Occupied, lambda event: used.setdefault(event.task, set()).add(event.core // size))
+    ]
+    Plan(scenario, "events").run(1, observers=observers)
     return used
 
 
@@ -86,5 +88,5 @@ def test_a_node_is_scheduled_as_a_machine_of_its_size(kind):
 
 def test_a_scheduler_of_one_machines_cores_is_refused_on_several_nodes():
     workload = {"kind": "superfunctions", "stand_in": "apache-like", "duration": "1ms"}
-    with pytest.raises(jl.InputError, match=r"scheduler\.kind: schedtask .* several nodes"):
+    with pytest.raises(jl.InputError, match=r"scheduler\.kind: .* cluster.cores_per_node: schedtask .* several nodes"):
         cluster(workload, 4, 2, {"kind": "schedtask"})

@@ -9,9 +9,8 @@ from jitterlab import ops
 from jitterlab.base.streams import Streams
 from jitterlab.engine import ledger
 from jitterlab.engine.clock import CONTROLLER_RANK, END_RANK, Alarm
-from jitterlab.engine.events import Events, Occupied
-from jitterlab.simulation import composition
-from jitterlab.workloads.context import Context
+from jitterlab.engine.events import Occupied
+from jitterlab.engine.simulator import Simulator
 from tests.engine.programs import thread
 
 US = 1000
@@ -47,18 +46,20 @@ def run(threads, cores=1, quantum="10us", changes=(), until=None, scheduler=None
     """Run threads, with (time, speed, stall) changes on core 0. Return the run, its memory and its spans."""
     caches = {"l1": jl.Cache(level=1, size=1024, ways=1)}
     machine = jl.Machine(cores=cores, memory=jl.Memory(caches=caches, quantum=quantum))
-    scenario = jl.Scenario(machine=machine, scheduler=scheduler or jl.Fifo(), noise=noise)
-    memory, events, spans, streams = Steady(), Events(), [], Streams(1, 1)
-    events.listeners(Occupied).append(spans.append)
+    memory, spans = Steady(), []
+
+    class Given(jl.Workload):
+        def start(self, cores):
+            return threads
+
+    board = jl.Scenario(machine=machine, scheduler=scheduler or jl.Fifo(), noise=noise, workload=Given())._board()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(composition, "memory_system", lambda *_: memory)
-        parts = composition.compose(scenario, scenario._noise_model(), streams, events, False)
+        patch.setattr(jl.Memory, "build", lambda *_: memory)
+        parts = Simulator(board, board.noise, Streams(1, 1), observers=[lambda own: own.listen(Occupied, spans.append)])
     for time, speed, stall in changes:
         alarm = Alarm(parts.env, time, CONTROLLER_RANK)
-        alarm.callbacks.append(lambda _, change=(time, speed, stall): parts.cores[0].set_speed(*change))
-    for index, each in enumerate(threads):
-        parts.threads.start(each, Context(each.name, index, index, streams, lambda: parts.env.now))
-    parts.env.run(parts.threads.finished if until is None else Alarm(parts.env, until, END_RANK))
+        alarm.callbacks.append(lambda _, speed=speed, stall=stall: parts.set_speed(0, speed, stall_ns=stall))
+    parts.env.run(None if until is None else Alarm(parts.env, until, END_RANK))
     for core in parts.cores:
         core.book(parts.env.now)
     return parts, memory, spans

@@ -3,7 +3,7 @@ import pytest
 import jitterlab as jl
 from jitterlab import ops
 from jitterlab.engine import ledger
-from jitterlab.engine.events import Events, SystemCall
+from jitterlab.engine.events import SystemCall
 from tests.engine.programs import plan_of, schedule, thread
 
 
@@ -79,9 +79,9 @@ def test_join_waits_for_a_spawned_thread():
 def test_a_system_call_works_and_then_frees_the_core():
     threads = [thread("io", ops.syscall(2, blocks=10), ops.compute(1)), thread("cpu", ops.compute(5))]
     assert schedule(threads) == [(0, 2, 0, "io"), (2, 7, 0, "cpu"), (12, 13, 0, "io")]
-    events, calls = Events(), []
-    events.listeners(SystemCall).append(calls.append)
-    plan_of(threads).run(1, events=events)
+    calls = []
+    observers = [lambda run: run.listen(SystemCall, calls.append)]
+    plan_of(threads).run(1, observers=observers)
     assert [(call.entering, call.time) for call in calls] == [(True, 0), (False, 12)]
 
 

@@ -1,102 +1,56 @@
-"""The bus and main memory's channel: finite bandwidth, and the delay of waiting for it."""
+"""The bus as a part of the machine."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, ClassVar, cast
 
-import simpy
-
-from jitterlab.base.config import Config, Time
+from jitterlab.base import intervals
+from jitterlab.base.config import Time
+from jitterlab.base.kinds import Registry, is_built_in
 from jitterlab.base.units import parse_time
-from jitterlab.engine.clock import BUS_RANK, Alarm, Process
-from jitterlab.parts.bus.bandwidth import Bandwidth, bytes_a_nanosecond
-from jitterlab.parts.memory.interface import Traffic
+from jitterlab.engine.board import Board
+from jitterlab.engine.paced_core import PacedCore
+from jitterlab.engine.part import Part
+from jitterlab.engine.report import Runs
+from jitterlab.engine.rules import NO_CACHES, Rule
+from jitterlab.engine.run import Run
+from jitterlab.parts.bus.bandwidth import Bandwidth
+from jitterlab.parts.bus.interconnect import Interconnect
+from jitterlab.parts.memory.config import MemoryConfig
 
-_USUAL_TRANSFER = 64  # bytes; for traffic that is all writes, which wait too when the channel is full
 
-
-class Bus(Config):
+class Bus(Part):
     """What joins the cores' caches to one another and to memory. A jitter unit's message takes `latency`."""
+
+    registry: ClassVar[Registry] = Registry("bus")
+    _has_plain_kind = True
+    exclusive_role = "bus"
+    in_ideal_run = True
+    draws_at_random = varies_pace = False
 
     bandwidth: Bandwidth | None = None
     latency: Time = parse_time(0)
 
+    def needs_event_engine(self, board: Board) -> str | None:
+        return "it simulates a bus" if board.find(MemoryConfig) or not is_built_in(type(self)) else None
 
-class Interconnect:
-    """The bus and the memory channel of one run.
+    def key_rules(self) -> Iterable[Rule]:
+        no_units = "without jitter units that act. Set machine.dvfs.kind to compensate."
+        return [
+            Rule(Bus, "bandwidth", lambda _, facts: facts.board.find(MemoryConfig) is None, NO_CACHES),
+            Rule(Bus, "latency", lambda _, facts: facts.nobody_reads("latency"), no_units),
+        ]
 
-    Each quantum, and whenever a core's demand jumps, the arbiter turns the present traffic into a wait for each
-    transfer. A batch pays that for all of its transfers.
-    """
+    def attach(self, run: Run) -> None:
+        memory = run.board.find(MemoryConfig)
+        bandwidths, quantum = (self.bandwidth, memory.bandwidth if memory else None), memory.quantum_ns if memory else 0
+        self.interconnect = Interconnect(run.env, bandwidths, int(self.latency), run.board.cores, quantum)
+        for core in cast(list[PacedCore], run.cores) if self.interconnect.limited else ():
+            core.bus = self.interconnect
 
-    def __init__(
-        self, env: simpy.Environment, config: Bus, memory_bandwidth: str | None, cores: int, quantum: int
-    ) -> None:
-        self.delay_ns = [0] * cores  # that each core's tasks have been charged, in all
-        self.interference_ns = [0.0] * cores  # the part of it that detours and `foreign` cores caused
-        self.foreign = [False] * cores
-        self.messages = 0
-        self.limited = bool(quantum and (config.bandwidth or memory_bandwidth))  # otherwise `carry` is never called
-        self._env, self._latency, self._quantum = env, int(config.latency), quantum
-        self._bus_ns, self._memory_ns = (  # a byte
-            1 / bytes_a_nanosecond(each) if each else 0.0 for each in (config.bandwidth, memory_bandwidth)
-        )
-        self._bus_bytes = self._memory_bytes = 0
-        self._owed_ns = [0.0] * cores
-        self._asleep: Alarm | None = None
-        if self.limited:
-            from jitterlab.parts.bus import queueing
+    def end_run(self, run: Run) -> dict[str, float]:
+        return self.interconnect.figures(run.now) if self.interconnect.limited else {}
 
-            self._sources, self._ask = queueing.sources_of(cores), queueing.ask
-            env.process(self._arbiter(queueing.arbitrate))
-
-    def carry(self, core: int, now: int, time_ns: int, traffic: Traffic, waits: bool) -> int:
-        """Take the traffic of a batch that would last `time_ns` alone, and return its queueing delay.
-
-        A detour's length is fixed, so it never `waits`. It is known only once it is over, and loads the bus then.
-        """
-        transfers, on_bus, to_memory = traffic
-        self._bus_bytes += on_bus
-        self._memory_bytes += to_memory
-        if self._asleep:
-            self._asleep.ring_now()
-            self._asleep = None
-        delay, interference = self._ask(
-            self._sources,
-            core if waits else core + len(self.delay_ns),
-            now if waits else now + time_ns,
-            max(time_ns, 1),
-            float(transfers or max(on_bus / _USUAL_TRANSFER, 1)),
-            on_bus * self._bus_ns,
-            to_memory * self._memory_ns,
-            self.foreign[core] or not waits,
-        )
-        if not (waits and (transfers or on_bus)):
-            return 0
-        whole, self._owed_ns[core] = divmod(delay + self._owed_ns[core], 1)
-        self.delay_ns[core] += int(whole)
-        self.interference_ns[core] += interference
-        return int(whole)
-
-    def send(self, deliver: Callable[[], None]) -> None:
-        """Deliver a message after the latency, or at once if there is none. It does not queue behind lines."""
-        self.messages += 1
-        if self._latency:
-            Alarm(self._env, self._latency, BUS_RANK).callbacks.append(lambda _: deliver())
-        else:
-            deliver()
-
-    def figures(self, runtime: int) -> dict[str, float]:
-        """Return the run's summary keys."""
-        busy = {"bus": (self._bus_bytes, self._bus_ns), "memory": (self._memory_bytes, self._memory_ns)}
-        return {"bus_delay_ns": float(sum(self.delay_ns))} | {
-            f"{name}_busy_share": min(moved * each_ns / max(runtime, 1), 1.0)  # batches run ahead of the clock
-            for name, (moved, each_ns) in busy.items()
-            if each_ns
-        }
-
-    def _arbiter(self, arbitrate: Callable[[Any, int], bool]) -> Process:
-        while True:
-            yield Alarm(self._env, self._quantum, BUS_RANK)
-            if not arbitrate(self._sources, int(self._env.now)):
-                self._asleep = Alarm(self._env, None, BUS_RANK)
-                yield self._asleep
+    def report_summary(self, runs: Runs) -> dict[str, Any]:
+        found = runs.findings
+        means = {key: intervals.mean([figures[key] for figures in found]) for key in found[0]}
+        return {name: value for key, mean in means.items() for name, value in intervals.columns(key, mean).items()}

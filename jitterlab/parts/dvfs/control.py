@@ -9,42 +9,46 @@ from jitterlab.base.units import format_time
 from jitterlab.engine import ledger
 from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, CoreAlarms
 from jitterlab.engine.paced_core import PacedCore
+from jitterlab.engine.run import Run
 from jitterlab.noise.model import THROTTLING
+from jitterlab.parts.bus.interconnect import Interconnect
+from jitterlab.parts.bus.part import Bus
 from jitterlab.parts.dvfs.governor import Governor
 from jitterlab.parts.dvfs.part import DvfsController, FixedFrequency
-from jitterlab.parts.dvfs.report import MOST_CHANGES, Findings, Ideal, UnitFindings, describe, summarise
+from jitterlab.parts.dvfs.report import MOST_CHANGES, Findings, UnitFindings
 from jitterlab.parts.jitter_unit.lineage import Lineage
 from jitterlab.parts.jitter_unit.protocol import JitterProtocol
 from jitterlab.parts.jitter_unit.state import CAUSES
 from jitterlab.parts.jitter_unit.unit import JitterUnit, MemoryCounts
+from jitterlab.parts.memory.part import Memory
+from jitterlab.parts.memory.sampling import fixed_stall
 from jitterlab.parts.power.meter import Energy, PowerMeter
-from jitterlab.simulation.features import Run
-
-__all__ = ["attach", "describe", "summarise"]
 
 
-def attach(run: Run) -> Callable[[], Findings | Ideal]:
-    if run.ideal:
-        return lambda: Ideal(_stall(run))
-    config, cores = cast(DvfsController, run.machine.dvfs), cast(list[PacedCore], run.cores)
+def _bus(run: Run) -> Interconnect:
+    return cast(Bus, run.part(Bus)).interconnect
+
+
+def attach(_: DvfsController, run: Run) -> Callable[[], Findings]:
+    config, cores, memory = run.board.parts[run.key], cast(list[PacedCore], run.cores), run.part(Memory)
     throttles, delays = _accounts(run)
     governors = []
     for core in cores:
-        fixed_stall = partial(_fixed_stall, run, core.number) if run.memory else None
-        meter = PowerMeter(core.ledger, throttles, delays, fixed_stall, config.leakage)
+        stall = partial(_fixed_stall, memory, _bus(run), core.number) if memory else None
+        meter = PowerMeter(core.ledger, throttles, delays, stall, config.leakage)
         governors.append(Governor(run.env, config, core, meter))
         governors[-1].history_limit = max(MOST_CHANGES // len(cores), 1) if run.streams.replication == 1 else 0
-    counters = [_MemoryCounters(run, core) for core in cores] if run.memory else []
+    counters = [_MemoryCounters(memory, _bus(run), core) for core in cores] if memory else []
     protocol = None if type(config) is FixedFrequency else _start_units(run, config, governors, counters)
 
     def start(_: object = None) -> None:
         for governor in governors:
-            governor.start(config._warm_up_ns)
+            governor.start(config.warm_up_time())
         for each in counters:
             each.start()
 
-    if config._warm_up_ns:
-        Alarm(run.env, config._warm_up_ns, CONTROLLER_RANK).callbacks.append(start)
+    if config.warm_up_time():
+        Alarm(run.env, config.warm_up_time(), CONTROLLER_RANK).callbacks.append(start)
     else:
         start()
     return lambda: _gather(run, governors, protocol)
@@ -57,25 +61,16 @@ def _accounts(run: Run) -> tuple[list[int], list[int]]:
     return [ledger.FIRST_SOURCE + each for each in throttles], [ledger.FIRST_SOURCE + each for each in noise.delaying]
 
 
-def _stall(run: Run) -> float:
-    """Return the time for which all cores waited for main memory and for one another's caches."""
-    memory = run.memory
-    return sum(memory.core_counts(core.number).fixed_stall_ns for core in run.cores) if memory else 0.0
-
-
-def _fixed_stall(run: Run, core: int) -> float:
-    assert run.memory is not None
-    return run.memory.core_counts(core).fixed_stall_ns + run.bus.delay_ns[core]
+def _fixed_stall(memory: Memory, bus: Interconnect, core: int) -> float:
+    return memory.system.core_counts(core).fixed_stall_ns + bus.delay_ns[core]
 
 
 class _MemoryCounters:
     """What a core's jitter unit reads of its caches and the bus. It counts no jitter before `start`."""
 
-    def __init__(self, run: Run, core: PacedCore) -> None:
-        assert run.memory is not None
-        assert run.machine.memory is not None
-        self._core, self._bus, self._counts = core, run.bus, run.memory.core_counts
-        self._a_line = run.machine.memory.latency / run.machine.memory.banks
+    def __init__(self, memory: Memory, bus: Interconnect, core: PacedCore) -> None:
+        self._core, self._bus, self._counts = core, bus, memory.system.core_counts
+        self._a_line = memory.latency / memory.banks
         self._lines_before: float | None = None
 
     def start(self) -> None:
@@ -102,7 +97,7 @@ def _start_units(
     protocol = JitterProtocol(
         units,
         Lineage(units, run.events, along_waits=config.rule == "critical-path"),
-        run.bus,
+        _bus(run),
         run.noise.causes,
         threshold=int(config.threshold),
         entries=config.buffer_entries,
@@ -112,7 +107,7 @@ def _start_units(
 
 
 def _gather(run: Run, governors: list[Governor], protocol: JitterProtocol | None) -> Findings:
-    now, warm_up = int(run.env.now), run.machine._warm_up_ns
+    now, warm_up = int(run.env.now), run.board.warm_up_ns
     if warm_up and now <= warm_up:
         problem = f"the program ends at {format_time(now)}, within the warm-up of {format_time(warm_up)}."
         raise ConfigError("machine.dvfs.warm_up_subframes", f"{problem} Lengthen the program, or give fewer.")
@@ -137,12 +132,12 @@ def _gather_units(run: Run, protocol: JitterProtocol, now: int) -> UnitFindings:
     return UnitFindings(
         seen=[sum(unit.seen[cause] for unit in protocol.units) for cause in causes],
         charged=[max(sum(unit.charged[cause] for unit in protocol.units), 0) for cause in causes],
-        estimate=protocol.lineage.estimate(now) if run.scenario.workload.duration is None else None,
+        estimate=protocol.lineage.estimate(now) if run.board.workload.duration is None else None,
         wake_ups=protocol.wake_ups,
         overflows=protocol.overflows,
         migrations=protocol.migrations,
         messages=protocol.messages,
         background_ns=sum(task.cpu_ns for task in run.threads.tasks if task.background),
-        bus_ns=sum(run.bus.interference_ns),
-        stall_ns=_stall(run),
+        bus_ns=sum(_bus(run).interference_ns),
+        stall_ns=fixed_stall(run, memory.system) if (memory := run.part(Memory)) else 0.0,
     )

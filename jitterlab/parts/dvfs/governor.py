@@ -41,7 +41,7 @@ class Governor:
         self._started = True
         if type(self._controller) is FixedFrequency and self._controller.factor != 1:
             self._factor = self._voltage = self._controller.factor
-            self._core.set_speed(now, self._factor)
+            self._core.scale("machine.dvfs", now, self._factor)
 
     def follow(self, unit: JitterUnit, has_memory: bool) -> None:
         """Let a unit ask for a decision at the end of each subframe."""
@@ -81,7 +81,7 @@ class Governor:
         self.settle(now)
         if factor != self._factor:
             self._unit.changed_speed(now, factor, self._stall)
-            self._core.set_speed(now, factor, self._stall)
+            self._core.scale("machine.dvfs", now, factor, self._stall)
             self.transitions += 1
             if self.transitions <= self.history_limit:
                 self.history.append((now, factor))

@@ -2,18 +2,23 @@
 
 import math
 from bisect import bisect
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from jitterlab.base.config import ConfigError, Count, Integer, Number, PositiveTime, Time
-from jitterlab.base.kinds import Kind, Registry, register
+from jitterlab.base.kinds import Registry, register
 from jitterlab.base.units import exact_time, parse_time
-
-if TYPE_CHECKING:
-    from jitterlab.parts.jitter_unit.unit import JitterEstimate
+from jitterlab.engine.board import Board
+from jitterlab.engine.part import Cost, Part
+from jitterlab.engine.report import Runs, Section
+from jitterlab.engine.rules import Rule
+from jitterlab.engine.run import Run
+from jitterlab.parts.bus.part import Bus
+from jitterlab.parts.jitter_unit.unit import JitterEstimate
 
 LEVELS = (0.8, 0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15, 1.2)  # Table 3 of Chandran et al. (2014)
 _SHORTEST_SUBFRAME_NS = 1000
@@ -21,7 +26,7 @@ _SHORTEST_SUBFRAME_NS = 1000
 Factor = Annotated[Number, Field(ge=0.01, le=100)]
 
 
-class DvfsController(Kind):
+class DvfsController(Part):
     """Chooses a core's frequency for each `subframe`. Its fields are its config; a plug-in overrides `decide`.
 
     Each core gets its own copy in each run. Make state in `setup`. `levels` are the frequencies, and the voltages,
@@ -32,6 +37,8 @@ class DvfsController(Kind):
     """
 
     registry: ClassVar[Registry] = Registry("DVFS controller")
+    exclusive_role = "DVFS controller"
+    grows_with_time = ("energy_overhead",)
 
     subframe: PositiveTime = parse_time("330us")
     levels: tuple[Factor, ...] = LEVELS
@@ -57,14 +64,55 @@ class DvfsController(Kind):
             )
         return self
 
-    @property
-    def _warm_up_ns(self) -> int:
+    def warm_up_time(self) -> int:
         return self.warm_up_subframes * int(self.subframe)
+
+    def implied_parts(self) -> Mapping[str, Part]:
+        return {"machine.bus": Bus()}
+
+    def check_board(self, board: Board) -> None:
+        if board.workload.duration and self.warm_up_subframes:
+            problem = "a warm-up needs a workload that ends by itself. Remove one of the two."
+            raise board.conflict("machine.dvfs.warm_up_subframes", "workload.duration", problem)
+
+    def estimate_cost(self, board: Board, run_ns: float) -> Cost:
+        return Cost(0 if type(self) is FixedFrequency else board.cores * run_ns / self.subframe)
+
+    def reads_key(self, key: str) -> bool:
+        has_units = type(self) is not FixedFrequency
+        read = {"banks": has_units, "latency": has_units and type(self) is not JitterMonitor}
+        return read.get(key, key in ("spin", "shared_by"))
+
+    def key_rules(self) -> Iterable[Rule]:
+        why = "without jitter units that act. Set machine.dvfs.kind to compensate."
+        return [
+            Rule(FixedFrequency, "* -kind -factor -levels -leakage -subframe -warm_up_subframes", lambda *_: True, why),
+            Rule(JitterMonitor, "transition ramp", lambda *_: True, why),
+            Rule((FixedFrequency, JitterMonitor), "subframe", lambda dvfs, _: not dvfs.warm_up_subframes, why),
+        ]
+
+    def attach(self, run: Run) -> None:
+        from jitterlab.parts.dvfs import control
+
+        self._gather = control.attach(self, run)
+
+    def end_run(self, run: Run) -> Any:
+        return self._gather()
+
+    def report_summary(self, runs: Runs) -> dict[str, Any]:
+        from jitterlab.parts.dvfs import report
+
+        return report.summarise(runs)
+
+    def report_section(self, runs: Runs) -> Section:
+        from jitterlab.parts.dvfs import report
+
+        return report.describe(runs)
 
     def setup(self) -> None:
         """Prepare for one core in one run."""
 
-    def decide(self, estimate: "JitterEstimate") -> float:
+    def decide(self, estimate: JitterEstimate) -> float:
         """Return the frequency for the next subframe, over the nominal one. The nearest level is used."""
         raise ConfigError("machine.dvfs", f"{type(self).__name__} has no decide(). Add one that returns a factor.")
 
@@ -97,18 +145,9 @@ class DvfsController(Kind):
         return math.inf
 
     def _for_core(self) -> Self:
-        own = self.model_copy(deep=True)
-        own.__dict__["_running"] = True
+        own = self.copy_for_run()
         own.setup()
         return own
-
-    if not TYPE_CHECKING:
-
-        def __setattr__(self, name: str, value: object) -> None:
-            if name in type(self).model_fields or "_running" not in self.__dict__:
-                super().__setattr__(name, value)  # a description stays frozen
-            else:
-                self.__dict__[name] = value
 
 
 @register("fixed")
@@ -124,7 +163,7 @@ class FixedFrequency(DvfsController):
             raise ConfigError("factor", f"{self.factor:g} is not a level. Give one of {listed}, or other levels.")
         return self
 
-    def decide(self, estimate: "JitterEstimate") -> float:
+    def decide(self, estimate: JitterEstimate) -> float:
         return self.factor
 
 
@@ -132,7 +171,7 @@ class FixedFrequency(DvfsController):
 class JitterMonitor(DvfsController):
     """Jitter units that only measure. The frequency stays nominal."""
 
-    def decide(self, estimate: "JitterEstimate") -> float:
+    def decide(self, estimate: JitterEstimate) -> float:
         return 1.0
 
 
@@ -145,7 +184,7 @@ class Compensate(DvfsController):
 
     reactivity: Annotated[Number, Field(ge=1, le=10**6)] = 1
 
-    def decide(self, estimate: "JitterEstimate") -> float:
+    def decide(self, estimate: JitterEstimate) -> float:
         debt, present, share, time_left = estimate[:4]
         subframe, stall, spread = self.subframe, self.transition, self.reactivity
         if time_left is not None:

@@ -1,22 +1,21 @@
 """The report on jitter units, frequencies and energy."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from jitterlab.base import intervals
+from jitterlab.base.intervals import columns
 from jitterlab.base.units import counted, format_percent
 from jitterlab.display.charts import Axis, Bars, Chart, Curves, Series
 from jitterlab.engine import ledger
+from jitterlab.engine.board import Board
+from jitterlab.engine.report import Outcome, Runs, Section
 from jitterlab.parts.dvfs.part import DvfsController, FixedFrequency, JitterMonitor
 from jitterlab.parts.jitter_unit.state import BUS, CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, TRANSITIONS, WAKE_UPS
 from jitterlab.parts.power.meter import Energy
-from jitterlab.simulation.features import Section
-from jitterlab.simulation.figures import columns
-from jitterlab.simulation.outcome import Outcome, Runs
-from jitterlab.simulation.plan import Plan
 
 MOST_CHANGES = 16_000  # of frequency that the first run keeps, over all cores
 _SUBFRAMES_PLOTTED = 60
@@ -49,35 +48,30 @@ class Findings:
     units: UnitFindings | None
 
 
-class Ideal(NamedTuple):
-    """One ideal run."""
-
-    stall_ns: float
-
-
 def _findings(runs: Runs) -> list[Findings]:
-    return [run.findings["dvfs"] for run in runs.noisy]
+    return runs.findings
 
 
 def _units(runs: Runs) -> list[UnitFindings]:
     return [found.units for found in _findings(runs) if found.units]
 
 
-def _config(plan: Plan) -> DvfsController:
-    return cast(DvfsController, plan.scenario._machine.dvfs)
+def _config(board: Board) -> DvfsController:
+    return cast(DvfsController, board.find(DvfsController))
 
 
-def _levels(plan: Plan, runs: Runs) -> pd.DataFrame:
-    factors = np.array(_config(plan).levels, float)
+def _levels(runs: Runs) -> pd.DataFrame:
+    board = runs.board
+    factors = np.array(_config(board).levels, float)
     busy = np.mean([[found.busy_ns.get(factor, 0) for factor in factors] for found in _findings(runs)], axis=0)
-    frequencies = factors * plan.scenario._machine.frequency
+    frequencies = factors * runs.board.frequency
     return pd.DataFrame(
         {"factor": factors, "frequency_hz": frequencies, "busy_ns": busy, "share": busy / (busy.sum() or np.nan)}
     )
 
 
-def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
-    found, units, levels = _findings(runs), _units(runs), _levels(plan, runs)
+def summarise(runs: Runs) -> dict[str, Any]:
+    found, units, levels = _findings(runs), _units(runs), _levels(runs)
     used, for_same_work, in_same_time = np.array([each.energy for each in found]).T
     summary = (
         columns("energy_overhead", intervals.excess_ratio(used, for_same_work))
@@ -88,7 +82,7 @@ def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
             "transitions": np.mean([sum(each.transitions) for each in found]),
         }
     )
-    if units and plan.scenario.workload.duration is None:
+    if units and runs.board.workload.duration is None:
         late = [noisy.runtime - ideal.runtime for noisy, ideal in zip(runs.noisy, runs.ideal, strict=True)]
         summary["jitter_ns"] = np.mean(late)
         summary["jitter_estimate_ns"] = np.rint([each.estimate or 0 for each in units]).mean()
@@ -97,32 +91,33 @@ def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
     return summary
 
 
-def _truth(plan: Plan, noisy: Outcome, ideal: Outcome) -> list[float]:
+def _truth(board: Board, noisy: Outcome, ideal: Outcome) -> list[float]:
     """Return the time that each cause took from all cores."""
-    units = noisy.findings["dvfs"].units
+    units = noisy.findings["machine.dvfs"].units
     assert noisy.ledger is not None
     truth = [0.0] * len(CAUSES)
-    for cause, stolen in zip(plan.noise.causes, noisy.stolen, strict=True):
+    for cause, stolen in zip(board.noise.causes, noisy.stolen, strict=True):
         truth[CAUSES.index(cause)] += stolen
     truth[OTHER_TASKS], truth[BUS] = units.background_ns, units.bus_ns
     truth[TRANSITIONS] = noisy.ledger[:, ledger.TRANSITION].sum()
     if units.stall_ns:  # a core's counter cannot tell background tasks' stalls from the program's
-        undisturbed = ideal.findings["dvfs"].stall_ns * noisy.work / (ideal.work or np.nan)
+        undisturbed = ideal.findings["machine.memory"] * noisy.work / (ideal.work or np.nan)
         truth[EVICTIONS] = np.nan if units.background_ns else units.stall_ns - undisturbed
     return truth
 
 
-def _jitter(plan: Plan, runs: Runs) -> pd.DataFrame:
+def _jitter(runs: Runs) -> pd.DataFrame:
+    board = runs.board
     units = _units(runs)
     table = pd.DataFrame(
         {
             "cause": CAUSES,
-            "truth_ns": np.mean([_truth(plan, *pair) for pair in zip(runs.noisy, runs.ideal, strict=True)], axis=0),
+            "truth_ns": np.mean([_truth(board, *pair) for pair in zip(runs.noisy, runs.ideal, strict=True)], axis=0),
             "estimate_ns": np.mean([each.seen for each in units], axis=0),
             "charged_ns": np.mean([each.charged for each in units], axis=0),
         }
     )
-    occurs = table["cause"].isin(plan.noise.causes) | table[["truth_ns", "estimate_ns"]].fillna(0).any(axis=1)
+    occurs = table["cause"].isin(board.noise.causes) | table[["truth_ns", "estimate_ns"]].fillna(0).any(axis=1)
     return table[occurs].reset_index(drop=True)
 
 
@@ -133,17 +128,17 @@ def _protocol(runs: Runs) -> pd.DataFrame:
     return pd.DataFrame({"event": names, "count": np.mean(counts, axis=0)})
 
 
-def _frequency(plan: Plan, found: Findings) -> pd.DataFrame:
-    config = _config(plan)
-    start = config._warm_up_ns, config.factor if type(config) is FixedFrequency else 1.0
+def _frequency(board: Board, found: Findings) -> pd.DataFrame:
+    config = _config(board)
+    start = config.warm_up_time(), config.factor if type(config) is FixedFrequency else 1.0
     rows = [(core, *change) for core, history in enumerate(found.histories) for change in (start, *history)]
     table = pd.DataFrame(rows, columns=["core", "time_ns", "factor"])
     return table.assign(subframe=table["time_ns"] / config.subframe)
 
 
-def _frequency_chart(plan: Plan, frequency: pd.DataFrame, found: Findings, runtime: int) -> Curves:
+def _frequency_chart(board: Board, frequency: pd.DataFrame, found: Findings, runtime: int) -> Curves:
     """Chart the core that changed most often, from just before it first did."""
-    core, config = int(np.argmax(found.transitions)), _config(plan)
+    core, config = int(np.argmax(found.transitions)), _config(board)
     history, own = found.histories[core], frequency[frequency["core"] == core]
     begin = max(history[0][0] // config.subframe - 2 if history else 0, config.warm_up_subframes)
     known_until = history[-1][0] if 0 < len(history) < found.transitions[core] else runtime
@@ -165,8 +160,8 @@ def _jitter_chart(jitter: pd.DataFrame) -> Bars:
     )
 
 
-def _warnings(plan: Plan, summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:
-    config, found = _config(plan), []
+def _warnings(board: Board, summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:
+    config, found = _config(board), []
     if summary.get("buffer_overflows"):
         found.append(
             f"The jitter units' buffers overflowed {summary['buffer_overflows']:,.0f} times a run, and missed the "
@@ -175,7 +170,7 @@ def _warnings(plan: Plan, summary: dict[str, Any], tables: dict[str, pd.DataFram
     if "jitter" in tables and (hidden := tables["jitter"].query(f"cause == '{CAUSES[HIDDEN]}'")["truth_ns"].sum()):
         share = format_percent(hidden / tables["jitter"]["truth_ns"].clip(lower=0).sum())
         found.append(f"{share} of the lost time is unattributed. No jitter unit sees it, so none of it is made up.")
-    if "jitter" in tables and any(not recording.sources for recording in plan.noise.recordings):
+    if "jitter" in tables and any(not recording.sources for recording in board.noise.recordings):
         found.append(
             "The recording does not name its detours' causes, so the jitter units see them all. Real ones would miss "
             "what the kernel does not cause, such as a hypervisor's pauses. Record with: jitterlab measure --attribute"
@@ -196,8 +191,8 @@ def _warnings(plan: Plan, summary: dict[str, Any], tables: dict[str, pd.DataFram
     return found
 
 
-def _headline(plan: Plan, summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> str:
-    config = _config(plan)
+def _headline(board: Board, summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> str:
+    config = _config(board)
     if type(config) is JitterMonitor:
         truth, seen = tables["jitter"][["truth_ns", "estimate_ns"]].sum()
         return f"The jitter units see {format_percent(seen / truth)} of the time that cores lose." if truth > 0 else ""
@@ -216,17 +211,20 @@ def _more_or_less(overhead: float) -> str:
     return f"{format_percent(abs(overhead))} {'less' if overhead < 0 else 'more'}"
 
 
-def describe(plan: Plan, runs: Runs) -> Section:
-    summary, first = summarise(plan, runs), _findings(runs)[0]
+def describe(runs: Runs) -> Section:
+    board = runs.board
+    summary, first = summarise(runs), _findings(runs)[0]
     tables: dict[str, pd.DataFrame] = {}
     charts: dict[str, Chart] = {}
-    if runs.numbers[0] == 1 and type(_config(plan)) is not JitterMonitor:
-        tables["frequency"] = _frequency(plan, first)
-        charts["frequency"] = _frequency_chart(plan, tables["frequency"], first, runs.noisy[0].runtime)
+    if runs.numbers[0] == 1 and type(_config(board)) is not JitterMonitor:
+        tables["frequency"] = _frequency(board, first)
+        charts["frequency"] = _frequency_chart(board, tables["frequency"], first, runs.noisy[0].runtime)
     if first.units:
-        tables |= {"jitter": _jitter(plan, runs), "jitter_units": _protocol(runs)}
+        tables |= {"jitter": _jitter(runs), "jitter_units": _protocol(runs)}
         if len(tables["jitter"]):
             charts["jitter"] = _jitter_chart(tables["jitter"])
-    tables["levels"] = _levels(plan, runs)
+    tables["levels"] = _levels(runs)
     details: list[str] = [name for name in ("frequency", "jitter_units", "levels") if name in tables]
-    return Section(tables, charts, _warnings(plan, summary, tables), _headline(plan, summary, tables), details=details)
+    return Section(
+        tables, charts, _warnings(board, summary, tables), _headline(board, summary, tables), details=details
+    )

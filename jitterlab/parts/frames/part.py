@@ -1,19 +1,19 @@
 """Frames that a program marks, and whether they meet their deadlines."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jitterlab.base.kinds import register
 from jitterlab.base.units import counted
 from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.engine.events import Ended, Frame, Framed, Identity
-from jitterlab.parts.frames.releases import Skipped
-from jitterlab.simulation.features import Run, Section
-from jitterlab.simulation.outcome import Runs
-from jitterlab.simulation.plan import Plan
+from jitterlab.engine.part import Part
+from jitterlab.engine.report import Runs, Section
+from jitterlab.engine.run import Run
+from jitterlab.parts.frames.releases import Releases, Skipped
 
 _MOST_NAMES_PLOTTED = 6
 
@@ -65,43 +65,55 @@ class _Log:
             self._span(event.frame).skipped = True
 
 
-def attach(run: Run) -> Callable[[], Spans]:
-    log = _Log()
-    run.events.listeners(Framed).append(lambda event: log.mark(event.thread, event.frame, event.time))
-    run.events.listeners(Ended).append(lambda event: log.mark(event.thread, None, event.time))
-    run.events.listeners(Skipped).append(log.skip)
+@register("frames")
+class Frames(Part):
+    """Releases the frames that a program marks, and reports on their deadlines. The workload brings it."""
 
-    def gather() -> Spans:
-        end = int(run.env.now)
-        for task in run.threads.tasks if log.spans else ():
-            if not (task.ended or task.background) and (frame := run.threads.frames.unmarked(task, end)):
+    exclusive_role = "log of frames"
+    in_ideal_run = True
+    draws_at_random = varies_pace = False
+
+    def attach(self, run: Run) -> None:
+        self.releases, self.log = Releases(run.threads), (log := _Log())
+        run.listen(Framed, lambda event: log.mark(event.thread, event.frame, event.time))
+        run.listen(Ended, lambda event: log.mark(event.thread, None, event.time))
+        run.listen(Skipped, log.skip)
+
+    def end_run(self, run: Run) -> Spans:
+        log, end = self.log, run.now
+        for task in run.tasks if log.spans else ():
+            if not (task.ended or task.background) and (frame := self.releases.unmarked(task, end)):
                 log.mark(task, frame, end)
         for span in log.spans.values():
             span.end = end if span.open else span.end
         return log.spans
 
-    return gather
+    def report_summary(self, runs: Runs) -> dict[str, Any]:
+        return _summarise(runs)
+
+    def report_section(self, runs: Runs) -> Section:
+        return _describe(runs)
 
 
 def _frames(runs: Runs) -> pd.DataFrame:
     """Return a row for each frame that ended, was skipped, or that the end of the run found overdue."""
     rows = []
-    for replication, noisy, ideal in zip(runs.numbers, runs.noisy, runs.ideal, strict=True):
-        for key, span in noisy.findings["frames"].items():
+    for replication, noisy, ideal in zip(runs.numbers, runs.findings, runs.ideal_findings, strict=True):
+        for key, span in noisy.items():
             if span.missed or not span.open:
-                twin = ideal.findings["frames"].get(key)
+                twin = ideal.get(key)
                 times = span.time, twin.time if twin else np.nan, np.nan if span.deadline is None else span.deadline
                 rows.append((replication, *key, span.start, *times, span.missed, span.skipped))
     names = ["replication", "name", "frame", "start_ns", "time_ns", "ideal_ns", "deadline_ns", "missed", "skipped"]
     return pd.DataFrame(rows, columns=names)
 
 
-def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
+def _summarise(runs: Runs) -> dict[str, Any]:
     frames = _frames(runs)
     if frames.empty:
         return {}
     due, count, longest = frames["deadline_ns"].notna().sum(), len(runs.noisy), frames["time_ns"].max()
-    unfinished = (span for run in runs.noisy for span in run.findings["frames"].values() if span.open)
+    unfinished = (span for spans in runs.findings for span in spans.values() if span.open)
     return {
         "frames": len(frames) / count,
         "frame_mean_ns": frames["time_ns"].mean(),
@@ -114,13 +126,13 @@ def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
 
 def _missed_undisturbed_too(runs: Runs) -> int:
     return sum(
-        span.missed and key in ideal.findings["frames"] and ideal.findings["frames"][key].missed
-        for noisy, ideal in zip(runs.noisy, runs.ideal, strict=True)
-        for key, span in noisy.findings["frames"].items()
+        span.missed and key in ideal and ideal[key].missed
+        for noisy, ideal in zip(runs.findings, runs.ideal_findings, strict=True)
+        for key, span in noisy.items()
     )
 
 
-def describe(plan: Plan, runs: Runs) -> Section:
+def _describe(runs: Runs) -> Section:
     frames = _frames(runs)
     if frames.empty:
         return Section()

@@ -1,15 +1,13 @@
 """When a thread's frames are released, and which periods an overrun skips."""
 
-from collections.abc import Callable
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jitterlab.base.errors import InputError
 from jitterlab.base.units import exact_time
-from jitterlab.engine.dispatcher import Dispatcher
-from jitterlab.engine.events import Events, Frame, Framed
+from jitterlab.engine.events import Frame, Framed
 from jitterlab.engine.task import Task
-from jitterlab.engine.waits import Waits
+from jitterlab.engine.threads import Threads
 from jitterlab.workloads import ops
 
 _MOST_SKIPPED = 10**6  # periods in a row; each is a row of the result
@@ -29,23 +27,16 @@ class _Begin(NamedTuple):
     frame: Frame
 
 
-class Frames:
+class Releases:
     """Carries out `ops.frame` and `ops.end_frame`."""
 
-    def __init__(
-        self,
-        dispatcher: Dispatcher,
-        waits: Waits,
-        events: Events,
-        handlers: dict[type[Any], Callable[[Task, Any], None]],
-    ) -> None:
-        """It adds the `handlers` of these operations."""
-        self._dispatcher, self._waits = dispatcher, waits
+    def __init__(self, threads: Threads) -> None:
+        self._dispatcher, self._waits, events = threads.dispatcher, threads.waits, threads.events
         self._listeners, self._skip_listeners = events.listeners(Framed), events.listeners(Skipped)
         self._latest: dict[tuple[Task, str], Frame] = {}
         self._periodic: dict[Task, ops.Frame] = {}  # the mark of a periodic frame that the thread is in
-        handlers[ops.Frame] = self._mark
-        handlers[_Begin] = lambda task, step: self._send(task, step.frame)
+        threads.handle(ops.Frame, self._mark)
+        threads.handle(_Begin, lambda task, step: self._send(task, step.frame))
 
     def _mark(self, task: Task, mark: ops.Frame) -> None:
         now = self._dispatcher.now

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from jitterlab.engine.events import Delaying, Detoured, Ended, Events, Switched, Waiting, Woke
-from jitterlab.parts.bus.part import Interconnect
+from jitterlab.parts.bus.interconnect import Interconnect
 from jitterlab.parts.jitter_unit.lineage import Lineage
 from jitterlab.parts.jitter_unit.state import (
     AFTER_ANOTHER_TASK,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jitterlab.base.errors import InputError
 from jitterlab.base.limits import require_memory
 from jitterlab.parts.memory.arena import Arena, address_of
-from jitterlab.parts.memory.config import MAX_LEVELS, OS_CACHE, Cache, Geometry, Memory, Side
+from jitterlab.parts.memory.config import MAX_LEVELS, OS_CACHE, Cache, Geometry, MemoryConfig, Side
 from jitterlab.parts.memory.counters import Counters
 from jitterlab.parts.memory.kernels import layout
 from jitterlab.parts.memory.kernels.pointers import LANES
@@ -45,7 +45,7 @@ def _assign(record: Any, **fields: float) -> None:
 class Chip:
     """All the state of detailed memory. `arrays` has each level's instances, by name."""
 
-    def __init__(self, config: Memory, cores: int, frequency_hz: float, key: int) -> None:
+    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int) -> None:
         config._check(cores)
         self.config, self.core_count, self.arena = config, cores, Arena()
         self.levels = [*config.geometries, *config.tlbs]

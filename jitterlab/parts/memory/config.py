@@ -136,12 +136,8 @@ def _usual_kernel() -> Profile:
     )
 
 
-class Memory(Config):
-    """Caches and main memory. `detailed` simulates each reference, and `analytic` miss-ratio curves and occupancy.
-
-    `latency` is the whole stall of a reference that main memory serves, and `transfer` of one that another core's
-    cache serves. The core hides the share `overlap` of every data stall. `kernel` is what runs in a detour.
-    """
+class MemoryConfig(Config):
+    """The keys of `Memory`, which the caches are built from."""
 
     kind: Literal["none", "detailed", "analytic"] = "detailed"
     caches: dict[str, Cache] = Field(default_factory=dict)

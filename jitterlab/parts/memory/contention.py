@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jitterlab.base.limits import MAX_TIME_NS
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.shared_lines import Floats, SharedLines, shared_lines
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
@@ -48,7 +48,7 @@ class _Sharer:
 class Contention:
     """Knows which cores run on which shared pages. `streams` are those that have any."""
 
-    def __init__(self, config: Memory, cores: int, cycle_ns: float, line: int) -> None:
+    def __init__(self, config: MemoryConfig, cores: int, cycle_ns: float, line: int) -> None:
         self.streams: dict[object, _Sharer] = {}
         self._config, self._cycle_ns, self._line, self._quantum = config, cycle_ns, line, config.quantum_ns
         self._pages: dict[str, _Pages] = {}

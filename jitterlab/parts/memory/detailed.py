@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError
 from jitterlab.base.streams import fold
+from jitterlab.engine.memory import Traffic
 from jitterlab.parts.memory import doubts
 from jitterlab.parts.memory.chip import Chip
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.contention import Contention
 from jitterlab.parts.memory.epochs import Epochs
 from jitterlab.parts.memory.heatmaps import Heatmaps
-from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, Census, CoreCounts, TaskCounts, Traffic
+from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, Census, CoreCounts, TaskCounts
 from jitterlab.parts.memory.kernels import layout
 from jitterlab.parts.memory.kernels.running import LONGEST_NS, advance
 from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
@@ -27,7 +28,7 @@ from jitterlab.workloads.traces.trace import Trace
 class DetailedMemory:
     """Exact caches behind the interface of every memory system, and the monitors that only they can offer."""
 
-    def __init__(self, config: Memory, cores: int, frequency_hz: float, key: int = 0) -> None:
+    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int = 0) -> None:
         self.warnings = doubts.of_machine(config)
         self.chip = chip = Chip(config, cores, frequency_hz, key)
         self._config, self._key, self._sample, self._cores = config, key, config.sample, chip.core_addresses

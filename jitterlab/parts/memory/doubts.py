@@ -4,17 +4,17 @@ from itertools import pairwise
 
 from jitterlab.base.errors import shown
 from jitterlab.base.units import exact_time
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
 
 
-def of_machine(config: Memory) -> list[str]:
+def of_machine(config: MemoryConfig) -> list[str]:
     """Warn of a machine that drops data references. Leaving out fetches is usual, and gets no warning."""
     return [] if config.path("data") else ["No cache holds data, so reads and writes cost nothing. Check `holds`."]
 
 
-def of_latencies(config: Memory, frequency_hz: float) -> list[str]:
+def of_latencies(config: MemoryConfig, frequency_hz: float) -> list[str]:
     """Warn where a miss is quicker than a hit, as when a latency is left out or given as an addition."""
     if not config.latency:
         return [
@@ -31,7 +31,7 @@ def of_latencies(config: Memory, frequency_hz: float) -> list[str]:
     ]
 
 
-def of_interval(config: Memory) -> list[str]:
+def of_interval(config: MemoryConfig) -> list[str]:
     """Warn of samples that are closer together than the counters' steps."""
     if config.interval is None or config.interval >= config.quantum_ns:
         return []
@@ -42,7 +42,7 @@ def of_interval(config: Memory) -> list[str]:
     ]
 
 
-def of_sampling(config: Memory, profile: Profile) -> list[str]:
+def of_sampling(config: MemoryConfig, profile: Profile) -> list[str]:
     """Warn of regions that cannot shrink with the TLBs."""
     least = config.page * config.sample
     if config.sample == 1 or not config.tlbs or all(use.region.size >= least for use in profile.uses()):
@@ -53,7 +53,7 @@ def of_sampling(config: Memory, profile: Profile) -> list[str]:
     ]
 
 
-def of_sharing(config: Memory, references: Profile | Trace, cores: int) -> dict[str, str]:
+def of_sharing(config: MemoryConfig, references: Profile | Trace, cores: int) -> dict[str, str]:
     """Return, for each name of shared pages that needs one, the warning to give if a second thread uses them."""
     return {} if config.transfer else {name: _of_free_transfers(name) for name in _moving(config, references, cores)}
 
@@ -66,7 +66,7 @@ def _of_free_transfers(region: str) -> str:
     )
 
 
-def _moving(config: Memory, references: Profile | Trace, cores: int) -> list[str]:
+def _moving(config: MemoryConfig, references: Profile | Trace, cores: int) -> list[str]:
     """Return the names of the shared pages whose lines can come from another core's cache."""
     sharers = [cache.sharers(cores) for cache in config.caches.values()]
     if isinstance(references, Trace):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from jitterlab.base.errors import InputError
 from jitterlab.parts.memory.arena import address_of
 from jitterlab.parts.memory.chip import Array, Chip
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.kernels import layout, running
 from jitterlab.workloads.references import FETCH, READ, REFERENCE, WRITE
 
@@ -47,7 +47,7 @@ class Hierarchy:
     """
 
     def __init__(
-        self, config: Memory, cores: int = 1, *, tap: bool = False, frequency_hz: float = 1e9, seed: int = 1
+        self, config: MemoryConfig, cores: int = 1, *, tap: bool = False, frequency_hz: float = 1e9, seed: int = 1
     ) -> None:
         if config.sample != 1 or not config.caches:
             raise InputError("A hierarchy on its own counts every reference. Give it caches, and leave out `sample`.")

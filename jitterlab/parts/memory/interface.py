@@ -11,15 +11,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.engine.memory import Caches
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
 
 KERNEL = 0
 USER, PRIVILEGED = range(2)
-
-Traffic = tuple[
-    int, int, int
-]  # transfers that a core waited for, bytes on the bus, and those of them to or from memory
 
 
 class TaskCounts(NamedTuple):
@@ -52,7 +49,7 @@ class Census:
     totals: dict[str, float] = field(default_factory=dict)  # such as transfers, invalidations and prefetches
 
 
-class MemorySystem(Protocol):
+class MemorySystem(Caches, Protocol):
     """All the caches of one run."""
 
     warnings: list[str]
@@ -62,21 +59,6 @@ class MemorySystem(Protocol):
 
         A profile comes without phases: each phase is a stream of its own.
         """
-
-    def run(
-        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
-    ) -> tuple[int, int, Traffic]:
-        """Go on with a stream, and return the stall-free work at nominal frequency, the stall, and the traffic.
-
-        It stops when the work reaches `work_ns`, or when work / `speed` + stall reaches `time_ns`. The work is 1 to
-        `work_ns`. Parts of a nanosecond, and an instruction's excess over `work_ns`, are carried to the next call.
-        """
-
-    def intrude(self, core: int, now: int, time_ns: int, speed: float) -> Traffic:
-        """Fill this much time, stalls included, with the kernel's references."""
-
-    def switched(self, core: int, now: int, owner: int) -> None:
-        """Note that a core turns to another task."""
 
     def task_counts(self, owner: int) -> TaskCounts:
         """Return a task's counters, over both privilege levels."""

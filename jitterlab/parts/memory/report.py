@@ -1,28 +1,58 @@
 """Tables and plots of the caches' counters, as means over replications."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base import intervals
+from jitterlab.base.intervals import columns
 from jitterlab.base.units import format_percent
+from jitterlab.display.bars import bars
 from jitterlab.display.charts import Axis, Chart, Curves, Heatmap, Series
+from jitterlab.engine import ledger
+from jitterlab.engine.report import Runs, Section
+from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.counters import MAX_PAIRED_OWNERS
 from jitterlab.parts.memory.interface import PRIVILEGED
-from jitterlab.parts.memory.sampling import KERNEL_NAME, Findings, last_levels, ratio
-from jitterlab.simulation.charts import bars
-from jitterlab.simulation.features import Section
-from jitterlab.simulation.figures import columns
-
-if TYPE_CHECKING:
-    from jitterlab.simulation.plan import Plan
+from jitterlab.parts.memory.sampling import KERNEL_NAME, Findings
 
 _MOST_SERIES = 8
 _MOST_IN_A_HEATMAP = 20
 Counts = NDArray[np.float64]
+
+
+def ratio(above: Any, below: Any) -> Any:
+    """Divide, where nothing over nothing is unknown."""
+    return above / np.where(np.asarray(below) > 0, below, np.nan)
+
+
+def last_levels(config: MemoryConfig, levels: list[str]) -> list[int]:
+    """Return the positions of the levels whose misses go to main memory."""
+    return [levels.index(name) for name in config.last_levels if name in levels]
+
+
+def summarise(config: MemoryConfig, runs: Runs) -> dict[str, Any]:
+    """Return the measured tasks' CPI and last-level misses, and the stalls' share of the cores' time."""
+    each = []
+    for run, found in zip(runs.noisy, runs.findings, strict=True):
+        assert run.ledger is not None
+        instructions = found.census.instructions.sum(axis=1)
+        mine = np.array(found.measured) & (instructions > 0)
+        misses = found.census.misses[mine][:, :, last_levels(config, found.census.levels)]
+        cycles = np.array(found.cpu_ns)[mine].sum() * runs.board.frequency / 1e9
+        each.append(
+            {
+                "cpi": ratio(cycles, instructions[mine].sum()),
+                "mpki": ratio(1000 * misses.sum(), instructions[mine].sum()),
+                "stall_share": ratio(run.ledger[:, ledger.STALL].sum(), run.ledger.sum()),
+                "instructions": instructions[mine].sum(),
+            }
+        )
+    means = {key: intervals.mean([figures[key] for figures in each]) for key in each[0]}
+    return {name: value for key, mean in means.items() for name, value in columns(key, mean).items()}
 
 
 class _ByName:
@@ -173,20 +203,20 @@ def _charts(tables: dict[str, pd.DataFrame], last: str) -> dict[str, Chart]:
     return charts
 
 
-def memory_section(plan: "Plan", runs: Sequence[Findings], summary: dict[str, Any]) -> Section:
+def describe(config: MemoryConfig, all_runs: Runs) -> Section:
     """Return the memory system's part of a report."""
-    machine, counters = plan.scenario._machine, _ByName(runs)
-    assert machine.memory is not None
+    runs: list[Findings] = all_runs.findings
+    counters, summary = _ByName(runs), summarise(config, all_runs)
     warnings = list(dict.fromkeys(warning for run in runs for warning in run.warnings))
     if not set(counters.names) - {KERNEL_NAME}:
         warnings.append("No thread makes memory references, so the caches cost nothing. Name a profile or a trace.")
         return Section(warnings=warnings)
-    last, lines = machine.memory.last_level, None
-    tables = _tables(counters, machine.frequency, last_levels(machine.memory, counters.levels))
+    last, lines = config.last_level, None
+    tables = _tables(counters, all_runs.board.frequency, last_levels(config, counters.levels))
     if not any(np.isnan(run.census.evictions[0, 0, 0]) for run in runs):
         lines = _evictions(counters)
         tables["evictions"] = _eviction_table(counters, lines)
-    elif machine.memory.kind == "detailed":
+    elif config.kind == "detailed":
         warnings.append(f"Who evicted whom is counted for up to {MAX_PAIRED_OWNERS - 1} threads, so it is left out.")
     if totals := runs[0].census.totals:
         counts = np.array([[run.census.totals.get(name, 0) for name in totals] for run in runs], float)

@@ -1,26 +1,18 @@
 """The caches' counters, by task, level and interval."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jitterlab.base import intervals
 from jitterlab.base.config import ConfigError
 from jitterlab.base.units import exact_time
-from jitterlab.engine import ledger
 from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
 from jitterlab.engine.paced_core import PacedCore
-from jitterlab.parts.memory.config import Memory
+from jitterlab.engine.run import Run
 from jitterlab.parts.memory.interface import Census, MemorySystem
-from jitterlab.simulation.features import Run, Section
-
-if TYPE_CHECKING:
-    from jitterlab.simulation.outcome import Runs
-    from jitterlab.simulation.plan import Plan
 
 KERNEL_NAME = "(kernel)"
 NOTABLY_AHEAD = 0.02  # the share of a run by which the counters may pass its end
@@ -45,30 +37,25 @@ class Findings(NamedTuple):
     cpu_ns: list[int]  # in work with references, stalls included; spinning and other work retire no instructions
     measured: list[bool]  # the tasks that are not background
     samples: list[Sample]
-    bus: dict[str, float]
+    fixed_stall_ns: float  # for which all cores waited for main memory and for one another's caches
     warnings: list[str]
 
 
-def attach(run: Run) -> Callable[[], Findings | None]:
-    """Sample the counters at each interval, and read them at the end."""
-    memory, config = run.memory, run.machine._memory
-    assert memory is not None
-    assert config is not None
-    if (duration := run.scenario.workload.duration) and config.quantum_ns > NOTABLY_AHEAD * duration:
-        for core in run.cores:
-            cast(PacedCore, core).horizon = int(duration)
-    if run.ideal:
-        return lambda: None
-    sampler = _Sampler()
-    samples = sampler.samples
-    if config.interval:
-        run.env.process(_sampling(run, memory, int(config.interval), sampler))
+class Monitor:
+    """Samples one run's counters at each `interval`, if there is one, and reads them at its end."""
 
-    def gather() -> Findings:
-        census, now = memory.census(), int(run.env.now)
-        tasks = run.threads.tasks[: len(census.instructions) - 1]
-        if config.interval and (not samples or samples[-1].time < now):
-            sampler.take(census, now)
+    def __init__(self, run: Run, memory: MemorySystem, interval: int | None) -> None:
+        self._run, self._memory, self._interval, self._sampler = run, memory, interval, _Sampler()
+        if interval:
+            run.env.process(_sampling(run, memory, int(interval), self._sampler))
+
+    def findings(self) -> Findings:
+        """Return the counters, without the references of work that was not reached."""
+        run, memory, samples = self._run, self._memory, self._sampler.samples
+        census = memory.census()
+        tasks = run.tasks[: len(census.instructions) - 1]
+        if self._interval and (not samples or samples[-1].time < run.now):
+            self._sampler.take(census, run.now)
         times: Counter[int] = Counter()
         work: Counter[int] = Counter()
         for core in run.cores:
@@ -85,11 +72,14 @@ def attach(run: Run) -> Callable[[], Findings | None]:
             [0, *(round(times[task.number]) for task in tasks)],
             [False, *(not task.background for task in tasks)],
             kept,
-            run.bus.figures(now) if run.bus.limited else {},
+            fixed_stall(run, memory),
             list(memory.warnings),
         )
 
-    return gather
+
+def fixed_stall(run: Run, memory: MemorySystem) -> float:
+    """Return the time for which all cores have waited for main memory and for one another's caches."""
+    return sum(memory.core_counts(core.number).fixed_stall_ns for core in run.cores)
 
 
 def _cut(census: Census, reached: NDArray[np.float64]) -> Census:
@@ -137,47 +127,3 @@ def _sampling(run: Run, memory: MemorySystem, interval: int, sampler: _Sampler) 
         if (count := len(sampler.samples)) > _MOST_SAMPLES or sampler.rows > _MOST_SAMPLED_ROWS:
             problem = f"sampling every {exact_time(interval)} passes this run's limit of {count - 1:,} samples."
             raise ConfigError("machine.memory.interval", f"{problem} Lengthen it.")
-
-
-def ratio(above: Any, below: Any) -> Any:
-    """Divide, where nothing over nothing is unknown."""
-    return above / np.where(np.asarray(below) > 0, below, np.nan)
-
-
-def last_levels(config: Memory, levels: list[str]) -> list[int]:
-    """Return the positions of the levels whose misses go to main memory."""
-    return [levels.index(name) for name in config.last_levels if name in levels]
-
-
-def summarise(plan: "Plan", runs: "Runs") -> dict[str, Any]:
-    """Return the measured tasks' CPI and last-level misses, and the stalls' share of the cores' time."""
-    from jitterlab.simulation.figures import columns
-
-    machine = plan.scenario._machine
-    assert machine.memory is not None
-    each = []
-    for run in runs.noisy:
-        found: Findings = run.findings["memory"]
-        assert run.ledger is not None
-        instructions = found.census.instructions.sum(axis=1)
-        mine = np.array(found.measured) & (instructions > 0)
-        misses = found.census.misses[mine][:, :, last_levels(machine.memory, found.census.levels)]
-        cycles = np.array(found.cpu_ns)[mine].sum() * machine.frequency / 1e9
-        each.append(
-            {
-                "cpi": ratio(cycles, instructions[mine].sum()),
-                "mpki": ratio(1000 * misses.sum(), instructions[mine].sum()),
-                "stall_share": ratio(run.ledger[:, ledger.STALL].sum(), run.ledger.sum()),
-                "instructions": instructions[mine].sum(),
-            }
-            | found.bus
-        )
-    means = {key: intervals.mean([figures[key] for figures in each]) for key in each[0]}
-    return {name: value for key, mean in means.items() for name, value in columns(key, mean).items()}
-
-
-def describe(plan: "Plan", runs: "Runs") -> Section:
-    """Return the tables and plots."""
-    from jitterlab.parts.memory.report import memory_section
-
-    return memory_section(plan, [run.findings["memory"] for run in runs.noisy], summarise(plan, runs))

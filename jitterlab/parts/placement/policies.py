@@ -2,27 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 from pydantic import Field
 
 from jitterlab.base.config import ConfigError, Number, PositiveTime
-from jitterlab.base.kinds import Kind, Registry, register
+from jitterlab.base.kinds import Registry, register
 from jitterlab.base.units import exact_time, parse_time
-from jitterlab.parts.memory.config import Memory
+from jitterlab.engine.board import Board
+from jitterlab.engine.part import Part
+from jitterlab.engine.report import Runs, Section
+from jitterlab.engine.run import Run
+from jitterlab.parts.memory.part import Memory
+from jitterlab.parts.placement import report
 from jitterlab.parts.placement.monitors import Reading
+from jitterlab.parts.placement.placer import Findings, Placer
+from jitterlab.parts.schedulers.scheduler import Scheduler
 
 MOST_INTERVALS = 100_000
 _Item = TypeVar("_Item")
 
 
-class Placement(Kind):
+class Placement(Part):
     """Sets tasks' affinities at the end of each `interval`. Its fields are its config; a plug-in overrides `place`.
 
-    Each run gets its own copy, so it may keep state in private attributes.
+    Each run gets its own copy, so it may keep state in attributes. The ideal run has it too.
     """
 
     registry: ClassVar[Registry] = Registry("placement")
+    exclusive_role = "placement policy"
+    in_ideal_run = moves_tasks = True
+    varies_pace = False
 
     interval: PositiveTime = parse_time("800ms")
 
@@ -30,7 +40,8 @@ class Placement(Kind):
         """Return the core, or cores, of each task that is to move. `caches` are the cores of each last-level cache."""
         raise ConfigError("placement", f"{type(self).__name__} has no place(). Add it.")
 
-    def _check(self, memory: Memory | None, duration: int | None) -> None:
+    def check_board(self, board: Board) -> None:
+        memory, scheduler = board.find(Memory), cast(Scheduler, board.find(Scheduler))
         if memory is None:
             problem = "its monitors read the caches, and none are simulated."
             raise ConfigError("placement", f"{problem} Give a [machine.memory] that is detailed or analytic.")
@@ -40,9 +51,34 @@ class Placement(Kind):
                 f"{interval} is less than the {exact_time(memory.quantum_ns)} by which the caches' counters advance."
             )
             raise ConfigError("placement.interval", f"{problem} Lengthen it, or shorten machine.memory.quantum.")
-        if (duration or 0) > MOST_INTERVALS * self.interval:
-            problem = f"{interval} gives more than the limit of {MOST_INTERVALS:,} intervals in a run."
+        self._require_few_intervals(board.workload.duration or 0)
+        if not scheduler.follows_affinity:
+            raise board.conflict(
+                self, scheduler, f"{scheduler.kind} ignores affinities. Remove this table, or use cfs."
+            )
+
+    def _require_few_intervals(self, duration: int) -> None:
+        if duration > MOST_INTERVALS * self.interval:
+            problem = f"{exact_time(self.interval)} gives more than the limit of {MOST_INTERVALS:,} intervals in a run."
             raise ConfigError("placement.interval", f"{problem} Lengthen it.")
+
+    def attach(self, run: Run) -> None:
+        self._placer = Placer(run, cast(Memory, run.part(Memory)).system, type(self).__name__, self.place)
+
+        def decide() -> None:
+            self._require_few_intervals(run.now)  # a run without a duration shows its length only now
+            self._placer.decide()
+
+        run.system.every(int(self.interval), decide, always=True)
+
+    def end_run(self, run: Run) -> Findings:
+        return self._placer.gather()
+
+    def report_summary(self, runs: Runs) -> dict[str, Any]:
+        return report.summarise(runs)
+
+    def report_section(self, runs: Runs) -> Section:
+        return report.describe(runs, self.interval)
 
     @staticmethod
     def spread(heaviest_first: Sequence[_Item], caches: Sequence[range]) -> dict[_Item, int]:
@@ -61,6 +97,8 @@ class Placement(Kind):
 @register("watch")
 class Watch(Placement):
     """Reads the monitors and moves nothing."""
+
+    moves_tasks = False
 
     def place(self, tasks: Sequence[Reading], caches: Sequence[range]) -> Mapping[Reading, object]:
         return {}

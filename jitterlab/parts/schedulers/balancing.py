@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple, Protocol
 
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
-from jitterlab.parts.schedulers.scheduler import System
 from jitterlab.parts.schedulers.weights import weight_of
 
 _CACHE_HOT_NS = 500_000

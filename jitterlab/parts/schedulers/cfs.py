@@ -10,12 +10,12 @@ from pydantic import Field, PlainValidator, model_validator
 from jitterlab.base.config import Count, Number, PositiveTime, Time
 from jitterlab.base.kinds import register
 from jitterlab.base.units import parse_time
+from jitterlab.engine.system import Hooks, System
 from jitterlab.engine.task import Task
 from jitterlab.parts.schedulers.balancing import Balancer, Rules
 from jitterlab.parts.schedulers.cfs_kernels import as_kernel, defaults_of, is_later, version_of
 from jitterlab.parts.schedulers.decay import Decayed
 from jitterlab.parts.schedulers.linux import LinuxScheduler, scaling_factor
-from jitterlab.parts.schedulers.scheduler import Hooks, System
 from jitterlab.parts.schedulers.waking import WakePlacer
 from jitterlab.parts.schedulers.weights import NICE_0_WEIGHT, weight_of
 
@@ -303,7 +303,7 @@ class Cfs(LinuxScheduler):
     With `start_debit`, a new task starts one slice behind the others.
     """
 
-    _task_keys = ("nice",)
+    _keys_read = ("nice", "groups")
 
     kernel: Annotated[Literal["2.6.24", "2.6.32"] | str, PlainValidator(as_kernel)] = "2.6.32"
     tick: PositiveTime = parse_time("1ms")

@@ -7,11 +7,11 @@ from pydantic import Field
 from jitterlab.base.config import Count, Number, PositiveTime
 from jitterlab.base.kinds import register
 from jitterlab.base.units import parse_time
+from jitterlab.engine.system import Hooks, System
 from jitterlab.engine.task import Task
 from jitterlab.parts.schedulers.balancing import Balancer, Rules
 from jitterlab.parts.schedulers.eevdf_queue import Entity, Queue
 from jitterlab.parts.schedulers.linux import LinuxScheduler, scaling_factor
-from jitterlab.parts.schedulers.scheduler import Hooks, System
 from jitterlab.parts.schedulers.waking import WakePlacer
 
 
@@ -193,7 +193,7 @@ class Eevdf(LinuxScheduler):
     its own `time_slice`. A slice's end is noticed at the next `tick`. `balance_interval` is for each core of a domain.
     """
 
-    _task_keys = ("nice", "time_slice")
+    _keys_read = ("nice", "time_slice", "groups")
 
     tick: PositiveTime = parse_time("1ms")
     base_slice: PositiveTime = parse_time("0.7ms")

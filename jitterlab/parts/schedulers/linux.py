@@ -1,8 +1,12 @@
 """What the configs of the two Linux schedulers share."""
 
+from collections.abc import Iterable
+
 from jitterlab.base.kinds import is_built_in
+from jitterlab.engine.rules import NO_MOVES, Rule
+from jitterlab.engine.system import Hooks, System
 from jitterlab.engine.task import Task
-from jitterlab.parts.schedulers.scheduler import Hooks, Scheduler, System
+from jitterlab.parts.schedulers.scheduler import Scheduler
 
 _MOST_CORES_THAT_SCALE = 8
 
@@ -17,6 +21,14 @@ class LinuxScheduler(Scheduler):
 
     def _queues_of_a_run(self) -> Hooks:
         raise NotImplementedError
+
+    def key_rules(self) -> Iterable[Rule]:
+        balancing = "balance_interval busy_factor imbalance active_push"
+        return [
+            *super().key_rules(),
+            Rule(LinuxScheduler, balancing, lambda _, facts: facts.nothing_moves, NO_MOVES),
+            Rule(LinuxScheduler, "scale_with_cores", lambda _, facts: facts.board.cores_per_node == 1, "on one core."),
+        ]
 
     def setup(self) -> None:
         self._run = self._queues_of_a_run()

@@ -8,8 +8,9 @@ from collections import defaultdict
 from jitterlab.base.config import PositiveTime
 from jitterlab.base.kinds import register
 from jitterlab.base.units import parse_time
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
-from jitterlab.parts.schedulers.scheduler import Scheduler, System
+from jitterlab.parts.schedulers.scheduler import Scheduler
 
 _Entry = tuple[int, int, Task]  # minus the priority, then the place in line
 
@@ -71,7 +72,7 @@ class _Queue:
 class Fifo(Scheduler):
     """The highest priorities run, each until it blocks or a higher one comes. Equals go in order of arrival."""
 
-    _task_keys = ("priority",)
+    _keys_read = ("priority",)
 
     def setup(self) -> None:
         self._queue = _Queue(self.system)

@@ -1,62 +1,22 @@
-"""What every scheduler provides, and what it may ask of the system."""
+"""The one base of all schedulers."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar
 
 from jitterlab.base.config import ConfigError, Time
-from jitterlab.base.kinds import Kind, Registry
+from jitterlab.base.kinds import Registry, is_built_in
 from jitterlab.base.units import parse_time
+from jitterlab.engine.board import Board
+from jitterlab.engine.part import Part
+from jitterlab.engine.rules import OWN_CORES, Rule
+from jitterlab.engine.run import Run
+from jitterlab.engine.system import SCHEDULER, Hooks, System
 from jitterlab.engine.task import Task
 
-if TYPE_CHECKING:
-    from jitterlab.workloads.workload import Workload
+_KEYS_A_SCHEDULER_CAN_READ = ("nice", "priority", "time_slice", "groups", "subsystem", "single_threaded")
 
 
-class System(Protocol):
-    """A scheduler's view of the machine. Times are nanoseconds."""
-
-    cores: int
-    cores_per_node: int  # all of a machine's; on a cluster, no task's `cores` reach beyond its node
-    groups: tuple[int, ...]  # sizes of nested groups of cores, smallest first
-    cores_per_cache: int  # neighbours that share a last-level cache; without caches, the largest group or the node
-    now: int
-
-    @property
-    def running(self) -> Sequence[Task | None]:
-        """The task on each core."""
-
-    def reschedule(self, core: int) -> None:
-        """Make a core choose again, as soon as it is out of any detour."""
-
-    def wake_idle(self, task: Task) -> None:
-        """Make one idle core that the task may use choose again, if there is one."""
-
-    def set_affinity(self, task: Task, cores: object) -> None:
-        """Confine a task to these cores from now on, and move it if it is elsewhere."""
-
-    def after(self, delay: int, action: Callable[[], None]) -> None:
-        """Call `action` once, after `delay`."""
-
-    def every(self, period: int, action: Callable[[], None], *, always: bool = False) -> None:
-        """Call `action` at each multiple of `period` at which a task is waiting to run, or `always`."""
-
-
-class Queues(Protocol):
-    """The questions that the dispatcher asks. `Scheduler` describes them."""
-
-    def enqueue(self, task: Task, waker: int | None) -> None: ...
-    def pick(self, core: int) -> Task | None: ...
-    def stopped(self, task: Task, core: int, runnable: bool) -> None: ...
-
-
-class Hooks(Queues, Protocol):
-    """Those, and what it tells of a change of affinity."""
-
-    def withdraw(self, task: Task) -> bool: ...
-    def _note_running(self, task: Task) -> None: ...
-
-
-class Scheduler(Kind):
+class Scheduler(Part):
     """Decides what runs where. Its fields are its config; a plug-in overrides `enqueue` and `pick`.
 
     Each run gets its own copy, with `self.system` set. Make queues and other state in `setup`.
@@ -65,8 +25,12 @@ class Scheduler(Kind):
 
     registry: ClassVar[Registry] = Registry("scheduler")
 
-    _follows_affinity: ClassVar[bool] = True
-    _task_keys: ClassVar[tuple[str, ...]] = ()  # which of nice, priority and time_slice a built-in one reads
+    exclusive_role = SCHEDULER
+    in_ideal_run = True
+    draws_at_random = varies_pace = False
+
+    follows_affinity: ClassVar[bool] = True
+    _keys_read: ClassVar[tuple[str, ...]] = ()  # of other tables, by a built-in one
 
     switch_cost: Time = parse_time(0)
 
@@ -106,9 +70,6 @@ class Scheduler(Kind):
     def _note_running(self, task: Task) -> None:
         """Note that the affinity of a task on a core has changed."""
 
-    def _check(self, cores: int, workload: "Workload") -> None:
-        """Refuse a machine or a workload that it cannot schedule."""
-
     def _can_withdraw(self) -> bool:
         """Tell whether `withdraw` knows the queues: an inherited one does not, if `enqueue` or `pick` is newer."""
         hooks = {"withdraw", "enqueue", "pick"}
@@ -117,16 +78,23 @@ class Scheduler(Kind):
     def _hooks(self) -> Hooks:
         return self
 
-    def _attached(self, system: System) -> Hooks:
-        own = self.model_copy(deep=True)
-        own.__dict__["system"] = system
-        own.setup()
-        return own._hooks()
+    def check_board(self, board: Board) -> None:
+        if board.cores_per_node < board.cores and not self.follows_affinity:
+            problem = f"{self.kind} shares out the cores of one machine, and this cluster has several nodes."
+            raise board.conflict("scheduler.kind", "cluster.cores_per_node", f"{problem} Give a [machine], or use cfs.")
 
-    if not TYPE_CHECKING:
+    def needs_event_engine(self, board: Board) -> str | None:
+        if not is_built_in(type(self)):
+            return "its scheduler is a plug-in"
+        return "its scheduler has a switch cost" if self.switch_cost else None
 
-        def __setattr__(self, name: str, value: object) -> None:
-            if name in type(self).model_fields or "system" not in self.__dict__:
-                super().__setattr__(name, value)  # a description stays frozen
-            else:
-                self.__dict__[name] = value
+    def reads_key(self, key: str) -> bool:
+        return key in (self._keys_read if is_built_in(type(self)) else _KEYS_A_SCHEDULER_CAN_READ)
+
+    def key_rules(self) -> Iterable[Rule]:
+        return [Rule(Scheduler, "* -switch_cost", lambda _, facts: facts.no_core_is_shared, OWN_CORES)]
+
+    def attach(self, run: Run) -> None:
+        self.__dict__["system"] = run.system
+        self.setup()
+        run.threads.dispatcher.install(type(self).__name__, self._hooks(), int(self.switch_cost), self._can_withdraw())

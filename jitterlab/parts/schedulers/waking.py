@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
 from jitterlab.parts.schedulers.balancing import Queue
-from jitterlab.parts.schedulers.scheduler import System
 
 _SECOND = 10**9
 

@@ -32,7 +32,7 @@ class Execution:
         self.migrations = 0
         self.rounds = [0] * len(functions.routines)  # finished, by application
         self.instructions: Counter[int] = Counter()  # by thread
-        self._dispatcher, self._references = threads.dispatcher, threads.references
+        self._dispatcher, self._point = threads.dispatcher, threads.point
         self._functions, self._interrupts, self._policy = functions, interrupts, policy
         threads.handle(Start, self._start)
         threads.handle(Execute, self._execute)
@@ -75,8 +75,8 @@ class Execution:
             if operation.request:
                 task.pending.append(_Block(operation.request, instructions // 2))
                 instructions -= instructions // 2
-        if self._references:
-            self._references.point(task, routine.profile, privileged)
+        if self._point:
+            self._point(task, routine.profile, privileged)
         self._functions.begin_stint(task, instructions)
         if self._policy and self._policy.began(task):
             self._dispatcher.reschedule(task.core or 0)

@@ -48,7 +48,7 @@ class Interrupts:
         self.latency_ns = 0  # from being raised to the handler's start, summed
         self.response_ns = 0  # and to its end
         self._dispatcher = dispatcher = threads.dispatcher
-        self._references, self._functions, self._streams = threads.references, functions, streams
+        self._point, self._functions, self._streams = threads.point, functions, streams
         self._free: list[Task] = []
         self._overheads = [SchedulerWork() for _ in range(dispatcher.cores)]
         self._interrupts: list[deque[Task]] = [deque() for _ in range(dispatcher.cores)]
@@ -119,11 +119,11 @@ class Interrupts:
         task.name, function.core = routine.name, core
         function.waited = self._dispatcher.now - function.raised
         self._functions.begin_stint(task, request.interrupt if routine.category == INTERRUPT else request.bottom_half)
-        if self._references:
+        if self._point:
             # Handlers run on their core's own stack, so their private regions are the core's.
             if core not in self._stacks:
                 self._stacks[core] = self._kernel_task(f"stack of core {core}")
-            self._references.point(self._stacks[core], routine.profile, True)
+            self._point(self._stacks[core], routine.profile, True)
             task.cursor = self._stacks[core].cursor
 
     def _end(self, task: Task, core: int) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from jitterlab.engine import ledger
 from jitterlab.engine.threads import Threads
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.interface import PRIVILEGED, USER, MemorySystem
 from jitterlab.parts.superfunctions.allocation import cosine
 from jitterlab.parts.superfunctions.execution import Execution
@@ -63,7 +63,7 @@ class Meter:
         threads: Threads,
         parts: tuple[Functions, Execution, Interrupts],
         memory: MemorySystem | None,
-        config: Memory | None,
+        config: MemoryConfig | None,
     ) -> None:
         self._workload, self._threads, self._memory, self._config = workload, threads, memory, config
         self._functions, self._execution, self._interrupts = parts
@@ -153,7 +153,7 @@ class Meter:
             figures |= {"retired_per_second": ratio(span.retired, seconds)} | self._hit_rates(span, self._config)
         return figures
 
-    def _hit_rates(self, span: Reading, config: Memory) -> dict[str, float]:
+    def _hit_rates(self, span: Reading, config: MemoryConfig) -> dict[str, float]:
         """Return the first level's and the TLBs'. One that holds both instructions and data counts both."""
         parts = {}
         for letter, side in (("i", "instructions"), ("d", "data")):

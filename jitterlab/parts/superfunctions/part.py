@@ -1,27 +1,29 @@
 """Run a workload's SuperFunctions, under Linux or a technique, and report their measures."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from jitterlab.base import intervals
-from jitterlab.base.config import ConfigError
+from jitterlab.base.intervals import columns
+from jitterlab.base.kinds import register
 from jitterlab.base.units import exact_time, format_percent
+from jitterlab.display.bars import bars
 from jitterlab.display.charts import Axis, Chart, Curves, Series
+from jitterlab.engine.board import Board
 from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
+from jitterlab.engine.part import Part
+from jitterlab.engine.report import Runs, Section
+from jitterlab.engine.run import Run
+from jitterlab.parts.memory.part import Memory
+from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.parts.superfunctions.execution import Execution
 from jitterlab.parts.superfunctions.functions import Functions
 from jitterlab.parts.superfunctions.interrupts import Interrupts
 from jitterlab.parts.superfunctions.meter import Meter, Reading, ratio
 from jitterlab.parts.superfunctions.policy import Facilities, Policy
 from jitterlab.parts.superfunctions.techniques import SchedTask, Slicc, Technique
-from jitterlab.simulation.charts import bars
-from jitterlab.simulation.features import Run, Section
-from jitterlab.simulation.figures import columns
-from jitterlab.simulation.outcome import Runs
-from jitterlab.simulation.plan import Plan
 from jitterlab.workloads.superfunctions.types import CATEGORIES
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
@@ -41,36 +43,48 @@ class Findings(NamedTuple):
     similarities: list[tuple[int, float]]
 
 
-def attach(run: Run) -> Callable[[], Findings]:
-    """Teach the threads the workload's operations, and give a technique its policy."""
-    workload, scheduler = cast(SuperFunctions, run.scenario.workload), run.scenario.scheduler
-    mix, threads, config = workload._mix, run.threads, run.machine._memory
-    if config and config.kind == "analytic":
-        problem = "analytic memory gives each thread its own copy of the code that SuperFunctions share."
-        raise ConfigError("machine.memory.kind", f'{problem} Use "detailed".')
-    if isinstance(scheduler, Technique) and run.scenario.placement:
-        raise ConfigError("placement", f"{scheduler.kind} places the threads itself. Remove this table, or use cfs.")
-    functions = Functions(mix, run.machine.cores, run.machine.frequency, run.events)
-    interrupts = Interrupts(threads, functions, run.streams)
-    policy: Policy | None = None
-    if isinstance(scheduler, Technique):
-        counts = {mix.applications[name]: count for name, count in workload._threads().items()}
-        facilities = Facilities(functions, counts, interrupts.charge, cast("DetailedMemory | None", run.memory))
-        policy = interrupts.policy = scheduler._policy(threads.dispatcher, facilities)
-        threads.dispatcher.follow(policy)
-    execution = Execution(threads, functions, interrupts, policy)
-    interrupts.start_unasked(mix)
+@register("superfunctions")
+class SuperFunctionsPart(Part):
+    """Carries out and measures the SuperFunctions of a workload that has them. That workload brings it."""
 
-    meter = Meter(workload, threads, (functions, execution, interrupts), run.memory, config)
-    readings = [] if workload.warm_up else [meter.read(0)]
-    run.env.process(_reading(run, workload, meter, readings))
-    run.env.process(_ending_epochs(run, int(workload.epoch), meter))
+    exclusive_role = "set of SuperFunctions"
+    in_ideal_run = True
+    varies_pace = False
 
-    def gather() -> Findings:
-        now = int(run.env.now)
-        if not now % workload.epoch:  # the end of the run comes before the epoch's
-            meter.end_epoch(now)
-        first, last = readings[0], meter.read(now)
+    def check_board(self, board: Board) -> None:
+        if not isinstance(board.workload, SuperFunctions):
+            raise board.conflict(self, "workload.kind", "this workload has no SuperFunctions. Remove the part.")
+        if (memory := board.find(Memory)) and memory.kind == "analytic":
+            problem = "analytic memory gives each thread its own copy of the code that SuperFunctions share."
+            raise board.conflict("machine.memory.kind", "workload.kind", f'{problem} Use "detailed".')
+
+    def reads_key(self, key: str) -> bool:
+        return key == "frequency"
+
+    def attach(self, run: Run) -> None:
+        workload, technique, memory = cast(SuperFunctions, run.board.workload), run.part(Technique), run.part(Memory)
+        mix, threads, caches = workload._mix, run.threads, memory.system if memory else None
+        functions = Functions(mix, run.board.cores, run.board.frequency, run.events)
+        interrupts = Interrupts(threads, functions, run.streams)
+        self.policy: Policy | None = None
+        if technique:
+            counts = {mix.applications[name]: count for name, count in workload._threads().items()}
+            facilities = Facilities(functions, counts, interrupts.charge, cast("DetailedMemory | None", caches))
+            self.policy = interrupts.policy = technique._policy(threads.dispatcher, facilities)
+            threads.dispatcher.follow(self.policy)
+        execution = Execution(threads, functions, interrupts, self.policy)
+        interrupts.start_unasked(mix)
+
+        self.meter = meter = Meter(workload, threads, (functions, execution, interrupts), caches, memory)
+        self.readings = [] if workload.warm_up else [meter.read(0)]
+        run.env.process(_reading(run, workload, meter, self.readings))
+        run.env.process(_ending_epochs(run, int(workload.epoch), meter))
+
+    def end_run(self, run: Run) -> Findings:
+        meter, readings, policy = self.meter, self.readings, self.policy
+        if not run.now % cast(SuperFunctions, run.board.workload).epoch:  # the end of the run comes before the epoch's
+            meter.end_epoch(run.now)
+        first, last = readings[0], meter.read(run.now)
         span = last.since(first)
         rates = [
             ratio(half.instructions.sum(), half.time) for half in (readings[-1].since(first), last.since(readings[-1]))
@@ -78,7 +92,11 @@ def attach(run: Run) -> Callable[[], Findings]:
         figures = meter.figures(span) | {"drift": ratio(rates[1], rates[0]) - 1} | (policy.figures() if policy else {})
         return Findings(figures, meter.programs(span), span, meter.similarities())
 
-    return gather
+    def report_summary(self, runs: Runs) -> dict[str, Any]:
+        return _means([found.figures for found in runs.findings])
+
+    def report_section(self, runs: Runs) -> Section:
+        return _describe(runs, self.report_summary(runs))
 
 
 def _reading(run: Run, workload: SuperFunctions, meter: Meter, readings: list[Reading]) -> Process:
@@ -101,11 +119,6 @@ def _means(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return {name: value[()] for key, mean in means.items() for name, value in columns(key, mean).items()}
 
 
-def summarise(plan: Plan, runs: Runs) -> dict[str, Any]:
-    """Return the measures."""
-    return _means([run.findings["superfunctions"].figures for run in runs.noisy])
-
-
 def _types(workload: SuperFunctions, found: list[Findings]) -> pd.DataFrame:
     routines = workload._mix.routines
     names = {
@@ -125,8 +138,8 @@ def _types(workload: SuperFunctions, found: list[Findings]) -> pd.DataFrame:
     return pd.DataFrame(names | _means(counts)).sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 
-def _warnings(plan: Plan, workload: SuperFunctions, summary: dict[str, Any]) -> list[str]:
-    scheduler, config, found = plan.scenario.scheduler, plan.scenario._machine._memory, []
+def _warnings(board: Board, workload: SuperFunctions, summary: dict[str, Any]) -> list[str]:
+    scheduler, config, found = board.find(Scheduler), board.find(Memory), []
     if workload.stand_in:
         found.append(
             f"{workload.stand_in} is a stand-in, built from a paper's description and not from the real program."
@@ -153,10 +166,10 @@ def _warnings(plan: Plan, workload: SuperFunctions, summary: dict[str, Any]) -> 
     return found
 
 
-def describe(plan: Plan, runs: Runs) -> Section:
+def _describe(runs: Runs, summary: dict[str, Any]) -> Section:
     """Return the tables of types, programs and epochs."""
-    workload, summary = cast(SuperFunctions, plan.scenario.workload), summarise(plan, runs)
-    found: list[Findings] = [run.findings["superfunctions"] for run in runs.noisy]
+    workload, scheduler = cast(SuperFunctions, runs.board.workload), cast(Scheduler, runs.board.find(Scheduler))
+    found: list[Findings] = runs.findings
     types = _types(workload, found)
     applications = pd.DataFrame(
         {"program": name, "threads": count} | _means([each.programs[name] for each in found])
@@ -166,7 +179,7 @@ def describe(plan: Plan, runs: Runs) -> Section:
     share = Axis("share of the instructions", "percent")
     charts: dict[str, Chart] = {"superfunctions": bars(types, "name", "share", "Instructions by type", share)}
     if len(epochs) > 1:
-        gate = getattr(plan.scenario.scheduler, "gate", SchedTask().gate)
+        gate = getattr(scheduler, "gate", SchedTask().gate)
         series = [
             Series("similarity", epochs["end_ns"], epochs["similarity"], "marked"),
             Series("SchedTask's gate", epochs["end_ns"], [gate] * len(epochs), "reference"),
@@ -174,14 +187,14 @@ def describe(plan: Plan, runs: Runs) -> Section:
         axes = Axis("end of the epoch", "time"), Axis("cosine with the epoch before")
         charts["epochs"] = Curves("Similarity of the epochs in the first run", *axes, series)
     headline = (
-        f"Under {plan.scenario.scheduler.kind or 'this scheduler'} the workload completes "
+        f"Under {scheduler.kind or 'this scheduler'} the workload completes "
         f"{summary['events_per_second']:,.0f} events a second, and the cores are idle "
         f"{format_percent(summary['idle_share'])} of the time."
     )
     return Section(
         {"superfunctions": types, "applications": applications, "epochs": epochs},
         charts,
-        _warnings(plan, workload, summary),
+        _warnings(runs.board, workload, summary),
         headline,
         fractions=["drift", *(key for key in summary if key.startswith(("icache", "dcache", "itlb", "dtlb")))],
         details=["epochs", "threads", "programs", "thread_caches", "evictions"],

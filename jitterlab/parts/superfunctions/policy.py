@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
-from jitterlab.parts.schedulers.scheduler import System
 from jitterlab.parts.superfunctions.functions import Functions
 from jitterlab.workloads.superfunctions.mix import Routine
 

@@ -3,8 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
-from jitterlab.parts.schedulers.scheduler import System
 
 _BUSY = 1
 ONE_TASK = 2  # the least that a waiting task may weigh

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
-from jitterlab.parts.schedulers.scheduler import System
 from jitterlab.parts.superfunctions.allocation import Allocation, allocate
 from jitterlab.parts.superfunctions.policy import Facilities, Policy
 from jitterlab.parts.superfunctions.queues import ONE_TASK, Queues

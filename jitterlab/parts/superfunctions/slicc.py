@@ -4,10 +4,10 @@ import itertools
 import math
 from typing import TYPE_CHECKING
 
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
 from jitterlab.parts.memory.kernels.dilution import ANY_TEAM, NO_TEAM
 from jitterlab.parts.memory.monitors import Thresholds
-from jitterlab.parts.schedulers.scheduler import System
 from jitterlab.parts.superfunctions.allocation import allocate
 from jitterlab.parts.superfunctions.policy import Facilities, Policy
 from jitterlab.parts.superfunctions.queues import Queues

@@ -1,5 +1,6 @@
 """The five schedulers that specialise cores, as a scenario names them."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,13 +9,14 @@ from jitterlab.base.config import ConfigError, Count, Integer, PositiveTime, Tim
 from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.base.units import parse_time
+from jitterlab.engine.board import Board
+from jitterlab.engine.rules import NO_CACHES, Rule
 from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.workloads.profile import Fraction
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
-from jitterlab.workloads.workload import Workload
 
 if TYPE_CHECKING:
-    from jitterlab.parts.schedulers.scheduler import System
+    from jitterlab.engine.system import System
     from jitterlab.parts.superfunctions.policy import Facilities, Policy
 
 Amount = Annotated[Integer, Field(ge=0, le=10**9)]
@@ -25,17 +27,23 @@ _MOST_EPOCHS = 10**7
 class Technique(Scheduler):
     """A scheduler that places SuperFunctions. Its policy answers for it, and is made once the routines are known."""
 
-    _follows_affinity = False
+    follows_affinity = False
 
-    def _check(self, cores: int, workload: Workload) -> None:
+    def needs_event_engine(self, board: Board) -> str | None:
+        return "its scheduler places SuperFunctions"
+
+    def check_board(self, board: Board) -> None:
+        cores, workload = board.cores, board.workload
         if not isinstance(workload, SuperFunctions):
             problem = f"{self.kind} places SuperFunctions, and this workload has none."
-            raise ConfigError("scheduler.kind", f'{problem} Set workload.kind = "superfunctions", or use cfs.')
+            fix = 'Set workload.kind = "superfunctions", or use cfs.'
+            raise board.conflict("scheduler.kind", "workload.kind", f"{problem} {fix}")
         if cores < 2:
             raise ConfigError("machine.cores", f"{self.kind} gives different code to different cores. Give 2 or more.")
         if (workload.duration or 0) > _MOST_EPOCHS * getattr(self, "epoch", MAX_TIME_NS):
             problem = f"the run would have more than the limit of {_MOST_EPOCHS:,} epochs."
             raise ConfigError("scheduler.epoch", f"{problem} Lengthen it.")
+        super().check_board(board)
 
     def _policy(self, system: "System", facilities: "Facilities") -> "Policy":
         raise NotImplementedError
@@ -56,6 +64,11 @@ class SchedTask(Technique):
     ranking: Literal["heatmap", "exact"] = "heatmap"
     tmigrate_instructions: Amount = 0
     talloc_instructions: Amount = 0
+
+    def key_rules(self) -> Iterable[Rule]:
+        is_free = not (self.tmigrate_instructions or self.talloc_instructions)
+        unranked = Rule(SchedTask, "ranking", lambda _, facts: is_free and facts.nobody_reads("profile"), NO_CACHES)
+        return [*super().key_rules(), unranked]
 
     def _policy(self, system: "System", facilities: "Facilities") -> "Policy":
         from jitterlab.parts.superfunctions.tmigrate import TMigrate
@@ -81,11 +94,11 @@ class SelectiveOffload(Rival):
     time_slice: PositiveTime = parse_time("10ms")
     overlap: bool = False
 
-    def _check(self, cores: int, workload: Workload) -> None:
-        if cores % 2:
+    def check_board(self, board: Board) -> None:
+        if (cores := board.cores) % 2:
             problem = f"{self.kind} pairs each application core with an OS core, and {cores:,} is odd."
             raise ConfigError("machine.cores", f"{problem} Give twice the cores of the baseline.")
-        super()._check(cores, workload)
+        super().check_board(board)
 
     def _policy(self, system: "System", facilities: "Facilities") -> "Policy":
         from jitterlab.parts.superfunctions.offloading import Offloading
@@ -99,6 +112,9 @@ class FlexSc(Rival):
 
     epoch: PositiveTime = _EPOCH
 
+    def reads_key(self, key: str) -> bool:
+        return (key == "single_threaded" and self.linux_cost > 0) or super().reads_key(key)
+
     def _policy(self, system: "System", facilities: "Facilities") -> "Policy":
         from jitterlab.parts.superfunctions.regions import ExceptionLess
 
@@ -108,6 +124,8 @@ class FlexSc(Rival):
 @register("disaggregate-os")
 class DisAggregateOs(Rival):
     """Each application and each subsystem's calls have cores of their own, as many as the last epochs ask for."""
+
+    _keys_read = ("subsystem",)
 
     epoch: PositiveTime = _EPOCH
 

@@ -3,8 +3,8 @@
 import statistics
 from typing import TYPE_CHECKING
 
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
-from jitterlab.parts.schedulers.scheduler import System
 from jitterlab.parts.superfunctions.policy import Facilities, Policy
 from jitterlab.parts.superfunctions.queues import Queues
 from jitterlab.parts.superfunctions.talloc import TAlloc

@@ -2,8 +2,8 @@
 
 from jitterlab.base import files, guard
 from jitterlab.display.result import Result
-from jitterlab.parts.memory.config import Memory
 from jitterlab.parts.memory.hierarchy import Hierarchy
+from jitterlab.parts.memory.part import Memory
 from jitterlab.predict.caching.levels import USUAL, caches_of
 from jitterlab.predict.caching.miss_kinds import MissKinds
 from jitterlab.predict.caching.report import Findings, report

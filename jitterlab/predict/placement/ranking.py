@@ -73,7 +73,7 @@ def rank_mappings(scenario: Scenario | files.PathLike) -> Result:
         where = dict(sorted(cores_of(part).items()))
         pinned = {names[task]: tasks[task].model_copy(update={"cores": (core,)}) for task, core in where.items()}
         trial = scenario.model_copy(update={"workload": workload.model_copy(update={"tasks": pinned})})
-        found: Findings = Plan(trial).run(1).findings["memory"]
+        found: Findings = Plan(trial).run(1).findings["machine.memory"]
         warnings.extend(warning for warning in found.warnings if warning not in warnings)
         return {task: _cpi_and_mpki(found, names[task], machine) for task in where}
 

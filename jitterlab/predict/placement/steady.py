@@ -1,28 +1,27 @@
 """How fast programs run in a mapping once the caches have settled, from a short simulation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.base.streams import Streams
-from jitterlab.engine.events import Events
-from jitterlab.noise.model import NoiseModel
+from jitterlab.engine.simulator import Simulator
 from jitterlab.parts.memory.analytic.programs import program_of, shapes_of
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.interface import MemorySystem
+from jitterlab.parts.memory.part import Memory
 from jitterlab.parts.schedulers.priority import RoundRobin
 from jitterlab.predict.placement.mappings import Mapping, cores_of
-from jitterlab.simulation.composition import compose
-from jitterlab.simulation.features import Run
 from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.workload import Workload
 
 # In fills: the time that one core takes to miss every line of the last level. Turns make long runs costly.
 _WARM_UP, _MEASURED, _WITHOUT_TURNS, _LONG_PHASE = 10, 20, 8, 20
@@ -118,9 +117,8 @@ class Bench:
         readings = [_read(run, warm_up)]
         while len(readings) <= _READINGS or (readings[-1][:, 0] - readings[0][:, 0] <= laps).any():
             readings.append(_read(run, measured // _READINGS))
-        assert run.memory is not None
         if not detailed:
-            self.warnings += [warning for warning in run.memory.warnings if warning not in self.warnings]
+            self.warnings += [warning for warning in _caches(run).warnings if warning not in self.warnings]
             self.effort += self._effort(machine, mapping, run.env.now / quantum)
 
         paces = {}
@@ -153,13 +151,10 @@ class Bench:
         measured = max(round(_MEASURED * fill / sweep), 1) * sweep if takes_turns else _MEASURED * fill
         return _WARM_UP * fill, measured, sweep
 
-    def _start(self, machine: Machine, where: dict[int, int], scheduler: RoundRobin) -> Run:
-        streams, scenario = Streams(1, 1), Scenario(machine=machine, scheduler=scheduler)
-        run = compose(scenario, NoiseModel({}, machine.cores), streams, Events(), False)
-        for program, core in where.items():
-            thread = ops.Thread(str(program), partial(_endless, self.programs[program]), cores=(core,))
-            run.threads.start(thread, Context(thread.name, program, program, streams, lambda: int(run.env.now)))
-        return run
+    def _start(self, machine: Machine, where: dict[int, int], scheduler: RoundRobin) -> Simulator:
+        workload = _Pinned(programs={program: (core, self.programs[program]) for program, core in where.items()})
+        board = Scenario(machine=machine, scheduler=scheduler, workload=workload)._board()
+        return Simulator(board, board.noise, Streams(1, 1), ideal=True)
 
     def _effort(self, machine: Machine, mapping: Mapping, slices: float) -> float:
         busy = [np.mean([self._curves[program] for program in core]) for core in mapping if core]
@@ -167,15 +162,30 @@ class Bench:
         return float(100 + (slices + 20) * (len(busy) + sum(busy) * neighbours / 8))
 
 
+class _Pinned(Workload):
+    """Programs that never end, by number, each with its core."""
+
+    programs: dict[int, tuple[int, Any]]
+
+    def start(self, cores: int) -> Iterable[ops.Thread]:
+        return [ops.Thread(str(n), partial(_endless, each), cores=(core,)) for n, (core, each) in self.programs.items()]
+
+    def _owner(self, thread: ops.Thread, index: int) -> int:
+        return int(thread.name)
+
+
 def _endless(references: Profile | Trace, me: Context) -> ops.Program:
     yield ops.Compute(MAX_TIME_NS, references)
 
 
-def _read(run: Run, after: int) -> NDArray[Any]:
+def _caches(run: Simulator) -> MemorySystem:
+    return cast(Memory, run.part(Memory)).system
+
+
+def _read(run: Simulator, after: int) -> NDArray[Any]:
     """Run on, and return each task's instructions, time and misses. Like the counters, the time runs ahead."""
-    assert run.memory is not None
     run.env.run(int(run.env.now) + after)
     for core in run.cores:
         core.book(int(run.env.now))
-    counts = [(task, run.memory.task_counts(task.number + 1)) for task in run.threads.tasks]
+    counts = [(task, _caches(run).task_counts(task.number + 1)) for task in run.threads.tasks]
     return np.array([(own.instructions, task.cpu_ns + task.covered + task.stall, own.misses) for task, own in counts])

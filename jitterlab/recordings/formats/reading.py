@@ -9,9 +9,21 @@ import pandas as pd
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_frequency, parse_time_unit
-from jitterlab.recordings.formats import (
+from jitterlab.recordings.formats import (  # noqa: F401  (each registers its format)
     csv,
+    cyclictest,
+    ftrace,
+    hdr,
+    hwlat,
+    native,
+    netgauge,
+    oslat,
+    perf,
+    quanta,
+    rtla,
+    sysjitter,
     trace_cmd,
+    tracers,
 )
 from jitterlab.recordings.formats.format import Format, InputFile
 from jitterlab.recordings.formats.soundness import require_sound

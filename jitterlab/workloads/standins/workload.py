@@ -83,6 +83,9 @@ class StandIn(Workload):
         if count < least:
             raise ConfigError("workload.threads", f"this program cannot run on {count}. Give {least} or more.")
 
+    def _parts(self) -> tuple[str, ...]:
+        return (*super()._parts(), "sync-delays")
+
     def start(self, cores: int) -> Iterable[ops.Thread]:
         count = self.threads or cores
         bodies = self.program.pattern.bodies(count, self._rounds, self.program.profile)

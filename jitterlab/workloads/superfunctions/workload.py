@@ -106,6 +106,9 @@ class SuperFunctions(Workload):
             total += min(in_time, threads * program.events * program.calls_per_event) if program.events else in_time
         return total
 
+    def _parts(self) -> tuple[str, ...]:
+        return (*super()._parts(), "superfunctions")
+
     def start(self, cores: int) -> Iterable[ops.Thread]:
         return [
             ops.Thread(f"{name} {number}", partial(self._mix.thread, name))

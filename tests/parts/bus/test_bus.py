@@ -6,7 +6,7 @@ import simpy
 
 import jitterlab as jl
 from jitterlab.parts.bus.bandwidth import bytes_a_nanosecond
-from jitterlab.parts.bus.part import Interconnect
+from jitterlab.parts.bus.interconnect import Interconnect
 
 LINE, SERVICE, QUANTUM = 64, 10, 100_000
 BANDWIDTH = "6.4GB/s"
@@ -15,7 +15,7 @@ BANDWIDTH = "6.4GB/s"
 def waits(gaps, *, bus=BANDWIDTH, memory=None, to_memory=1.0, foreign=(), quanta=60):
     """Return the bus, and each core's mean wait and rate, if it would make a transfer every `gap` ns alone."""
     env = simpy.Environment()
-    link = Interconnect(env, jl.Bus(bandwidth=bus), memory, len(gaps), QUANTUM)
+    link = Interconnect(env, (bus, memory), 0, len(gaps), QUANTUM)
     link.foreign = [core in foreign for core in range(len(gaps))]
     done, ends = np.zeros(len(gaps)), np.zeros(len(gaps))
 
@@ -82,7 +82,7 @@ def test_interference_is_the_delay_that_foreign_cores_add():
 
 
 def test_a_detour_delays_others_and_is_not_delayed():
-    link = Interconnect(simpy.Environment(), jl.Bus(bandwidth=BANDWIDTH), None, 2, QUANTUM)
+    link = Interconnect(simpy.Environment(), (BANDWIDTH, None), 0, 2, QUANTUM)
     assert link.carry(0, 0, 1000, (10**4, 10**6, 10**6), False) == 0
     delay = link.carry(1, 1000, 1000, (10, 640, 640), True)
     assert delay > 0
@@ -92,7 +92,7 @@ def test_a_detour_delays_others_and_is_not_delayed():
 
 def test_messages_arrive_in_order_after_the_latency():
     env, heard = simpy.Environment(), []
-    link = Interconnect(env, jl.Bus(latency="30ns"), None, 2, 0)
+    link = Interconnect(env, (None, None), 30, 2, 0)
     for name in "ab":
         link.send(lambda name=name: heard.append((name, env.now)))
     env.run()
@@ -101,7 +101,7 @@ def test_messages_arrive_in_order_after_the_latency():
 
 def test_the_arbiter_sleeps_without_traffic():
     env = simpy.Environment()
-    Interconnect(env, jl.Bus(bandwidth=BANDWIDTH), None, 1, QUANTUM).carry(0, 0, 10, (1, 64, 64), True)
+    Interconnect(env, (BANDWIDTH, None), 0, 1, QUANTUM).carry(0, 0, 10, (1, 64, 64), True)
     env.run()
     assert env.now == QUANTUM
 

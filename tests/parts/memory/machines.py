@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitterlab.parts.memory.config import Memory
 from jitterlab.parts.memory.kernels import layout
+from jitterlab.parts.memory.part import Memory
 from jitterlab.workloads.references import REFERENCE
 
 

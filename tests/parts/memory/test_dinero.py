@@ -5,8 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
-from jitterlab.parts.memory.config import Memory
 from jitterlab.parts.memory.hierarchy import Hierarchy
+from jitterlab.parts.memory.part import Memory
 from jitterlab.workloads.references import FETCH
 from jitterlab.workloads.traces.reader import Reader
 

@@ -171,5 +171,5 @@ def test_an_interval_too_short_to_read_or_to_finish_is_refused(interval, duratio
 
 
 def test_a_scheduler_that_ignores_affinities_refuses_a_policy():
-    with pytest.raises(jl.InputError, match="placement: slicc ignores affinities"):
+    with pytest.raises(jl.InputError, match="placement: .* scheduler: slicc ignores affinities"):
         jl.Scenario.preset("schedtask").update({"scheduler": {"kind": "slicc"}, "placement.kind": "misses"})

@@ -79,12 +79,10 @@ def test_affinity_is_never_broken_whenever_it_changes(mix, changes, scheduler):
     changes = [(time, n % len(mix), cores) for time, (_, n, cores) in zip(times, changes, strict=True)]
 
     class Meddling(type(scheduler)):
-        def _attached(self, system):
-            tasks, start = {}, system.make_runnable
-            system.make_runnable = lambda task, waker: start(tasks.setdefault(task.number, task), waker)
+        def attach(self, run):
             for time, n, cores in changes:
-                system.after(time, lambda n=n, cores=cores: system.set_affinity(tasks[n], cores))
-            return super()._attached(system)
+                run.system.after(time, lambda n=n, cores=cores: run.system.set_affinity(run.tasks[n], cores))
+            super().attach(run)
 
     threads = [
         thread(str(n), *(make(time) for make, time in steps), cores=cores, priority=level, nice=level)

@@ -1,7 +1,6 @@
 """Small hand-made mixes. At 1 GHz and one cycle each, an instruction takes a nanosecond."""
 
 import jitterlab as jl
-from jitterlab.engine.events import Events
 from jitterlab.simulation.plan import Plan
 
 TECHNIQUES = ("schedtask", "selective-offload", "flexsc", "disaggregate-os", "slicc")
@@ -50,11 +49,9 @@ def two_footprints(threads=16, kib=4, **keys):
 
 def heard(chosen, *types):
     """Run a scenario, and return its outcome and its events of these types, in order."""
-    events, log = Events(), []
-    for each in types:
-        events.listeners(each).append(log.append)
-    return Plan(chosen).run(1, events=events), log
+    log = []
+    return Plan(chosen).run(1, observers=[lambda run: [run.listen(each, log.append) for each in types]]), log
 
 
 def figures(*parts):
-    return Plan(scenario(*parts)).run(1).findings["superfunctions"].figures
+    return Plan(scenario(*parts)).run(1).findings["workload.superfunctions"].figures

@@ -68,7 +68,7 @@ def test_each_superfunction_ends_once_and_a_thread_has_one_core_at_a_time(kind, 
     assert (outcome.ledger.sum(axis=1) == outcome.runtime).all()
     # No workload knows its scheduler: every routine runs the same instructions as under Linux without caches.
     plain = heard(scenario("cfs", 1, workload))[0]
-    done = [each.findings["superfunctions"].span.instructions.tolist() for each in (outcome, plain)]
+    done = [each.findings["workload.superfunctions"].span.instructions.tolist() for each in (outcome, plain)]
     assert done[0] == done[1]
 
 

@@ -149,7 +149,10 @@ def test_hit_rates_are_split_between_application_and_os():
         ({"scheduler": {"kind": "flexsc", "epoch": "3ns"}, "workload.duration": "1s"}, r"scheduler.epoch: "),
         ({"workload.load": 1e9}, r"workload.load: "),
         ({"scheduler.kind": "selective-offload", "machine.cores": 3}, r"machine.cores: .*3 is odd"),
-        ({"scheduler.kind": "slicc", "workload": {"kind": "phases"}}, r"scheduler.kind: slicc places SuperFunctions"),
+        (
+            {"scheduler.kind": "slicc", "workload": {"kind": "phases"}},
+            r"scheduler.kind: this cannot work with workload.kind: slicc places SuperFunctions",
+        ),
         *(({"scheduler.kind": kind, "machine.cores": 1}, rf"machine.cores: {kind}") for kind in TECHNIQUES),
     ],
 )

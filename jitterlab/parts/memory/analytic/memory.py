@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.limits import MAX_TIME_NS
+from jitterlab.engine.memory import Traffic
 from jitterlab.parts.memory.analytic.curves import AT_RANDOM, CODE, CURVE, DATA, Shape, overflow
 from jitterlab.parts.memory.analytic.history import FREE, HISTORY
 from jitterlab.parts.memory.analytic.occupancy import measure_occupancy, users_lines
@@ -15,8 +16,8 @@ from jitterlab.parts.memory.analytic.scope import ProgramScope, check_machine
 from jitterlab.parts.memory.analytic.sharing import LEVEL
 from jitterlab.parts.memory.analytic.slices import ACCESSES, MISSES, NO_ROOM, WRITEBACKS, note_switch, run_slice
 from jitterlab.parts.memory.analytic.state import CORE, STREAM
-from jitterlab.parts.memory.config import Memory
-from jitterlab.parts.memory.interface import KERNEL, Census, CoreCounts, TaskCounts, Traffic
+from jitterlab.parts.memory.config import MemoryConfig
+from jitterlab.parts.memory.interface import KERNEL, Census, CoreCounts, TaskCounts
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
 
@@ -24,7 +25,7 @@ _FIRST_SLOTS = 4
 _FIRST_TURN_NS = 10_000  # what a new stream expects, so that its first slices are short
 
 
-def _levels(config: Memory, shapes: dict[str, Shape], cores: int, cycle_ns: float) -> tuple[NDArray[Any], int]:
+def _levels(config: MemoryConfig, shapes: dict[str, Shape], cores: int, cycle_ns: float) -> tuple[NDArray[Any], int]:
     """Return a record for each level, and how many caches and TLBs there are in all."""
     levels, rows = np.zeros(len(shapes), LEVEL), 0
     for level, (name, shape) in zip(levels, shapes.items(), strict=True):
@@ -64,7 +65,7 @@ def _mostly_the_same(one: dict[Any, int], other: dict[Any, int]) -> bool:
 class AnalyticMemory:
     """LRU caches as averages: nothing in it is random, and a slice costs the same however long it is."""
 
-    def __init__(self, config: Memory, cores: int, frequency_hz: float, key: int = 0) -> None:
+    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int = 0) -> None:
         self.warnings = check_machine(config)
         self._config, self._cycle_ns = config, 1e9 / frequency_hz
         self._scope = ProgramScope(self.warnings, config, cores, self._cycle_ns)

@@ -13,7 +13,7 @@ from jitterlab.base import files
 from jitterlab.parts.memory.analytic import curves
 from jitterlab.parts.memory.analytic.curves import CODE, CURVE, DATA, MOST_WAYS, Reuse, Shape
 from jitterlab.parts.memory.analytic.profile_reuse import profile_reuse
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
 
@@ -36,7 +36,7 @@ def _shape(lines: int, ways: int, line: int, holds: str) -> Shape:
     return Shape(sets, ways, line, _SORTS[holds], False)
 
 
-def shapes_of(config: Memory) -> dict[str, Shape]:
+def shapes_of(config: MemoryConfig) -> dict[str, Shape]:
     """Return the caches, nearest to the core first, and then the TLBs."""
     shapes = {
         name: _shape(cache.size // cache.line, cache.ways, cache.line, cache.holds)

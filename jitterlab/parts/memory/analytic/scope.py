@@ -4,7 +4,7 @@ import numpy as np
 
 from jitterlab.base.config import ConfigError
 from jitterlab.base.errors import shown
-from jitterlab.parts.memory.config import Memory
+from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.interface import KERNEL
 from jitterlab.parts.memory.shared_lines import shared_lines
 from jitterlab.workloads.profile import Profile, Region
@@ -26,9 +26,9 @@ _USUAL_CACHE = {
 }
 
 
-def check_machine(config: Memory) -> list[str]:
+def check_machine(config: MemoryConfig) -> list[str]:
     """Refuse a hierarchy that cannot be modelled, or return warnings about it."""
-    for key, field in Memory.model_fields.items():
+    for key, field in MemoryConfig.model_fields.items():
         if key not in _KNOWN_KEYS and getattr(config, key) != field.get_default(call_default_factory=True):
             problem = 'analytic memory cannot model this. Remove it, or set machine.memory.kind to "detailed".'
             raise ConfigError(f"machine.memory.{key}", problem)
@@ -48,7 +48,7 @@ def is_nearly_a_loop(region: Region) -> bool:
 class ProgramScope:
     """Watches the profiles and traces of a run for what the model would get wrong."""
 
-    def __init__(self, warnings: list[str], config: Memory, cores: int, cycle_ns: float) -> None:
+    def __init__(self, warnings: list[str], config: MemoryConfig, cores: int, cycle_ns: float) -> None:
         self.contended: dict[object, tuple[int, str]] = {}  # by stream, its owner and the pages that it fights over
         self._warnings, self._config, self._cycle_ns = warnings, config, cycle_ns
         self._first_user: dict[str, tuple[int, object, Profile | Trace]] = {}

@@ -42,7 +42,7 @@ class Counters:
     """One run's figures by task."""
 
     def __init__(self, scenario):
-        found = Plan(scenario).run(1).findings["memory"]
+        found = Plan(scenario).run(1).findings["machine.memory"]
         census, self.warnings = found.census, found.warnings
         self.instructions = census.instructions.sum(axis=1)[1:]
         self.cpi = 3 * np.array(found.cpu_ns[1:]) / self.instructions

@@ -1,0 +1,151 @@
+"""`Run`: one replication, as a part sees it."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jitterlab.base.errors import InputError, shown, suggest
+from jitterlab.base.limits import MAX_LOGGED_ROWS
+from jitterlab.base.streams import Streams
+from jitterlab.engine import ledger
+from jitterlab.engine.board import Board
+from jitterlab.engine.clock import Environment
+from jitterlab.engine.core import Core
+from jitterlab.engine.events import Events
+from jitterlab.engine.paced_core import PacedCore
+from jitterlab.engine.system import System
+from jitterlab.engine.task import Task
+from jitterlab.engine.threads import Threads
+from jitterlab.noise.model import NoiseModel
+from jitterlab.workloads.context import Context
+from jitterlab.workloads.ops import Thread
+from jitterlab.workloads.tasks import named_owner
+
+_Kind = TypeVar("_Kind")
+_OWN_COLUMNS = ("time_ns", "replication", "part")
+
+
+class Run:
+    """One replication: SimPy's `env`, in nanoseconds, the `cores`, the `tasks`, and the `system` that schedulers see.
+
+    Each part has its own view of it, in which `key` is that part's key. In the `ideal` run there is no noise.
+    """
+
+    def __init__(
+        self, env: Environment, board: Board, noise: NoiseModel, streams: Streams, threads: Threads, ideal: bool
+    ) -> None:
+        self.env, self.board, self.noise, self.streams, self.threads = env, board, noise, streams, threads
+        self.ideal = ideal
+        self.key = "run"
+        self.replication = streams.replication
+        self.events: Events = threads.events
+        self.cores: list[Core] = threads.dispatcher.hardware
+        self.tasks: list[Task] = threads.tasks
+        self.system: System = threads.dispatcher
+        self.metrics: dict[tuple[str, str], float] = {}
+        self.logs: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._attached: dict[str, tuple[Any, Run]] = {}
+
+    @property
+    def now(self) -> int:
+        """The simulated time, in nanoseconds."""
+        return int(self.env.now)
+
+    @cached_property
+    def accounts(self) -> list[str]:
+        """The names of the ledger's accounts, which events give by number."""
+        return ledger.account_names(self.noise.names)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """The part's own random numbers. They follow from the seed, the replication and its key alone."""
+        return np.random.default_rng(self.streams.key(f"part\0{self.key}") % 2**64)
+
+    def part(self, kind: type[_Kind]) -> _Kind | None:
+        """Return this run's copy of the first part of a class, once it has attached, or None if there is none."""
+        for key, part in self.board.parts.items():
+            if isinstance(part, kind) and (key in self._attached or self._takes(key)):
+                return self._attach(key)  # type: ignore[no-any-return]
+        return None
+
+    def listen(self, event_type: type[_Kind], listener: Callable[[_Kind], object]) -> None:
+        """Call `listener` with each event of a type of `jl.events`, or of your own. Listening changes no result."""
+        if not (isinstance(event_type, type) and callable(listener)):
+            raise InputError("listen() takes a type of event and a function, as in listen(jl.events.Switched, print).")
+        self.events.listeners(event_type).append(listener)
+
+    def send(self, event: object) -> None:
+        """Hand an event of your own type to the parts that listen for it."""
+        self.events.send(event)
+
+    def metric(self, name: str, value: float) -> None:
+        """Set a figure of this run. Its last value counts, and the summary has its mean over the replications."""
+        if not (isinstance(name, str) and name and isinstance(value, Real | np.bool_)):
+            raise InputError(f"metric() takes a name and a number, and was given {shown(name)} and {shown(value)}.")
+        self.metrics[self.key, name] = float(value)
+
+    def log(self, table: str, /, **row: object) -> None:
+        """Add a row to a table of the result, which also gets its `time_ns` and `replication`."""
+        if not isinstance(table, str) or not table.replace("-", "_").isidentifier():
+            raise InputError(f"{shown(table)} cannot name a table. Use letters, digits, hyphens and underscores.")
+        if taken := row.keys() & _OWN_COLUMNS:
+            raise InputError(f"Each row of {table} gets its {taken.pop()} by itself. Give your column another name.")
+        rows = self.logs[table]
+        if len(rows) >= MAX_LOGGED_ROWS:
+            raise InputError(f"The table {table} passes the limit of {MAX_LOGGED_ROWS:,} rows a run. Log less often.")
+        rows.append({"time_ns": self.now, "part": self.key} | row)
+
+    def set_speed(self, core: int | Core, factor: float, *, stall_ns: int = 0, clock: bool = True) -> None:
+        """Multiply a core's speed by `factor`, in place of this part's earlier one. Different parts' factors multiply.
+
+        The core first stalls for `stall_ns`. Without `clock`, its frequency stays, and only its work is affected.
+        """
+        if not isinstance(core, Core):
+            if core not in range(len(self.cores)):
+                raise InputError(f"There is no core {shown(core)}. Give numbers from 0 to {len(self.cores) - 1}.")
+            core = self.cores[core]
+        if not isinstance(core, PacedCore):
+            raise InputError("This run's cores keep one speed. Set varies_pace = True in the class of the part.")
+        if not (isinstance(factor, Real) and 1e-6 <= factor <= 1e6):
+            raise InputError(f"{shown(factor)} is not a factor of a core's speed. Give one above zero, such as 0.5.")
+        if not isinstance(stall_ns, int) or stall_ns < 0:
+            raise InputError(f"{shown(stall_ns)} is not a stall. Give whole nanoseconds, 0 or more.")
+        core.scale(self.key, self.now, float(factor), int(stall_ns), clock)
+
+    def start_thread(self, thread: Thread) -> None:
+        """Start a thread now. One that is `background` is interference, as a daemon is."""
+        if not isinstance(thread, Thread):
+            raise InputError(f"start_thread() was given {shown(thread)}. Give it an ops.Thread.")
+        context = Context(thread.name, 0, named_owner(f"{self.key}\0{thread.name}"), self.streams, lambda: self.now)
+        self.threads.start(thread, context, node=self.threads.nodes.of_child(thread, 0))
+
+    def task(self, name: str) -> Task:
+        """Return the first task of this name."""
+        for task in self.tasks:
+            if task.name == name:
+                return task
+        raise InputError(f"There is no task {shown(name)}. {suggest(name, (t.name for t in self.tasks), 'tasks')}")
+
+    def _takes(self, key: str) -> bool:
+        return bool(self.board.parts[key].in_ideal_run or not self.ideal)
+
+    def _attach(self, key: str) -> Any:
+        if key not in self._attached:
+            own, view = self.board.parts[key].copy_for_run(), copy.copy(self)
+            view.key = key
+            vars(view).pop("rng", None)
+            self._attached[key] = own, view
+            if own.attach(view) is not None:
+                raise InputError(
+                    f"{key}: {type(own).__name__}.attach() must neither yield nor return. Put the loop in a method of "
+                    "its own, and start it with run.env.process(self.loop(run))."
+                )
+        return self._attached[key][0]
+
+    def __repr__(self) -> str:
+        return f"<Run {self.replication} at {self.now:,} ns>"

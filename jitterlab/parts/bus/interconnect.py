@@ -1,0 +1,94 @@
+"""The bus and main memory's channel: finite bandwidth, and the delay of waiting for it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import simpy
+
+from jitterlab.engine.clock import BUS_RANK, Alarm, Process
+from jitterlab.engine.memory import Traffic
+from jitterlab.parts.bus.bandwidth import bytes_a_nanosecond
+
+_USUAL_TRANSFER = 64  # bytes; for traffic that is all writes, which wait too when the channel is full
+
+
+class Interconnect:
+    """The bus and the memory channel of one run.
+
+    Each quantum, and whenever a core's demand jumps, the arbiter turns the present traffic into a wait for each
+    transfer. A batch pays that for all of its transfers.
+    """
+
+    def __init__(
+        self, env: simpy.Environment, bandwidths: tuple[str | None, str | None], latency: int, cores: int, quantum: int
+    ) -> None:
+        """`bandwidths` are those of the bus and of main memory."""
+        self.delay_ns = [0] * cores  # that each core's tasks have been charged, in all
+        self.interference_ns = [0.0] * cores  # the part of it that detours and `foreign` cores caused
+        self.foreign = [False] * cores
+        self.messages = 0
+        self.limited = bool(quantum and any(bandwidths))  # otherwise `carry` is never called
+        self._env, self._latency, self._quantum = env, latency, quantum
+        self._bus_ns, self._memory_ns = (  # a byte
+            1 / bytes_a_nanosecond(each) if each else 0.0 for each in bandwidths
+        )
+        self._bus_bytes = self._memory_bytes = 0
+        self._owed_ns = [0.0] * cores
+        self._asleep: Alarm | None = None
+        if self.limited:
+            from jitterlab.parts.bus import queueing
+
+            self._sources, self._ask = queueing.sources_of(cores), queueing.ask
+            env.process(self._arbiter(queueing.arbitrate))
+
+    def carry(self, core: int, now: int, time_ns: int, traffic: Traffic, waits: bool) -> int:
+        """Take the traffic of a batch that would last `time_ns` alone, and return its queueing delay.
+
+        A detour's length is fixed, so it never `waits`. It is known only once it is over, and loads the bus then.
+        """
+        transfers, on_bus, to_memory = traffic
+        self._bus_bytes += on_bus
+        self._memory_bytes += to_memory
+        if self._asleep:
+            self._asleep.ring_now()
+            self._asleep = None
+        delay, interference = self._ask(
+            self._sources,
+            core if waits else core + len(self.delay_ns),
+            now if waits else now + time_ns,
+            max(time_ns, 1),
+            float(transfers or max(on_bus / _USUAL_TRANSFER, 1)),
+            on_bus * self._bus_ns,
+            to_memory * self._memory_ns,
+            self.foreign[core] or not waits,
+        )
+        if not (waits and (transfers or on_bus)):
+            return 0
+        whole, self._owed_ns[core] = divmod(delay + self._owed_ns[core], 1)
+        self.delay_ns[core] += int(whole)
+        self.interference_ns[core] += interference
+        return int(whole)
+
+    def send(self, deliver: Callable[[], None]) -> None:
+        """Deliver a message after the latency, or at once if there is none. It does not queue behind lines."""
+        self.messages += 1
+        if self._latency:
+            Alarm(self._env, self._latency, BUS_RANK).callbacks.append(lambda _: deliver())
+        else:
+            deliver()
+
+    def figures(self, runtime: int) -> dict[str, float]:
+        """Return the run's summary keys."""
+        busy = {"bus": (self._bus_bytes, self._bus_ns), "memory": (self._memory_bytes, self._memory_ns)}
+        return {"bus_delay_ns": float(sum(self.delay_ns))} | {
+            f"{name}_busy_share": min(moved * each_ns / max(runtime, 1), 1.0)  # batches run ahead of the clock
+            for name, (moved, each_ns) in busy.items()
+            if each_ns
+        }
+
+    def _arbiter(self, arbitrate: Callable[[Any, int], bool]) -> Process:
+        while True:
+            yield Alarm(self._env, self._quantum, BUS_RANK)
+            if not arbitrate(self._sources, int(self._env.now)):
+                self._asleep = Alarm(self._env, None, BUS_RANK)
+                yield self._asleep

@@ -1,0 +1,72 @@
+"""What parts set with `run.metric` and `run.log`, as keys of the summary and as tables."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jitterlab.base import intervals
+from jitterlab.base.config import ConfigError, split_path
+from jitterlab.base.errors import shown
+from jitterlab.engine.report import Outcome
+
+_RESERVED = ("cores", "replications", "engine", "replay", "record_at_least_ns", "treatment", "replication", "status")
+
+
+def _names(runs: Sequence[Outcome]) -> dict[tuple[str, str], str]:
+    """Name each metric. Where several parts set one name, each has its own in front."""
+    keys = dict.fromkeys(key for run in runs for key in run.metrics)
+    uses = Counter(name for _, name in keys)
+    return {(part, name): name if uses[name] == 1 else f"{split_path(part)[-1]}_{name}" for part, name in keys}
+
+
+def metrics(runs: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
+    """Return each part's metrics as means with intervals. One that some replication did not set is unknown."""
+    found: dict[str, dict[str, Any]] = {}
+    for key, name in _names(runs).items():
+        with np.errstate(invalid="ignore"):
+            mean = intervals.mean([run.metrics.get(key, np.nan) for run in runs])
+        low, high = intervals.bound_names(name)
+        found.setdefault(key[0], {}).update({name: mean.value, low: mean.low, high: mean.high})
+    return found
+
+
+def warnings(runs: Sequence[Outcome]) -> list[str]:
+    """Say which metrics are unknown for that reason."""
+    return [
+        f"{key[0]} set {name} in only {count:,} of {len(runs):,} replications, so its mean is unknown. "
+        "Give it a first value in attach()."
+        for key, name in _names(runs).items()
+        if (count := sum(key in run.metrics for run in runs)) < len(runs)
+    ]
+
+
+def merged(summary: dict[str, Any], *by_part: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Add the parts' keys to a summary. None may take the place of another."""
+    summary = dict(summary)
+    for part, figures in (item for each in by_part for item in each.items()):
+        if not isinstance(figures, Mapping):
+            raise ConfigError(part, f"report_summary() returned {shown(figures)}. Return a dict of numbers.")
+        for name, value in figures.items():
+            if name in summary or name in _RESERVED:
+                raise ConfigError(part, f"the summary has a key {shown(name)} already. Give yours another name.")
+            if not (value is None or (isinstance(value, Real | np.bool_) or getattr(value, "shape", None) == ())):
+                raise ConfigError(
+                    part, f"its {shown(name)} is {shown(value)}. Give a number, or None if it is unknown."
+                )
+            summary[name] = value
+    return summary
+
+
+def tables(numbers: Sequence[int], runs: Sequence[Outcome]) -> dict[str, pd.DataFrame]:
+    """Return the logged rows of all replications. A table that several parts write says which wrote each row."""
+    found = {}
+    for name in dict.fromkeys(name for run in runs for name in run.logs):
+        rows = [(number, row) for number, run in zip(numbers, runs, strict=True) for row in run.logs.get(name, ())]
+        table = pd.DataFrame([row for _, row in rows])
+        table.insert(0, "replication", [number for number, _ in rows])
+        found[name] = table if table["part"].nunique() > 1 else table.drop(columns="part")
+    return found
