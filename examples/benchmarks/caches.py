@@ -90,9 +90,9 @@ def in_the_event_engine(references: dict[str, object], instructions: list[float]
     scenario = jl.Scenario.of({"machine": {"cores": CORES, "memory": memory}, "workload": workload, "noise": {}})
 
     def run() -> float:
-        census = Plan(scenario, "events").run(1).findings["machine.memory"].census
-        instructions.append(census.instructions.sum() / census.accesses[:, :, 0].sum())
-        return float(census.accesses[:, :, 0].sum())
+        stats = Plan(scenario, "events").run(1).findings["machine.memory"].stats
+        instructions.append(stats.instructions.sum() / stats.accesses[:, :, 0].sum())
+        return float(stats.accesses[:, :, 0].sum())
 
     return run
 

@@ -15,7 +15,7 @@ def instructions_a_second(scenario: jl.Scenario) -> float:
     """Return all the instructions that one run simulates, over its CPU time."""
     began = time.process_time()
     outcome = Plan(scenario).run(1)
-    return outcome.findings["machine.memory"].census.instructions.sum() / (time.process_time() - began)
+    return outcome.findings["machine.memory"].stats.instructions.sum() / (time.process_time() - began)
 
 
 def compare(sample: int, duration: str, **target: float) -> None:

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from jitterlab.base.errors import InputError
 from jitterlab.base.streams import fold
 from jitterlab.engine.memory import Traffic
-from jitterlab.parts.memory import doubts
+from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.contention import Contention
 from jitterlab.parts.memory.epochs import Epochs
 from jitterlab.parts.memory.heatmaps import Heatmaps
-from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, Census, CoreCounts, TaskCounts
+from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, CacheStats, CoreCounts, TaskCounts
 from jitterlab.parts.memory.kernels import layout
 from jitterlab.parts.memory.kernels.running import LONGEST_NS, advance
 from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
@@ -29,7 +29,7 @@ class DetailedMemory:
     """Exact caches behind the interface of every memory system, and the monitors that only they can offer."""
 
     def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int = 0) -> None:
-        self.warnings = doubts.of_machine(config)
+        self.warnings = caveats.of_machine(config)
         self.chip = chip = Chip(config, cores, frequency_hz, key)
         self._config, self._key, self._sample, self._cores = config, key, config.sample, chip.core_addresses
         self._feeds = Feeds(chip, 1e9 / frequency_hz, key, self.warnings)
@@ -119,7 +119,7 @@ class DetailedMemory:
         lines = counters.held[owner, cache["column"]] if owner < counters.owners else 0
         return float(lines * cache["line"] * self._sample)
 
-    def census(self) -> Census:
+    def stats(self) -> CacheStats:
         """Return all counters. Who evicted whom is unknown among very many owners."""
         chip, sample = self.chip, float(self._sample)
         counters, levels = chip.counters, len(chip.levels)
@@ -138,7 +138,7 @@ class DetailedMemory:
             misses[:, :, tlbs] = np.nan
             if counters.evictions is not None:
                 evictions[tlbs] = 0  # so that no table lists any
-        return Census(
+        return CacheStats(
             list(chip.levels),
             counters.instructions[:owners].astype(float) * sample,
             tallies["accesses"] * sample,

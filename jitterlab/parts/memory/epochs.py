@@ -7,7 +7,7 @@ import numpy as np
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.config import OS_CACHE
 from jitterlab.parts.memory.interface import USER
-from jitterlab.parts.memory.kernels import chores, layout
+from jitterlab.parts.memory.kernels import layout, maintenance
 from jitterlab.parts.memory.kernels.running import LONGEST_NS
 
 PREFETCH_AT, UNPIN_AT = 0.9, 0.95  # shares of the predicted epoch
@@ -42,7 +42,7 @@ class Epochs:
                 return math.ceil(time - self.elapsed)
             self._due.pop()
             if share == PREFETCH_AT:
-                self._move(chores.bring_back(self._core, self._cache.address, 1 - privilege))
+                self._move(maintenance.bring_back(self._core, self._cache.address, 1 - privilege))
             else:
                 self._evict_first(privilege)
         return LONGEST_NS
@@ -62,7 +62,7 @@ class Epochs:
     def _flush(self, now: int) -> None:
         assert self._os_cache is not None
         self._next_flush = now - now % self._period + self._period
-        self._move(chores.flush(self._core, self._os_cache.address, np.flatnonzero(self._os_cache.states), True))
+        self._move(maintenance.flush(self._core, self._os_cache.address, np.flatnonzero(self._os_cache.states), True))
         self._chip.overflow_bits[self._cache.address][:] = 0
         self._chip.system["flushes"] += 1
 

@@ -117,7 +117,7 @@ class Hierarchy:
 
     def flush(self) -> None:
         """Write all dirty lines back as Dinero IV does at its end: by level, highest set and oldest line first."""
-        from jitterlab.parts.memory.kernels import chores
+        from jitterlab.parts.memory.kernels import maintenance
 
         config = self.chip.config
         beside = config.caches.get(config.last_private or "")
@@ -125,7 +125,7 @@ class Hierarchy:
             for array in self.chip.arrays[name]:
                 slots = np.flatnonzero(array.states & layout.DIRTY)
                 slots = slots[np.lexsort((array.stamps[slots], -(slots // array.record["ways"])))]
-                chores.flush(self.chip.core_addresses[array.record["first_core"]], array.address, slots, False)
+                maintenance.flush(self.chip.core_addresses[array.record["first_core"]], array.address, slots, False)
 
 
 def _total(arrays: list[Array]) -> CacheCounts:

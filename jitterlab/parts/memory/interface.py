@@ -36,7 +36,7 @@ class CoreCounts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Census:
+class CacheStats:
     """A copy of all counters. A level is a name in the config, summed over its instances. NaN is unknown."""
 
     levels: list[str]  # caches, then the OS cache, then TLBs
@@ -69,5 +69,5 @@ class MemorySystem(Caches, Protocol):
     def occupancy(self, owner: int, core: int) -> float:
         """Return the bytes that an owner has in the last-level cache of a core."""
 
-    def census(self) -> Census:
+    def stats(self) -> CacheStats:
         """Return all counters, for owners up to the highest that has opened a stream."""

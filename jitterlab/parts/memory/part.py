@@ -13,7 +13,7 @@ from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.rules import Rule
 from jitterlab.engine.run import Run
 from jitterlab.parts.bus.part import Bus
-from jitterlab.parts.memory import checks, doubts, report, rules
+from jitterlab.parts.memory import caveats, checks, report, rules
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.cursor import Cursor
 from jitterlab.parts.memory.interface import MemorySystem
@@ -52,7 +52,7 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
         return Cost(board.cores * run_ns / self.quantum_ns, instructions)
 
     def board_warnings(self, board: Board) -> list[str]:
-        return doubts.of_latencies(self, board.frequency) + doubts.of_interval(self)
+        return caveats.of_latencies(self, board.frequency) + caveats.of_interval(self)
 
     def dry_run(self, board: Board, memo: dict[Any, Any]) -> list[str]:
         # Two threads of a program show all that sharing can.

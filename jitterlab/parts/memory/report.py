@@ -39,9 +39,9 @@ def summarise(config: MemoryConfig, runs: Runs) -> dict[str, Any]:
     each = []
     for run, found in zip(runs.noisy, runs.findings, strict=True):
         assert run.ledger is not None
-        instructions = found.census.instructions.sum(axis=1)
+        instructions = found.stats.instructions.sum(axis=1)
         mine = np.array(found.measured) & (instructions > 0)
-        misses = found.census.misses[mine][:, :, last_levels(config, found.census.levels)]
+        misses = found.stats.misses[mine][:, :, last_levels(config, found.stats.levels)]
         cycles = np.array(found.cpu_ns)[mine].sum() * runs.board.frequency / 1e9
         each.append(
             {
@@ -59,9 +59,9 @@ class _ByName:
     """The replications' counters on one axis of names, since threads may start in another order, or share a name."""
 
     def __init__(self, runs: Sequence[Findings]) -> None:
-        self.runs, self.levels = runs, runs[0].census.levels
+        self.runs, self.levels = runs, runs[0].stats.levels
         ran = (
-            name for run in runs for name, count in zip(run.owners, run.census.instructions, strict=True) if count.any()
+            name for run in runs for name, count in zip(run.owners, run.stats.instructions, strict=True) if count.any()
         )
         self.names = list(dict.fromkeys(ran))
         self._position = {name: position for position, name in enumerate(self.names)}
@@ -95,9 +95,9 @@ def _rates(accesses: Counts, misses: Counts, instructions: Counts) -> dict[str, 
 
 def _tables(counters: _ByName, hertz: float, last: list[int]) -> dict[str, pd.DataFrame]:
     names, levels = counters.names, counters.levels
-    instructions = counters.of(lambda run: run.census.instructions).sum(axis=2)
-    accesses, misses = counters.of(lambda run: run.census.accesses), counters.of(lambda run: run.census.misses)
-    writebacks, held = counters.of(lambda run: run.census.writebacks), counters.of(lambda run: run.census.occupancy)
+    instructions = counters.of(lambda run: run.stats.instructions).sum(axis=2)
+    accesses, misses = counters.of(lambda run: run.stats.accesses), counters.of(lambda run: run.stats.misses)
+    writebacks, held = counters.of(lambda run: run.stats.writebacks), counters.of(lambda run: run.stats.occupancy)
     cycles = counters.of(lambda run: [np.nan, *run.cpu_ns[1:]]) * hertz / 1e9
     whole = _rates(accesses.sum(axis=(1, 2)), misses.sum(axis=(1, 2)), instructions.sum(axis=1, keepdims=True))
     in_kernel = ratio(misses[:, :, PRIVILEGED].sum(axis=1), whole["misses"])
@@ -123,7 +123,7 @@ def _evictions(counters: _ByName) -> Counts:
     """Return the mean number of lines by level, evictor and victim."""
 
     def regrouped(run: Findings) -> Counts:
-        by_victim = counters.regroup(run, run.census.evictions.transpose(2, 1, 0))
+        by_victim = counters.regroup(run, run.stats.evictions.transpose(2, 1, 0))
         return counters.regroup(run, by_victim.transpose(1, 0, 2)).transpose(2, 0, 1)
 
     return np.asarray(sum(map(regrouped, counters.runs)) / len(counters.runs))
@@ -158,7 +158,7 @@ def _over_time(counters: _ByName) -> pd.DataFrame:
 
 def _evictions_over_time(run: Findings) -> pd.DataFrame:
     level, evictor, victim, lines = np.concatenate([sample.evictions for sample in run.samples]).T
-    names, levels = np.array(run.owners, object), np.array(run.census.levels, object)
+    names, levels = np.array(run.owners, object), np.array(run.stats.levels, object)
     times = np.repeat([sample.time for sample in run.samples], [len(sample.evictions) for sample in run.samples])
     keys = {"time_ns": times, "level": levels[level], "evictor": names[evictor], "victim": names[victim]}
     return pd.DataFrame(keys | {"lines": lines}).groupby(list(keys), sort=False, as_index=False).sum()
@@ -213,13 +213,13 @@ def describe(config: MemoryConfig, all_runs: Runs) -> Section:
         return Section(warnings=warnings)
     last, lines = config.last_level, None
     tables = _tables(counters, all_runs.board.frequency, last_levels(config, counters.levels))
-    if not any(np.isnan(run.census.evictions[0, 0, 0]) for run in runs):
+    if not any(np.isnan(run.stats.evictions[0, 0, 0]) for run in runs):
         lines = _evictions(counters)
         tables["evictions"] = _eviction_table(counters, lines)
     elif config.kind == "detailed":
         warnings.append(f"Who evicted whom is counted for up to {MAX_PAIRED_OWNERS - 1} threads, so it is left out.")
-    if totals := runs[0].census.totals:
-        counts = np.array([[run.census.totals.get(name, 0) for name in totals] for run in runs], float)
+    if totals := runs[0].stats.totals:
+        counts = np.array([[run.stats.totals.get(name, 0) for name in totals] for run in runs], float)
         tables["memory_events"] = _table({"event": list(totals)}, {"count": counts})
     if runs[0].samples:
         tables["cache_intervals"] = _over_time(counters)

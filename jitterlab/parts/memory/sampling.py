@@ -12,7 +12,7 @@ from jitterlab.base.units import exact_time
 from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
 from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.run import Run
-from jitterlab.parts.memory.interface import Census, MemorySystem
+from jitterlab.parts.memory.interface import CacheStats, MemorySystem
 
 KERNEL_NAME = "(kernel)"
 NOTABLY_AHEAD = 0.02  # the share of a run by which the counters may pass its end
@@ -33,7 +33,7 @@ class Findings(NamedTuple):
     """One run's counters. An owner is a position in `owners`."""
 
     owners: list[str]
-    census: Census
+    stats: CacheStats
     cpu_ns: list[int]  # in work with references, stalls included; spinning and other work retire no instructions
     measured: list[bool]  # the tasks that are not background
     samples: list[Sample]
@@ -52,10 +52,10 @@ class Monitor:
     def findings(self) -> Findings:
         """Return the counters, without the references of work that was not reached."""
         run, memory, samples = self._run, self._memory, self._sampler.samples
-        census = memory.census()
-        tasks = run.tasks[: len(census.instructions) - 1]
+        stats = memory.stats()
+        tasks = run.tasks[: len(stats.instructions) - 1]
         if self._interval and (not samples or samples[-1].time < run.now):
-            self._sampler.take(census, run.now)
+            self._sampler.take(stats, run.now)
         times: Counter[int] = Counter()
         work: Counter[int] = Counter()
         for core in run.cores:
@@ -64,11 +64,11 @@ class Monitor:
         unreached, kept = {task.number: task.covered + task.stall for task in tasks}, samples
         if sum(unreached.values()) > NOTABLY_AHEAD * times.total():
             reached = np.array([1, *(1 - task.covered / max(work[task.number], 1) for task in tasks)])
-            census, kept = _cut(census, reached), [_cut_sample(sample, reached) for sample in samples]
+            stats, kept = _cut(stats, reached), [_cut_sample(sample, reached) for sample in samples]
             times.subtract(unreached)
         return Findings(
             [KERNEL_NAME, *(task.name for task in tasks)],
-            census,
+            stats,
             [0, *(round(times[task.number]) for task in tasks)],
             [False, *(not task.background for task in tasks)],
             kept,
@@ -82,17 +82,17 @@ def fixed_stall(run: Run, memory: MemorySystem) -> float:
     return sum(memory.core_counts(core.number).fixed_stall_ns for core in run.cores)
 
 
-def _cut(census: Census, reached: NDArray[np.float64]) -> Census:
+def _cut(stats: CacheStats, reached: NDArray[np.float64]) -> CacheStats:
     """Take out the references of work that was simulated but not reached. `reached` is each owner's share."""
-    overall = float(census.instructions.sum(axis=1) @ reached / max(census.instructions.sum(), 1))
+    overall = float(stats.instructions.sum(axis=1) @ reached / max(stats.instructions.sum(), 1))
     return replace(
-        census,
-        instructions=census.instructions * reached[:, None],
-        accesses=census.accesses * reached[:, None, None],
-        misses=census.misses * reached[:, None, None],
-        writebacks=census.writebacks * reached[:, None],
-        evictions=census.evictions * reached[:, None],
-        totals={name: count * (1 if name == "flushes" else overall) for name, count in census.totals.items()},
+        stats,
+        instructions=stats.instructions * reached[:, None],
+        accesses=stats.accesses * reached[:, None, None],
+        misses=stats.misses * reached[:, None, None],
+        writebacks=stats.writebacks * reached[:, None],
+        evictions=stats.evictions * reached[:, None],
+        totals={name: count * (1 if name == "flushes" else overall) for name, count in stats.totals.items()},
     )
 
 
@@ -109,21 +109,21 @@ class _Sampler:
         self.rows = 0  # of the tables that the samples will make
         self._evicted: NDArray[np.float64] = np.zeros((1, 0, 0))
 
-    def take(self, census: Census, now: int) -> None:
+    def take(self, stats: CacheStats, now: int) -> None:
         evictions = np.zeros((0, 4), np.int64)
-        if not np.isnan(census.evictions[0, 0, 0]):
-            new, owners = census.evictions.copy(), self._evicted.shape[1]
+        if not np.isnan(stats.evictions[0, 0, 0]):
+            new, owners = stats.evictions.copy(), self._evicted.shape[1]
             new[:, :owners, :owners] -= self._evicted
-            evictions, self._evicted = np.column_stack([*new.nonzero(), new[new != 0].astype(int)]), census.evictions
-        misses = census.misses.sum(axis=1)
-        self.samples.append(Sample(now, census.instructions.sum(axis=1), misses, census.occupancy, evictions))
+            evictions, self._evicted = np.column_stack([*new.nonzero(), new[new != 0].astype(int)]), stats.evictions
+        misses = stats.misses.sum(axis=1)
+        self.samples.append(Sample(now, stats.instructions.sum(axis=1), misses, stats.occupancy, evictions))
         self.rows += misses.size + len(evictions)
 
 
 def _sampling(run: Run, memory: MemorySystem, interval: int, sampler: _Sampler) -> Process:
     while True:
         yield Alarm(run.env, interval, CONTROLLER_RANK)
-        sampler.take(memory.census(), int(run.env.now))
+        sampler.take(memory.stats(), int(run.env.now))
         if (count := len(sampler.samples)) > _MOST_SAMPLES or sampler.rows > _MOST_SAMPLED_ROWS:
             problem = f"sampling every {exact_time(interval)} passes this run's limit of {count - 1:,} samples."
             raise ConfigError("machine.memory.interval", f"{problem} Lengthen it.")

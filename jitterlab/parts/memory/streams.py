@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from jitterlab.base import files
 from jitterlab.base.config import ConfigError
 from jitterlab.base.streams import Streams, fold
-from jitterlab.parts.memory import doubts
+from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.arena import address_of
 from jitterlab.parts.memory.chip import Chip
-from jitterlab.parts.memory.kernels import chores, layout
+from jitterlab.parts.memory.kernels import layout, maintenance
 from jitterlab.workloads import generator
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.synthetic import regions_of
@@ -80,13 +80,13 @@ class Feeds:
             if references is not config.kernel:  # free transfers cannot shorten a detour
                 self._check_sharing(key, self._if_shared[id(references)])
             self._opened[key] += 1
-            chores.begin_stream(address, self._shared_key, key, self._opened[key], self._alignment)
+            maintenance.begin_stream(address, self._shared_key, key, self._opened[key], self._alignment)
         else:
             pages = (
                 key if references.shared is None else int(fold(self._shared_key, Streams(0, 0).key(references.shared)))
             )
             stream["offset"] = generator.base_address(pages, self._alignment)
-            self._check_sharing(key, doubts.of_sharing(config, references, self._chip.core_count))
+            self._check_sharing(key, caveats.of_sharing(config, references, self._chip.core_count))
             self._traces[address] = stream, self._laps(references, self._start(references))
         return stream, address
 
@@ -94,8 +94,8 @@ class Feeds:
         if id(profile) not in self._regions:
             regions = regions_of(profile, self._chip.config.sample, self._grain)
             self._regions[id(profile)] = profile, regions, address_of(regions)
-            self._if_shared[id(profile)] = doubts.of_sharing(self._chip.config, profile, self._chip.core_count)
-            self._warn(*(blurred := doubts.of_sampling(self._chip.config, profile)))
+            self._if_shared[id(profile)] = caveats.of_sharing(self._chip.config, profile, self._chip.core_count)
+            self._warn(*(blurred := caveats.of_sampling(self._chip.config, profile)))
             self.blurs_tlbs |= bool(blurred)
         (_, regions, stream["regions"]), arena = self._regions[id(profile)], self._chip.arena
         stream["region_count"], stream["places"] = len(regions), arena.reserve(len(regions) * generator.PLACE.itemsize)

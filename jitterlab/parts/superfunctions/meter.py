@@ -85,9 +85,9 @@ class Meter:
         by_thread[: len(tasks)] = [execution.instructions[task.number] + under_way(task) for task in tasks]
         retired, accesses, misses = math.nan, np.zeros(0), np.zeros(0)
         if self._memory:
-            census = self._memory.census()
-            self._levels, retired = census.levels, census.instructions.sum()
-            accesses, misses = census.accesses.sum(axis=0), census.misses.sum(axis=0)
+            stats = self._memory.stats()
+            self._levels, retired = stats.levels, stats.instructions.sum()
+            accesses, misses = stats.accesses.sum(axis=0), stats.misses.sum(axis=0)
         return Reading(
             now,
             instructions,

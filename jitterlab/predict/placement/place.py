@@ -13,7 +13,7 @@ from jitterlab.base.progress import progress
 from jitterlab.base.units import counted, exact_time, format_percent, parse_option_time
 from jitterlab.display.result import Result
 from jitterlab.parts.memory.analytic.programs import program_of, shapes_of
-from jitterlab.parts.memory.doubts import of_latencies
+from jitterlab.parts.memory.caveats import of_latencies
 from jitterlab.predict.placement import report
 from jitterlab.predict.placement.classes import Pairs, characters, probes
 from jitterlab.predict.placement.cliffs import USUAL_INSTRUCTIONS, Cliffs
@@ -65,13 +65,13 @@ def place(
     chip, count, references = target.machine, len(each), [program.references for program in each]
     with progress("Reading the programs", count) as advance:
         assert chip.memory is not None
-        doubts = of_latencies(chip.memory, chip.frequency)
+        warnings = of_latencies(chip.memory, chip.frequency)
         for number, program in enumerate(each):
-            doubts += _doubts(program, chip)
+            warnings += _caveats(program, chip)
             advance(number + 1)
 
     if output is not None and (unnamed := [program.name for program in each if not program.has_command]):
-        doubts.append(f"The script runs {', '.join(map(shown, unnamed))} by name alone. Give each a --command.")
+        warnings.append(f"The script runs {', '.join(map(shown, unnamed))} by name alone. Give each a --command.")
 
     # Each program comes twice, so that it can run beside a copy of itself.
     bench = Bench(chip, [*references, *references, *probes(chip)], turn)
@@ -92,7 +92,7 @@ def place(
         "inputs": {str(program.file): files.digest(program.file) for program in each if program.file},
     }
     findings = report.Findings(each, target, alone, classes, matrix, pairs.by_turns, search, found, cliffs)
-    result = report.describe(findings, [*doubts, *bench.warnings], provenance)
+    result = report.describe(findings, [*warnings, *bench.warnings], provenance)
     if output is not None:
         lines = "".join(f"{line} &\n" for line in result.tables["placement"]["command"])
         files.write_text(output, f"#!/bin/sh\n{lines}wait\n")
@@ -113,7 +113,7 @@ def _matrix(pairs: Pairs, alone: Sequence[Pace], *, check: bool) -> NDArray[np.f
     return np.maximum(cpi / [[pace.cpi] for pace in alone] - 1, 0)
 
 
-def _doubts(program: Program, machine: Machine) -> list[str]:
+def _caveats(program: Program, machine: Machine) -> list[str]:
     """Warn of a program without references, and of a trace that ends before it has shown its use of the last level."""
     assert machine.memory is not None
     references, level = program.references, machine.memory.last_level

@@ -117,7 +117,7 @@ def rank_mappings(scenario: Scenario | files.PathLike) -> Result:
 def _cpi_and_mpki(found: Findings, name: str, machine: Machine) -> tuple[float, float]:
     assert machine.memory is not None
     owner = found.owners.index(name, 1) if name in found.owners[1:] else None
-    if owner is None or not (instructions := found.census.instructions[owner].sum()):
+    if owner is None or not (instructions := found.stats.instructions[owner].sum()):
         raise ConfigError("workload.duration", f"task {name!r} does not get to run in this time. Lengthen it.")
-    misses = found.census.misses[owner, :, found.census.levels.index(machine.memory.last_level)].sum()
+    misses = found.stats.misses[owner, :, found.stats.levels.index(machine.memory.last_level)].sum()
     return found.cpu_ns[owner] * machine.frequency / 1e9 / instructions, 1000 * misses / instructions

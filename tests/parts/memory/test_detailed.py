@@ -75,7 +75,7 @@ def test_the_way_that_work_is_cut_into_calls_changes_nothing():
         caches = machine(SPLIT, overlap=0.37, tlbs={"tlb": {"entries": 1, "ways": 1, "penalty": 3}})
         stream = caches.open(1, 5, profile, False)
         stall = sum(work(caches, stream, 7000 // calls) for _ in range(calls))
-        results.append((stall, caches.census().misses.tolist(), lines_of(caches.chip)))
+        results.append((stall, caches.stats().misses.tolist(), lines_of(caches.chip)))
     assert results[0] == results[1]
 
 
@@ -93,10 +93,10 @@ def test_a_detour_fills_its_time_and_its_evictions_are_paid_for_afterwards():
     work(caches, stream, 16)
     for _ in range(101):  # each is far shorter than one miss
         caches.intrude(0, 0, 5, 1.0)
-    census = caches.census()
-    assert census.instructions[KERNEL, PRIVILEGED] == 5
-    assert census.evictions[1, KERNEL, 1] == caches.core_counts(0).evicted_lines == 5
-    assert census.occupancy[:, 1].tolist() == [5 * 64, 11 * 64]
+    stats = caches.stats()
+    assert stats.instructions[KERNEL, PRIVILEGED] == 5
+    assert stats.evictions[1, KERNEL, 1] == caches.core_counts(0).evicted_lines == 5
+    assert stats.occupancy[:, 1].tolist() == [5 * 64, 11 * 64]
     assert work(caches, stream, 16) == 16 * 100  # LRU then loses each line just before its turn
 
 
@@ -104,12 +104,12 @@ def test_occupancies_add_up_to_the_valid_lines_among_many_owners():
     caches = machine({"l1": cache(1, 2, 2), "l2": cache(2, 64, 4, shared_by=2)}, cores=4)
     for owner in range(1, 600):
         work(caches, caches.open(owner, owner, loop(3, shared=f"{owner % 50}", writes=0.5), False), 4, owner % 4)
-    census, lines = caches.census(), lines_of(caches.chip)
-    assert census.occupancy.sum() == 64 * len(lines)
+    stats, lines = caches.stats(), lines_of(caches.chip)
+    assert stats.occupancy.sum() == 64 * len(lines)
     by_cache = [caches.occupancy(owner, 0) + caches.occupancy(owner, 2) for owner in range(600)]
-    assert by_cache == census.occupancy[:, 1].tolist()
-    assert census.instructions.sum() == 4 * 599
-    assert np.isnan(census.evictions).all()
+    assert by_cache == stats.occupancy[:, 1].tolist()
+    assert stats.instructions.sum() == 4 * 599
+    assert np.isnan(stats.evictions).all()
 
 
 def test_a_sample_gives_the_counts_of_the_whole_even_for_regions_below_a_page():
@@ -119,8 +119,8 @@ def test_a_sample_gives_the_counts_of_the_whole_even_for_regions_below_a_page():
         caches = machine({"l1": cache(1, 64, 2), "l2": cache(2, 2048, 16, latency=10)}, sample=sample)
         threads = [caches.open(owner, owner, profile, False) for owner in range(1, 33)]
         stall = sum(work(caches, stream, 20_000) for stream in threads * 3)
-        census = caches.census()
-        results.append([stall, census.instructions.sum(), *census.misses.sum(axis=(0, 1)), census.occupancy.sum()])
+        stats = caches.stats()
+        results.append([stall, stats.instructions.sum(), *stats.misses.sum(axis=(0, 1)), stats.occupancy.sum()])
     assert results[1] == pytest.approx(results[0], rel=0.05)
 
 
@@ -138,7 +138,7 @@ def test_a_trace_loops_and_each_thread_has_its_own_copy_of_the_pages(tmp_path, m
     (tmp_path / "own.xdin").write_text("i 1000 4\nr ffffffffffffffc0 8\ni 1004 4\nw 7fffffffffffffc0 8\n")
     caches, trace = machine(SPLIT), Trace(file=tmp_path / "own.xdin", cpi=2)
     assert [work(caches, caches.open(owner, owner, trace, False), 200) for owner in (1, 2)] == [300, 300]
-    assert caches.census().accesses[1, 0].tolist() == [100, 99]
+    assert caches.stats().accesses[1, 0].tolist() == [100, 99]
 
 
 def test_a_trace_without_fetches_counts_references_as_instructions(tmp_path):
@@ -161,7 +161,7 @@ def test_the_os_cache_spares_the_programs_lines_and_is_flushed_when_the_program_
     assert work(caches, stream, 16, now=999_999) == 16 * 10
     assert kernels_lines(caches, "os_cache") == 4
     _, _, traffic = caches.run(0, stream, 10**6, 1, FOREVER, 1.0)
-    assert (kernels_lines(caches, "os_cache"), traffic, caches.census().totals["flushes"]) == (0, (0, 256, 256), 1)
+    assert (kernels_lines(caches, "os_cache"), traffic, caches.stats().totals["flushes"]) == (0, (0, 256, 256), 1)
 
 
 def test_a_flush_clears_the_overflow_bits_that_slow_each_miss():
@@ -201,7 +201,7 @@ def test_lost_lines_are_prefetched_late_in_the_epoch_but_not_over_active_ones(pr
         work(caches, small, idle_work)  # after 256 accesses, the sweep's lines are no longer active
         assert kernels_lines(caches) == 0
         work(caches, calm, 64 * 100)
-    assert kernels_lines(caches) == caches.census().totals.get("prefetches", 0) == brought
+    assert kernels_lines(caches) == caches.stats().totals.get("prefetches", 0) == brought
 
 
 def test_the_page_hash_is_the_papers():

@@ -17,7 +17,7 @@ from jitterlab.parts.memory.analytic.sharing import LEVEL
 from jitterlab.parts.memory.analytic.slices import ACCESSES, MISSES, NO_ROOM, WRITEBACKS, note_switch, run_slice
 from jitterlab.parts.memory.analytic.state import CORE, STREAM
 from jitterlab.parts.memory.config import MemoryConfig
-from jitterlab.parts.memory.interface import KERNEL, Census, CoreCounts, TaskCounts
+from jitterlab.parts.memory.interface import KERNEL, CacheStats, CoreCounts, TaskCounts
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
 
@@ -185,7 +185,7 @@ class AnalyticMemory:
         owners, lines = self._held(self._last, core)
         return float(lines[owners == owner].sum()) * self._shapes[self._last].line
 
-    def census(self) -> Census:
+    def stats(self) -> CacheStats:
         """Return all counters. Who evicted whom is unknown."""
         owners, count = max(self._streams_of, default=KERNEL) + 1, len(self._names)
         streams = self._streams[: self._opened]
@@ -198,7 +198,7 @@ class AnalyticMemory:
                 np.add.at(held[:, level], whose, lines * shape.line)
         order = [self._names.index(name) for name in (*self._config.caches, *self._config.tlbs)]
         counts = counts[:, :, order]
-        return Census(
+        return CacheStats(
             [self._names[level] for level in order],
             instructions,
             counts[..., ACCESSES],

@@ -43,12 +43,12 @@ class Counters:
 
     def __init__(self, scenario):
         found = Plan(scenario).run(1).findings["machine.memory"]
-        census, self.warnings = found.census, found.warnings
-        self.instructions = census.instructions.sum(axis=1)[1:]
+        stats, self.warnings = found.stats, found.warnings
+        self.instructions = stats.instructions.sum(axis=1)[1:]
         self.cpi = 3 * np.array(found.cpu_ns[1:]) / self.instructions
         self.accesses, self.misses, self.writebacks, self.occupancy = (
-            dict(zip(census.levels, counts[1:].T, strict=True))
-            for counts in (census.accesses.sum(axis=1), census.misses.sum(axis=1), census.writebacks, census.occupancy)
+            dict(zip(stats.levels, counts[1:].T, strict=True))
+            for counts in (stats.accesses.sum(axis=1), stats.misses.sum(axis=1), stats.writebacks, stats.occupancy)
         )
 
 
