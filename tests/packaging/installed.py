@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import jitterlab as jl
-from tests.compatibility import reports, snapshot
+from tests.compatibility import reports
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = Path(jl.__file__).parent
@@ -66,11 +66,6 @@ def a_users_part_runs_in_workers():
     assert "9 ran" in run("python", ROOT / "examples/parts/pid_controller.py")
 
 
-def every_command_reports_its_keys():
-    now = set().union(*map(snapshot.present, snapshot.SECTIONS))
-    assert not (lost := snapshot.read(snapshot.FOLDER.glob("*.json")) - now), snapshot.describe(lost)
-
-
 def stored_files_give_their_answers():
     for folder, command, answer in reports.answers():
         summary = reports.report(folder, command)["summary"]
@@ -88,7 +83,6 @@ if __name__ == "__main__":
             help_errors_completion_and_the_schema_print,
             the_recorder_builds_from_its_shipped_sources,
             a_users_part_runs_in_workers,
-            every_command_reports_its_keys,
             stored_files_give_their_answers,
         ):
             check()

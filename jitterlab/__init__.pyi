@@ -1,0 +1,93 @@
+# The public interface. `X as X` is how a stub exports a name.
+
+from .analysis.comparison import compare as compare
+from .analysis.inspection import inspect as inspect
+from .base.config import Time as Time
+from .base.distributions import (
+    Constant as Constant,
+    Distribution as Distribution,
+    Empirical as Empirical,
+    Exponential as Exponential,
+    Gamma as Gamma,
+    LogNormal as LogNormal,
+    Mixture as Mixture,
+    Normal as Normal,
+    Pareto as Pareto,
+    Uniform as Uniform,
+    Weibull as Weibull,
+)
+from .base.errors import InputError as InputError, JitterlabError as JitterlabError, PlugInError as PlugInError
+from .base.kinds import register as register
+from .base.version import __version__ as __version__
+from .cluster.cluster import Cluster as Cluster
+from .display.privacy import keep_private as keep_private
+from .display.result import Result as Result
+from .doe.analysis import analyze as analyze
+from .engine import events as events
+from .engine.board import Board as Board, Domain as Domain
+from .engine.core import Core as Core, CoreTimes as CoreTimes
+from .engine.part import Cost as Cost, Part as Part
+from .engine.report import Outcome as Outcome, Runs as Runs, Section as Section
+from .engine.rules import Rule as Rule
+from .engine.run import Run as Run
+from .engine.system import System as System
+from .engine.task import Task as Task
+from .experiments.sweep import sweep as sweep
+from .noise.delays import SyncDelay as SyncDelay, SyncDelays as SyncDelays
+from .noise.replay import Bursts as Bursts, Replay as Replay
+from .noise.sources import NoiseSource as NoiseSource, Periodic as Periodic, PerPhase as PerPhase, Poisson as Poisson
+from .noise.throttle import Throttle as Throttle
+from .parts.bus.part import Bus as Bus
+from .parts.dvfs.part import (
+    Compensate as Compensate,
+    DvfsController as DvfsController,
+    FixedFrequency as FixedFrequency,
+    JitterMonitor as JitterMonitor,
+)
+from .parts.jitter_unit.area import area_overhead as area_overhead, scale_technology as scale_technology
+from .parts.jitter_unit.unit import JitterEstimate as JitterEstimate
+from .parts.memory.config import Cache as Cache, OsCache as OsCache, Tlb as Tlb
+from .parts.memory.part import Memory as Memory
+from .parts.placement.policies import Placement as Placement
+from .parts.schedulers.cfs import Cfs as Cfs
+from .parts.schedulers.eevdf import Eevdf as Eevdf
+from .parts.schedulers.priority import Fifo as Fifo, RoundRobin as RoundRobin
+from .parts.schedulers.scheduler import Scheduler as Scheduler
+from .parts.superfunctions.techniques import (
+    DisAggregateOs as DisAggregateOs,
+    FlexSc as FlexSc,
+    SchedTask as SchedTask,
+    SelectiveOffload as SelectiveOffload,
+    Slicc as Slicc,
+)
+from .predict.caching.cache import cache as cache
+from .predict.fit import fit as fit
+from .predict.placement.place import place as place
+from .predict.placement.ranking import rank_mappings as rank_mappings
+from .predict.scale import scale as scale
+from .predict.validate import validate as validate
+from .probes.inject import inject as inject
+from .probes.measure import measure as measure
+from .probes.record_memory import record_memory as record_memory
+from .probes.sync.recorder import record_sync as record_sync
+from .recordings.formats.conversion import convert as convert
+from .recordings.formats.format import Format as Format, InputFile as InputFile
+from .recordings.formats.reading import read as read
+from .recordings.recording import Recording as Recording
+from .simulation.machine import Machine as Machine
+from .simulation.presets import presets as presets
+from .simulation.scenario import Scenario as Scenario
+from .simulation.schema import schema as schema
+from .simulation.simulate import simulate as simulate
+from .simulation.stepping import PausedRun as PausedRun, start as start
+from .studies.reproduce import reproduce as reproduce
+from .workloads import ops as ops
+from .workloads.phases import Phases as Phases
+from .workloads.profile import Profile as Profile, Region as Region
+from .workloads.replay.workload import ProgramReplay as ProgramReplay
+from .workloads.standins.workload import StandIn as StandIn
+from .workloads.superfunctions.workload import SuperFunctions as SuperFunctions
+from .workloads.tasks import TaskConfig as TaskConfig, Tasks as Tasks
+from .workloads.traces.profiling import derive_profile as derive_profile
+from .workloads.traces.trace import Trace as Trace
+from .workloads.workload import Workload as Workload
