@@ -7,6 +7,7 @@ from pydantic import ConfigDict
 
 from jitterlab.base.config import ConfigError
 from jitterlab.base.kinds import Kind, Registry, is_built_in
+from jitterlab.display.boxes import Box
 from jitterlab.engine.board import Board, Domain
 from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.rules import Rule
@@ -83,6 +84,14 @@ class Part(Kind):
     def key_rules(self) -> Iterable[Rule]:
         """Return the conditions under which its keys have no effect, so that a result can say so."""
         return ()
+
+    def describe_boxes(self, board: Board) -> Iterable[Box]:
+        """Return its boxes in the picture of the machine: by default one, with its name and the keys that were set."""
+        keys = self.to_dict()
+        name = board.key_of(self).removeprefix("machine.").removeprefix("parts.").removeprefix("workload.")
+        kind = keys.pop(self._selector, name)
+        kind = getattr(kind, "__name__", kind)
+        return [Box(name if kind == name else f"{name}: {kind}", [f"{key} = {value}" for key, value in keys.items()])]
 
     def attach(self, run: Run) -> None:
         """Start its processes and listeners. It is called once for each run, before any thread starts."""

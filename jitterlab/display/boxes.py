@@ -1,0 +1,20 @@
+"""What a part shows of itself in the picture of a machine."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+
+class Box(NamedTuple):
+    """A `title` and a few short lines of `details`.
+
+    With `shared_by`, each set of that many neighbouring cores has one. With `cores`, only those cores have it: one for
+    them all, unless `shared_by` says otherwise. With neither, it stands beside the cores, as a scheduler does.
+    Among boxes over the same cores, a higher `level` is further from them, and equal levels stand side by side. A
+    core's own traits are at 0, a cache is at its level, a bus at 20 and main memory at 30.
+    """
+
+    title: str
+    details: Sequence[str] = ()
+    shared_by: int | None = None
+    cores: Collection[int] | None = None
+    level: float = 0
