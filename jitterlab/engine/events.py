@@ -138,12 +138,14 @@ class Framed(NamedTuple):
 
 
 class SpeedChanged(NamedTuple):
-    """A part changed a core's `clock`, which is its frequency over the nominal one, or just the `speed` of its work."""
+    """A `part` changed a core's `clock`, which is its frequency over the machine's, or just the `speed` of its work."""
 
     core: int
     clock: float
     speed: float
     time: int
+    part: str
+    stall_ns: int
 
 
 _Event = TypeVar("_Event")

@@ -32,8 +32,8 @@ class PacedCore(Core):
     """
 
     __slots__ = (
-        "_clocks", "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum", "_speed_listeners", "_speeds",
-        "_spreads_stalls", "_transition", "batches_ns", "batches_work_ns", "bus", "horizon", "stall_ns", "work_ns",
+        "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum", "_speed_listeners", "_spreads_stalls",
+        "_transition", "batches_ns", "batches_work_ns", "bus", "clocks", "horizon", "speeds", "stall_ns", "work_ns",
     )  # fmt: skip
 
     def __init__(self, *core: Any, events: Events) -> None:
@@ -47,8 +47,8 @@ class PacedCore(Core):
         self._memory: Caches | None = None
         self._quantum, self._spreads_stalls = 0, False
         self._in_kernel: Sequence[bool] = [False] * len(self.ledger)
-        self._speeds: dict[str, float] = {}  # by the part that set each factor
-        self._clocks: dict[str, float] = {}
+        self.speeds: dict[str, float] = {}  # by the part that set each factor
+        self.clocks: dict[str, float] = {}
         self._speed_listeners = events.listeners(SpeedChanged)
         self._transition = 0
         self._intruded = 0  # kernel time that is booked, and whose references are still to be made
@@ -69,13 +69,13 @@ class PacedCore(Core):
 
     def scale(self, part: str, now: int, factor: float, stall_ns: int = 0, clock: bool = True) -> None:
         """Set one part's factor of the speed. The core first stalls for `stall_ns`, which detours stretch."""
-        if factor == self._speeds.get(part, 1) and not stall_ns and (factor == 1 or clock == (self._clocks[part] != 1)):
+        if factor == self.speeds.get(part, 1) and not stall_ns and (factor == 1 or clock == (self.clocks[part] != 1)):
             return
         self.book(now)
-        self._speeds[part], self._clocks[part] = factor, factor if clock else 1.0
-        self.speed, self.clock = math.prod(self._speeds.values()), math.prod(self._clocks.values())
+        self.speeds[part], self.clocks[part] = factor, factor if clock else 1.0
+        self.speed, self.clock = math.prod(self.speeds.values()), math.prod(self.clocks.values())
         for listener in self._speed_listeners:
-            listener(SpeedChanged(self.number, self.clock, self.speed, now))
+            listener(SpeedChanged(self.number, self.clock, self.speed, now, part, stall_ns))
         self._transition += stall_ns
         job: PacedJob | None = self._job  # type: ignore[assignment]
         if self._can_be_poked and job and not self._memory and job.account == ledger.WORK and job.left:

@@ -3,22 +3,28 @@
 import math
 from bisect import bisect
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal, Self
+from numbers import Real
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from jitterlab.base.config import ConfigError, Count, Integer, Number, PositiveTime, Time
-from jitterlab.base.kinds import Registry, register
-from jitterlab.base.units import exact_time, parse_time
+from jitterlab.base.config import ConfigError, Integer, Number, PositiveTime, Time
+from jitterlab.base.errors import InputError, shown
+from jitterlab.base.kinds import Registry, is_built_in, register
+from jitterlab.base.units import exact_time, format_time, parse_time
 from jitterlab.engine.board import Board
+from jitterlab.engine.clock import CONTROLLER_RANK, Alarm
 from jitterlab.engine.part import Cost, Part
 from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.rules import Rule
 from jitterlab.engine.run import Run
-from jitterlab.parts.bus.part import Bus
+from jitterlab.parts.dvfs import report
+from jitterlab.parts.dvfs.regulator import Regulator
+from jitterlab.parts.jitter_unit.part import JitterUnits, UnitKeys
 from jitterlab.parts.jitter_unit.unit import JitterEstimate
+from jitterlab.parts.power.part import Leakage, Power
 
 LEVELS = (0.8, 0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15, 1.2)  # Table 3 of Chandran et al. (2014)
 _SHORTEST_SUBFRAME_NS = 1000
@@ -26,7 +32,7 @@ _SHORTEST_SUBFRAME_NS = 1000
 Factor = Annotated[Number, Field(ge=0.01, le=100)]
 
 
-class DvfsController(Part):
+class DvfsController(UnitKeys, Part):
     """Chooses a core's frequency for each `subframe`. Its fields are its config; a plug-in overrides `decide`.
 
     Each core gets its own copy in each run. Make state in `setup`. `levels` are the frequencies, and the voltages,
@@ -38,17 +44,13 @@ class DvfsController(Part):
 
     registry: ClassVar[Registry] = Registry("DVFS controller")
     exclusive_role = "DVFS controller"
-    grows_with_time = ("energy_overhead",)
 
     subframe: PositiveTime = parse_time("330us")
     levels: tuple[Factor, ...] = LEVELS
     transition: Time = parse_time(0)
     ramp: Time = parse_time(0)
-    leakage: Annotated[Number, Field(ge=0, lt=1)] = 0.0
+    leakage: Leakage = 0.0
     warm_up_subframes: Annotated[Integer, Field(ge=0, le=10**9)] = 0
-    threshold: Time = parse_time("10us")
-    buffer_entries: Count = 8
-    rule: Literal["critical-path", "per-thread"] = "critical-path"
 
     @model_validator(mode="after")
     def _check_timing(self) -> Self:
@@ -68,7 +70,10 @@ class DvfsController(Part):
         return self.warm_up_subframes * int(self.subframe)
 
     def implied_parts(self) -> Mapping[str, Part]:
-        return {"machine.bus": Bus()}
+        units = JitterUnits.of({key: getattr(self, key) for key in UnitKeys.model_fields})
+        return {"machine.power": Power(leakage=self.leakage)} | (
+            {"machine.jitter_units": units} if self._has_units else {}
+        )
 
     def check_board(self, board: Board) -> None:
         if board.workload.duration and self.warm_up_subframes:
@@ -76,12 +81,10 @@ class DvfsController(Part):
             raise board.conflict("machine.dvfs.warm_up_subframes", "workload.duration", problem)
 
     def estimate_cost(self, board: Board, run_ns: float) -> Cost:
-        return Cost(0 if type(self) is FixedFrequency else board.cores * run_ns / self.subframe)
+        return Cost(board.cores * run_ns / self.subframe * self._has_units)
 
     def reads_key(self, key: str) -> bool:
-        has_units = type(self) is not FixedFrequency
-        read = {"banks": has_units, "latency": has_units and type(self) is not JitterMonitor}
-        return read.get(key, key in ("spin", "shared_by"))
+        return key == "latency" and self._fixed_level is None
 
     def key_rules(self) -> Iterable[Rule]:
         why = "without jitter units that act. Set machine.dvfs.kind to compensate."
@@ -92,22 +95,37 @@ class DvfsController(Part):
         ]
 
     def attach(self, run: Run) -> None:
-        from jitterlab.parts.dvfs import control
+        meters, units = run.part(Power).meters, run.part(JitterUnits)  # type: ignore[union-attr]
+        self._regulators = [Regulator(run, meter, self.levels, int(self.transition), self.ramp) for meter in meters]
+        if units:
+            units.follow(run.key, int(self.subframe))
+        for core, regulator in enumerate(self._regulators):
+            own = run.board.parts[run.key].copy_for_run()
+            own.setup()
+            if units and self._fixed_level is None:
+                units.units[core].control = partial(own._ask, regulator, run.board.warm_up_ns)
+                regulator.spare(units.units[core], *(own._sure_debts() if is_built_in(type(own)) else (0.0, math.inf)))
 
-        self._gather = control.attach(self, run)
+        def start(_: object = None) -> None:
+            for regulator in self._regulators:
+                regulator.start(self._fixed_level or 1.0)
 
-    def end_run(self, run: Run) -> Any:
-        return self._gather()
+        if run.board.warm_up_ns:
+            Alarm(run.env, run.board.warm_up_ns, CONTROLLER_RANK).callbacks.append(start)
+        else:
+            start()
+
+    def end_run(self, run: Run) -> report.Findings:
+        if self.warm_up_subframes and run.now <= (warm_up := self.warm_up_time()):
+            problem = f"the program ends at {format_time(run.now)}, within the warm-up of {format_time(warm_up)}."
+            raise ConfigError(f"{run.key}.warm_up_subframes", f"{problem} Lengthen the program, or give fewer.")
+        return report.Findings(*zip(*(regulator.findings() for regulator in self._regulators), strict=True))
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
-        from jitterlab.parts.dvfs import report
-
-        return report.summarise(runs)
+        return report.summarise(runs, self.levels)
 
     def report_section(self, runs: Runs) -> Section:
-        from jitterlab.parts.dvfs import report
-
-        return report.describe(runs)
+        return report.describe(runs, self.levels, int(self.subframe), self._fixed_level)
 
     def setup(self) -> None:
         """Prepare for one core in one run."""
@@ -136,18 +154,31 @@ class DvfsController(Part):
     def _nearest(self, factor: float) -> float:
         return self.levels[bisect(self._midpoints, factor)]
 
-    def _dead_band(self) -> float:
-        """Return a debt within which, at nominal frequency and without memory stalls, it is sure to stay there."""
-        return 0.0
+    def _ask(self, regulator: Regulator, start: int, estimate: JitterEstimate) -> None:
+        if estimate.now < start:
+            return
+        factor = self.decide(estimate)
+        if (
+            type(factor) is not float and (isinstance(factor, bool) or not isinstance(factor, Real))
+        ) or factor != factor:
+            raise InputError(
+                f"{type(self).__name__}.decide() returned {shown(factor)}. "
+                "Return the frequency over the nominal one, such as 1.1."
+            )
+        regulator.request(self._nearest(factor), estimate.now)
 
-    def _saturation(self) -> float:
-        """Return a debt above which, at the highest level and without memory stalls, it is sure to stay there."""
-        return math.inf
+    def _sure_debts(self) -> tuple[float, float]:
+        """Return the debts within which it is sure to stay nominal, and above which at the top, without stalls."""
+        return 0.0, math.inf
 
-    def _for_core(self) -> Self:
-        own = self.copy_for_run()
-        own.setup()
-        return own
+    @property
+    def _fixed_level(self) -> float | None:
+        """The level that it always chooses, so that it need not be asked."""
+        return None
+
+    @property
+    def _has_units(self) -> bool:
+        return True
 
 
 @register("fixed")
@@ -166,6 +197,14 @@ class FixedFrequency(DvfsController):
     def decide(self, estimate: JitterEstimate) -> float:
         return self.factor
 
+    @property
+    def _fixed_level(self) -> float | None:
+        return None if self._has_units else self.factor
+
+    @property
+    def _has_units(self) -> bool:
+        return type(self).decide is not FixedFrequency.decide
+
 
 @register("monitor")
 class JitterMonitor(DvfsController):
@@ -173,6 +212,10 @@ class JitterMonitor(DvfsController):
 
     def decide(self, estimate: JitterEstimate) -> float:
         return 1.0
+
+    @property
+    def _fixed_level(self) -> float | None:
+        return 1.0 if type(self).decide is JitterMonitor.decide else None
 
 
 @register("compensate")
@@ -206,9 +249,7 @@ class Compensate(DvfsController):
                 best, least = level, cost
         return best
 
-    def _saturation(self) -> float:
-        return self.reactivity * self.subframe * (self.levels[-1] - 1)
-
-    def _dead_band(self) -> float:
+    def _sure_debts(self) -> tuple[float, float]:
         step = min((abs(level - 1) for level in self.levels if level != 1), default=math.inf)
-        return 2.0 * self.transition if self.transition else 0.499 * step * self.subframe
+        dead_band = 2.0 * self.transition if self.transition else 0.499 * step * self.subframe
+        return dead_band, self.reactivity * self.subframe * (self.levels[-1] - 1)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitterlab.engine.events import Created, Events, Frame, Framed, Joined
-from jitterlab.parts.jitter_unit.state import JitterState
-from jitterlab.parts.jitter_unit.unit import JitterUnit
+from jitterlab.parts.jitter_unit.unit import JitterState, JitterUnit
 
 
 class _Frame(NamedTuple):

@@ -1,23 +1,22 @@
 """How jitter units follow threads through calls, waits, wake-ups and migrations."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
-from jitterlab.engine.events import Delaying, Detoured, Ended, Events, Switched, Waiting, Woke
+from jitterlab.engine.events import Delaying, Detoured, Ended, Switched, Waiting, Woke
+from jitterlab.engine.run import Run
 from jitterlab.parts.bus.interconnect import Interconnect
-from jitterlab.parts.jitter_unit.lineage import Lineage
-from jitterlab.parts.jitter_unit.state import (
+from jitterlab.parts.jitter_unit.causes import (
     AFTER_ANOTHER_TASK,
     ANOTHER_CORE,
     CAUSES,
     OTHER_TASKS,
     SAME_CORE,
     WAKE_UPS,
-    JitterState,
 )
-from jitterlab.parts.jitter_unit.unit import JitterUnit
+from jitterlab.parts.jitter_unit.lineage import Lineage
+from jitterlab.parts.jitter_unit.unit import JitterState, JitterUnit
 from jitterlab.recordings.sync.kinds import BROADCAST_WAIT, LOCK_UNLOCK, SIGNAL_WAIT, SYNC_KINDS
 
 _WAKE_UP_KINDS = (SIGNAL_WAIT, BROADCAST_WAIT, LOCK_UNLOCK)
@@ -34,36 +33,20 @@ class JitterProtocol:
     """
 
     def __init__(
-        self,
-        units: Sequence[JitterUnit],
-        lineage: Lineage,
-        bus: Interconnect,
-        causes: Sequence[str],
-        *,
-        threshold: int,
-        entries: int,
+        self, run: Run, units: Sequence[JitterUnit], lineage: Lineage, bus: Interconnect, threshold: int, entries: int
     ) -> None:
-        """`causes` has one of CAUSES for each noise source."""
-        self.units = units
-        self.lineage, self._thread_list = lineage, lineage.thread_list
+        self.units, self._thread_list = units, lineage.thread_list
         self.wake_ups = [0] * len(WAKE_UPS)
         self.overflows = [0, 0]  # of wait buffers, and of lock buffers
         self.migrations = self.messages = 0
         self._bus, self._threshold, self._entries, self._along_waits = bus, threshold, entries, lineage.along_waits
-        self._causes = [CAUSES.index(cause) for cause in causes]
-
-    def listen(self, events: Events) -> None:
-        """Subscribe to all that the units can see."""
-        listeners: dict[type[Any], Callable[[Any], None]] = {
-            Detoured: self._detoured,
-            Delaying: self._delaying,
-            Switched: self._switched,
-            Waiting: self._waiting,
-            Woke: self._woke,
-            Ended: self._ended,
-        }
-        for event_type, listener in listeners.items():
-            events.listeners(event_type).append(listener)
+        self._causes = [CAUSES.index(cause) for cause in run.noise.causes]
+        run.listen(Detoured, self._detoured)
+        run.listen(Delaying, self._delaying)
+        run.listen(Switched, self._switched)
+        run.listen(Waiting, self._waiting)
+        run.listen(Woke, self._woke)
+        run.listen(Ended, self._ended)
 
     def _detoured(self, event: Detoured) -> None:
         core, source, start, end = event

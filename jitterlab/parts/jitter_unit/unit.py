@@ -1,13 +1,14 @@
-"""One core's jitter unit."""
+"""One core's jitter unit, and the state that it keeps of a thread."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import simpy
 
 from jitterlab.engine.clock import NOT_SET, CoreAlarms, Process
-from jitterlab.parts.jitter_unit.state import BUS, CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, TRANSITIONS, JitterState
+from jitterlab.engine.paced_core import PacedCore
+from jitterlab.parts.jitter_unit.causes import BUS, CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, TRANSITIONS
 
 
 class JitterEstimate(NamedTuple):
@@ -22,12 +23,42 @@ class JitterEstimate(NamedTuple):
     thread: str
 
 
-class Counters(Protocol):
-    """A core's performance counters, which are exact once it has been booked up to now."""
+class JitterState:
+    """One time-sensitive thread's jitter state. It lives in the unit of the core where the thread last ran.
 
-    work_ns: int
+    While the thread wants that core it is `live`, and loses whatever the core loses. `debt` is then kept
+    relative to the unit's own count, so that no event has to visit the threads that are queued.
+    """
 
-    def book(self, now: int) -> None: ...
+    __slots__ = (
+        "allowance", "buffer", "call_ns", "clock", "debt", "debt_at_release", "due", "foreign", "home", "in_flight",
+        "live", "lost", "name", "origin", "since", "waiting", "woken",
+    )  # fmt: skip
+
+    def __init__(self, name: str, debt: float, now: int) -> None:
+        self.name = name
+        self.debt = debt  # time lost and not made up, since the run began
+        self.debt_at_release = debt  # as it was created or last woken
+        self.origin: float | None = 0.0  # the debt as its frame began; None between frames
+        self.due: int | None = None  # its frame's deadline
+        self.home: JitterUnit | None = None
+        self.live = False
+        self.in_flight = 0  # messages about it that are still on the bus
+
+        self.waiting = False
+        self.clock = 0.0  # when, with no jitter, it would have begun to wait or have ended
+        self.buffer: set[JitterState] | None = None  # that holds its wait, unless both had overflowed
+        self.woken = False  # and not yet back on a core
+
+        self.since = now  # when it last left a core or was woken; the next two are its unit's counts then
+        self.lost = 0.0
+        self.foreign = 0
+        self.allowance = 0.0  # what is left of the threshold for the delay of its wake-up
+        self.call_ns: int | None = None  # its time in a call; while it runs, less the unit's clock
+
+    def owed(self, now: int) -> float:
+        """Return the time that the thread has lost since the run began, and not made up."""
+        return self.debt + self.home.lost(now) if self.live and self.home else self.debt
 
 
 class MemoryCounts(NamedTuple):
@@ -49,49 +80,17 @@ class JitterUnit:
     """
 
     __slots__ = (
-        "_alarms",
-        "_counted",
-        "_env",
-        "_foreign_marks",
-        "_memory",
-        "_memory_marks",
-        "_progress",
-        "_rate",
-        "_skipped_at",
-        "_subframe",
-        "aside",
-        "busy_cause",
-        "busy_since",
-        "busy_until",
-        "charged",
-        "control",
-        "core",
-        "current",
-        "dead_band",
-        "factor",
-        "foreign",
-        "last",
-        "left_at",
-        "lock_buffer",
-        "memory_share",
-        "number",
-        "present",
-        "saturation",
-        "seen",
-        "wait_buffer",
+        "_alarms", "_counted", "_env", "_foreign_marks", "_memory", "_memory_marks", "_progress", "_rate",
+        "_skipped_at", "aside", "busy_cause", "busy_since", "busy_until", "charged", "control", "core", "current",
+        "dead_band", "factor", "foreign", "last", "left_at", "lock_buffer", "memory_share", "number", "present",
+        "saturation", "seen", "subframe", "wait_buffer",
     )  # fmt: skip
 
     def __init__(
-        self,
-        env: simpy.Environment,
-        alarms: CoreAlarms,
-        number: int,
-        core: Counters,
-        subframe: int,
-        memory: Callable[[], MemoryCounts] | None,
+        self, env: simpy.Environment, alarms: CoreAlarms, core: PacedCore, memory: Callable[[], MemoryCounts] | None
     ) -> None:
-        self.number, self.core = number, core
-        self.control: Callable[[JitterEstimate], None] = lambda estimate: None
+        self.number, self.core, self.subframe = core.number, core, 1
+        self.control: Callable[[JitterEstimate], None] | None = None
         self.dead_band = self.saturation = math.inf
         self.factor, self.memory_share = 1.0, 0.0
         self.wait_buffer: set[JitterState] = set()
@@ -105,7 +104,7 @@ class JitterUnit:
         self.aside = 0  # time in which the core ran no task
         self.foreign = 0  # time in which it ran tasks that are not time sensitive
         self.busy_since = self.busy_until = self.busy_cause = -1  # the last unbroken stretch of either
-        self._env, self._alarms, self._subframe = env, alarms, subframe
+        self._env, self._alarms = env, alarms
         self._counted, self._rate = 0.0, 0.0
         self._skipped_at = NOT_SET  # the last end of a subframe at which the controller was not asked
         self._foreign_marks: tuple[int, int, int] | None = None
@@ -117,6 +116,10 @@ class JitterUnit:
     def now(self) -> int:
         """The simulated time."""
         return int(self._env.now)
+
+    def skip(self, dead_band: float, saturation: float) -> None:
+        """Spare the controller the decisions that it is sure of, unless the debt can change unannounced."""
+        self.dead_band, self.saturation = (0.0, math.inf) if self._memory else (dead_band, saturation)
 
     def lost(self, now: int) -> float:
         """Return the time that the core has lost, less what it has made up by running faster."""
@@ -188,8 +191,8 @@ class JitterUnit:
         state = self.current
         if state is None or state.waiting or state.in_flight:
             return
-        due = now + -now % self._subframe
-        if since is None or since <= due - self._subframe or self._skipped_at == now:
+        due = now + -now % self.subframe
+        if since is None or since <= due - self.subframe or self._skipped_at == now:
             due = now
         if self.dead_band > 0 and (
             state.origin is None or abs(state.debt + self.lost(now) - state.origin) < self.dead_band
@@ -209,7 +212,7 @@ class JitterUnit:
             self.count(TRANSITIONS, stall)
 
     def _run(self) -> Process:
-        env, number, alarms, core, subframe = self._env, self.number, self._alarms, self.core, self._subframe
+        env, number, alarms, core, subframe = self._env, self.number, self._alarms, self.core, self.subframe
         alarm = alarms.events[number]
         while True:
             yield alarm
@@ -226,7 +229,8 @@ class JitterUnit:
             if self._memory:
                 self._update_memory_share()
             time_left = None if state.due is None else state.due - now
-            self.control(JitterEstimate(debt, self.factor, self.memory_share, time_left, now, number, state.name))
+            if self.control:
+                self.control(JitterEstimate(debt, self.factor, self.memory_share, time_left, now, number, state.name))
             # A dead band means nominal frequency. The debt then changes only by events, which all call `resume`.
             if not self.dead_band or (time_left is not None and abs(debt) >= self.dead_band):
                 due = now + subframe
@@ -236,6 +240,6 @@ class JitterUnit:
 
     def _update_memory_share(self) -> None:
         scaled, fixed = self._progress
-        if scaled + fixed > self._subframe / 10:  # less says little about the next subframe
+        if scaled + fixed > self.subframe / 10:  # less says little about the next subframe
             self.memory_share = min(max(fixed / (scaled + fixed), 0.0), 1.0)
             self._progress = [0.0, 0.0]

@@ -1,10 +1,12 @@
 """A core's energy, in units of what a working core at nominal frequency uses in a nanosecond."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import itemgetter
 from typing import NamedTuple
 
 from jitterlab.engine import ledger
+from jitterlab.engine.core import Core
+from jitterlab.noise.model import THROTTLING, NoiseModel
 
 
 class Energy(NamedTuple):
@@ -15,16 +17,6 @@ class Energy(NamedTuple):
     in_same_time: float  # likewise, busy for as long as it was
 
 
-class _Reading(NamedTuple):
-    """A core's times since the run began."""
-
-    now: int
-    busy: int
-    fixed: int  # spinning, switching tasks and delays, which no frequency shortens
-    stall: int
-    fixed_stall: float
-
-
 class PowerMeter:
     """Switching draws frequency times voltage squared. Leakage follows the voltage, always.
 
@@ -32,48 +24,53 @@ class PowerMeter:
     """
 
     def __init__(
-        self,
-        books: list[int],
-        throttles: Sequence[int],
-        delays: Sequence[int],
-        fixed_stall: Callable[[], float] | None,
-        leakage: float,
+        self, core: Core, noise: NoiseModel, fixed_stall: Callable[[int], float] | None, leakage: float
     ) -> None:
-        """`throttles` and `delays` are accounts. `fixed_stall` gives the stall so far that no frequency shortens."""
-        self.busy_ns: dict[float, int] = {}  # by factor, stalls included
-        self._books, self._fixed_stall, self._leakage = books, fixed_stall, leakage
+        """`fixed_stall` gives a core's stall so far that no frequency shortens."""
+        self.core, self._fixed_stall, self._leakage = core, fixed_stall, leakage
+        self.voltage, self._clock = 1.0, 1.0
+        throttles = [ledger.FIRST_SOURCE + source for source, cause in enumerate(noise.causes) if cause == THROTTLING]
         self._stopped = itemgetter(ledger.IDLE, ledger.TRANSITION, *throttles)
-        self._fixed = itemgetter(ledger.SPIN, ledger.SCHEDULING, *delays)
-        self._last = _Reading(0, 0, 0, 0, 0.0)
-        self.restart()
-
-    def restart(self) -> None:
-        """Forget what was spent so far."""
-        self.busy_ns.clear()
-        self._start = self._last.now
+        # Spinning, switching tasks and delays, which no frequency shortens.
+        self._fixed = itemgetter(ledger.SPIN, ledger.SCHEDULING, *(ledger.FIRST_SOURCE + at for at in noise.delaying))
+        self._read_at, self._readings = 0, (0, 0, 0, 0.0)
+        self._start = self.busy_ns = 0  # stalls are busy time
         self._switching = self._leaked = self._nominal_switching = self._nominal_busy = 0.0
 
-    def spend(self, now: int, factor: float, voltage: float) -> None:
-        """Count the time since the last call, which the ledger must hold already, at this frequency and voltage."""
-        books, before = self._books, self._last
-        fixed_stall = self._fixed_stall() if self._fixed_stall else 0.0
-        after = _Reading(
-            now, now - sum(self._stopped(books)), sum(self._fixed(books)), books[ledger.STALL], fixed_stall
-        )
-        busy, fixed, stall = after.busy - before.busy, after.fixed - before.fixed, after.stall - before.stall
+    def restart(self, now: int) -> None:
+        """Forget what was spent so far."""
+        self.settle(now)
+        self._start, self.busy_ns = now, 0
+        self._switching = self._leaked = self._nominal_switching = self._nominal_busy = 0.0
+
+    def changed_speed(self, now: int) -> None:
+        """Count what follows at the core's new clock."""
+        if now != self._read_at:
+            self.settle(now)
+        self._clock = self.core.clock
+
+    def settle(self, now: int) -> int:
+        """Count the time since the last call, as is due before `voltage` is changed. Return the busy time so far."""
+        core, factor, voltage = self.core, self._clock, self.voltage
+        core.book(now)
+        books, (was_busy, was_fixed, was_stalled, fixed_stall_before) = core.ledger, self._readings
+        fixed_stall = self._fixed_stall(core.number) if self._fixed_stall else 0.0
+        after = now - sum(self._stopped(books)), sum(self._fixed(books)), books[ledger.STALL], fixed_stall
+        busy, fixed, stall = after[0] - was_busy, after[1] - was_fixed, after[2] - was_stalled
         self._switching += (busy - stall) * factor * voltage * voltage
-        self._leaked += (now - before.now) * voltage
+        self._leaked += (now - self._read_at) * voltage
         # Detours arrive by the clock, so a core that needs longer meets more of them: they scale as work does.
         self._nominal_switching += (busy - stall - fixed) * factor + fixed
-        self._nominal_busy += busy + (busy - fixed - fixed_stall + before.fixed_stall) * (factor - 1)
-        self.busy_ns[factor] = self.busy_ns.get(factor, 0) + busy
-        self._last = after
+        self._nominal_busy += busy + (busy - fixed - fixed_stall + fixed_stall_before) * (factor - 1)
+        self.busy_ns += busy
+        self._read_at, self._readings = now, after
+        return after[0]
 
-    @property
-    def energy(self) -> Energy:
-        """The totals up to the last `spend`."""
+    def energy(self, now: int) -> Energy:
+        """Return the totals."""
+        self.settle(now)
         switching, leaking = 1 - self._leakage, self._leakage
-        time, busy = self._last.now - self._start, sum(self.busy_ns.values())
+        time, busy = self._read_at - self._start, self.busy_ns
         return Energy(
             switching * self._switching + leaking * self._leaked,
             switching * self._nominal_switching + leaking * (time + self._nominal_busy - busy),

@@ -47,7 +47,7 @@ def test_watching_changes_nothing_no_time_is_lost_and_silence_is_nominal(program
         return Plan(jl.Scenario(machine=machine, scheduler=scheduler, workload=Mixed(), noise=noise)).run(1)
 
     compensate = jl.Compensate(transition="10us", ramp="20us", rule=rule)
-    plain, controlled, silent = run(None, NOISE), run(compensate, NOISE), run(compensate, {}).findings["machine.dvfs"]
+    plain, controlled, silent = run(None, NOISE), run(compensate, NOISE), run(compensate, {}).findings
     assert (run(jl.JitterMonitor(rule=rule), NOISE).ledger == plain.ledger).all()
     assert (controlled.work, list(controlled.ledger.sum(axis=1))) == (plain.work, [controlled.runtime] * 3)
-    assert (sum(silent.transitions), silent.units.estimate) == (0, 0)
+    assert (sum(silent["machine.dvfs"].transitions), silent["machine.jitter_units"].estimate) == (0, 0)
