@@ -23,7 +23,7 @@ from jitterlab.analysis.fitting import bootstrap, ranking
 from jitterlab.analysis.fitting.binning import lengths_of
 from jitterlab.analysis.fitting.intervals import components_with_intervals
 from jitterlab.analysis.outliers import find_outliers
-from jitterlab.display.text import bounds_of
+from jitterlab.base.intervals import bound_names
 
 SPAN = 10 * S
 EVENTS = 3000  # in a recording that is fitted
@@ -193,7 +193,7 @@ def calibrate_fit(name: str, trials: int) -> dict:
     return {
         "false alarms": {"true family rejected": alarms},
         "power": {f"{lengths.rival} rejected": power, "true family is the best": chosen},
-        "intervals": {key: coverage(table[[key, *bounds_of(key)]], truth) for key, truth in lengths.truth},
+        "intervals": {key: coverage(table[[key, *bound_names(key)]], truth) for key, truth in lengths.truth},
     }
 
 

@@ -3,17 +3,14 @@
 import base64
 import json
 from importlib import resources
-from typing import TYPE_CHECKING
 
 import jinja2
 
 from jitterlab.display import plots
 from jitterlab.display.charts import Bars, Chart
 from jitterlab.display.colours import looks_of
+from jitterlab.display.layout import Contents
 from jitterlab.display.text import UNKNOWN, heading, printable, written_row, written_table
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 
 def _description(chart: Chart) -> str:
@@ -22,7 +19,7 @@ def _description(chart: Chart) -> str:
     return printable(f"{chart.title}: {shown}")
 
 
-def render(result: "Result", *, standalone: bool) -> str:
+def render(result: Contents, *, standalone: bool) -> str:
     """Return the page. A notebook gets the first plot and the first rows, since it can ask for the rest."""
     layout = result._layout
     charts = list(layout.charts.values())[: None if standalone else 1]

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import matplotlib
 import numpy as np
@@ -28,21 +28,13 @@ def _literal(text: str, limit: int = 200) -> str:
     return (plain if len(plain) <= limit else f"{plain[: limit - end - 1]}…{plain[-end:]}").replace("$", r"\$")
 
 
-def _formatter(axis: Axis) -> Callable[[float], str]:
+def _figure(axis: Axis, value: float, *, tick: bool = False) -> str:
+    """Write a value beside its bar or in its cell, or with all the digits that tell one tick from the next."""
     if axis.unit == "time":
-        return lambda value: format_time(value, 6) if value else "0"
+        return format_time(value, 6 if tick else 3) if value else "0"
     if axis.unit == "percent":
-        return lambda value: f"{100 * value + 0.0:,.6g}%"
-    return lambda value: f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 else f"{value + 0.0:.6g}"
-
-
-def _figure(axis: Axis, value: float) -> str:
-    """Write a value beside its bar, or in its cell."""
-    if axis.unit == "time":
-        return format_time(value, 3) if value else "0"
-    if axis.unit == "percent":
-        return format_percent(value)
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 else f"{value + 0.0:.4g}"
+        return f"{100 * value + 0.0:,.6g}%" if tick else format_percent(value)
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 else f"{value + 0.0:.{6 if tick else 4}g}"
 
 
 def _dress(target: PlotAxis, axis: Axis) -> None:
@@ -54,8 +46,7 @@ def _dress(target: PlotAxis, axis: Axis) -> None:
         slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         target.set_ticks(range(0, len(axis.categories), step), names, **slant)  # type: ignore[arg-type]
         return
-    write = _formatter(axis)
-    target.set_major_formatter(ticker.FuncFormatter(lambda value, _: write(value)))
+    target.set_major_formatter(ticker.FuncFormatter(lambda value, _: _figure(axis, value, tick=True)))
     low, high = target.get_view_interval()
     if axis.log:
         target.set_minor_formatter(ticker.NullFormatter())

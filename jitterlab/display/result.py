@@ -2,21 +2,19 @@
 
 import io
 import json
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-import pandas as pd
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.manifest import RESULT
 from jitterlab.base.version import __version__
 from jitterlab.display import export, privacy
-from jitterlab.display.charts import Chart
 from jitterlab.display.colours import looks_of
 from jitterlab.display.folder import make_folder as make_folder
 from jitterlab.display.folder import replace_result
+from jitterlab.display.layout import Contents
+from jitterlab.display.layout import Layout as Layout
 from jitterlab.display.requirements import Requirement
 
 if TYPE_CHECKING:
@@ -25,34 +23,14 @@ if TYPE_CHECKING:
 PLOT_FORMATS = ("png", "svg", "pdf")
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How the views present a result. It holds no figure of the result itself."""
-
-    title: str = "Result"
-    charts: dict[str, Chart] = field(default_factory=dict)
-    fractions: Collection[str] = ()  # keys shown as percentages, besides shares and slowdowns
-    details: Collection[str] = ()  # tables that the terminal only names
-    hidden: Collection[str] = ()  # columns that the terminal leaves out
-    times: Mapping[str, float] = field(default_factory=dict)  # keys shown as times, with their unit in nanoseconds
-    plain: Collection[str] = ()  # columns that users named: their names imply no unit, and their cells stay as typed
-
-
 @dataclass(repr=False, eq=False)
-class Result:
+class Result(Contents):
     """An answer: a flat `summary`, tidy `tables`, `warnings`, and the `provenance` to make it again.
 
     Times end in `_ns`, shares and slowdowns are fractions, and what is unknown is None (NaN in tables).
     `headline` gives the answer in its first sentence, and may go on. JSON, reports and saved files name each file
     without its folder, unless they are made under `keep_private`.
     """
-
-    summary: dict[str, Any]
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    provenance: dict[str, Any] = field(default_factory=dict)
-    headline: str = ""
-    _layout: Layout = field(default_factory=Layout)
 
     def __post_init__(self) -> None:
         self.summary = export.jsonable(self.summary)

@@ -1,22 +1,20 @@
 """A result in the terminal."""
 
 import shutil
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from jitterlab.display.layout import Contents
 from jitterlab.display.text import UNKNOWN, heading, printable, written_row, written_table
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 _ROWS = 25
 
 
-def show(result: "Result", stream: TextIO, *, plain: bool = False) -> None:
+def show(result: Contents, stream: TextIO, *, plain: bool = False) -> None:
     """Print the headline, the summary, the tables and the warnings. All text is printed as it is.
 
     `plain` leaves out the styles even where the environment forces them, as Jupyter's does.

@@ -4,15 +4,14 @@ import math
 import re
 import unicodedata
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jitterlab.base.intervals import bound_names
 from jitterlab.base.units import format_percent, format_time
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Layout
+from jitterlab.display.layout import Layout
 
 UNKNOWN = "-"
 OPEN = "open"  # an end of an interval that the data cannot bound
@@ -41,7 +40,7 @@ def heading(key: str) -> str:
     return printable(key.removesuffix("_ns"))
 
 
-def cell(key: str, value: Any, layout: "Layout | None" = None) -> str:
+def cell(key: str, value: Any, layout: Layout | None = None) -> str:
     """Write a value as its key implies: times end in _ns, and shares and slowdowns are percentages."""
     if is_unknown(value):
         return UNKNOWN
@@ -63,15 +62,9 @@ def cell(key: str, value: Any, layout: "Layout | None" = None) -> str:
     return f"{number:,.0f}" if 1e4 <= abs(number) < 1e15 else f"{number:.4g}"
 
 
-def bounds_of(key: str) -> tuple[str, str]:
-    """Name the ends of a figure's interval."""
-    stem, suffix = (key[:-3], "_ns") if key.endswith("_ns") else (key, "")
-    return f"{stem}_low{suffix}", f"{stem}_high{suffix}"
-
-
-def written_row(row: dict[str, Any], layout: "Layout | None") -> dict[str, str]:
+def written_row(row: dict[str, Any], layout: Layout | None) -> dict[str, str]:
     """Write a row by key, folding each pair of _low and _high keys into the value that they bound."""
-    bounds = {key: bounds_of(key) for key in row if all(bound in row for bound in bounds_of(key))}
+    bounds = {key: bound_names(key) for key in row if all(bound in row for bound in bound_names(key))}
     folded = {bound for pair in bounds.values() for bound in pair}
     written = {key: cell(key, value, layout) for key, value in row.items() if key not in folded}
     for key, pair in bounds.items():
@@ -82,13 +75,13 @@ def written_row(row: dict[str, Any], layout: "Layout | None") -> dict[str, str]:
 
 
 def written_table(
-    table: pd.DataFrame, limit: int, layout: "Layout | None" = None
+    table: pd.DataFrame, limit: int, layout: Layout | None = None
 ) -> tuple[list[str], list[bool], list[list[str]]]:
     """Return the headings, which columns are numeric, and the first rows, without empty columns."""
     named = table.rename(columns=str)
     filled = set(named.columns[(named.notna() & ~named.isin([""])).any()])
     for key in named:
-        if set(pair := bounds_of(str(key))) <= set(named) and filled & set(pair):
+        if set(pair := bound_names(str(key))) <= set(named) and filled & set(pair):
             filled |= {str(key), *pair}  # an end that is open in every row is still an end
     known = named.loc[:, named.columns.isin(filled)]
     rows = [written_row(row, layout) for row in known.head(limit).to_dict("records")]  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ from jitterlab.analysis.fitting.binning import Floats
 from jitterlab.analysis.fitting.dependence import variance_of
 from jitterlab.analysis.fitting.families import Family, Pareto
 from jitterlab.analysis.fitting.ranking import Fit
-from jitterlab.display.text import bounds_of
+from jitterlab.base.intervals import bound_names
 
 _NUDGE = 0.02  # of a standard error
 _WIDEST = 30.0  # in the logarithm; beyond that the data set no bound
@@ -55,7 +55,7 @@ def _bounds(key: str, value: float, ends: Floats) -> dict[str, float]:
         low, high = special.expit(special.logit(value) + ends / (1 - value))
     else:
         low, high = value * np.exp(ends)
-    return dict(zip(bounds_of(key), (low, high), strict=True))
+    return dict(zip(bound_names(key), (low, high), strict=True))
 
 
 def _influence(fit: Fit) -> tuple[Floats, Floats] | None:

@@ -8,10 +8,10 @@ from jitterlab.analysis.fitting.charts import charts_of
 from jitterlab.analysis.fitting.intervals import components_with_intervals
 from jitterlab.analysis.fitting.mixtures import Mixture
 from jitterlab.analysis.fitting.ranking import Fit
+from jitterlab.base.intervals import bound_names
 from jitterlab.base.progress import progress
 from jitterlab.base.units import counted, format_percent, format_time
 from jitterlab.display.result import Layout, Result
-from jitterlab.display.text import bounds_of
 from jitterlab.recordings.recording import Recording, digests
 
 _PARAMETERS = ["median_ns", "sigma", "mean_ns", "std_ns", "shape", "scale_ns", "minimum_ns", "alpha"]
@@ -62,7 +62,7 @@ def _effective_events(lengths: BinnedLengths, fits: list[Fit]) -> int | None:
 
 
 def _with_bounds(names: list[str]) -> list[str]:
-    return [key for name in names for key in (name, *bounds_of(name))]
+    return [key for name in names for key in (name, *bound_names(name))]
 
 
 def _in_words(fit: Fit, lengths: BinnedLengths) -> str:
