@@ -20,6 +20,7 @@ from .base.errors import InputError as InputError, JitterlabError as JitterlabEr
 from .base.kinds import register as register
 from .base.version import __version__ as __version__
 from .cluster.cluster import Cluster as Cluster
+from .display.boxes import Box as Box
 from .display.privacy import keep_private as keep_private
 from .display.result import Result as Result
 from .doe.analysis import analyze as analyze

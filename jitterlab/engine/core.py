@@ -1,9 +1,9 @@
 """A core, as a SimPy process."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import tee
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import simpy
 
@@ -96,14 +96,26 @@ class Core:
         books = self.current_ledger()
         return CoreTimes._make([*books[: ledger.FIRST_SOURCE], sum(books[ledger.FIRST_SOURCE :])])
 
-    def current_ledger(self) -> list[int]:
-        """Return each account's time up to now. A twin does the booking, since pieces could round otherwise."""
+    @property
+    def next_detour(self) -> Detoured:
+        """The detour that it is in, or else the next. Reading it changes nothing."""
+        twin = self._booked_twin([])
+        while twin._end <= self._env.now:
+            _, twin._begin, twin._end, twin._source = next(twin._detours)
+        return Detoured(self.number, twin._source, twin._begin, twin._end)
+
+    def current_ledger(self, *listeners: Callable[[Occupied], object]) -> list[int]:
+        """Return each account's time up to now. `listeners` hear of the time that has not been announced yet."""
+        return self._booked_twin([*listeners]).ledger
+
+    def _booked_twin(self, listeners: list[Callable[[Occupied], object]]) -> Self:
+        """A twin does the booking, since pieces could round otherwise."""
         twin = copy.copy(self)
         self._detours, twin._detours = tee(self._detours)
         twin.ledger, twin._job = list(self.ledger), copy.copy(self._job)
-        twin._listeners, twin._detour_listeners = [], []
+        twin._listeners, twin._detour_listeners = listeners, []
         twin.book(int(self._env.now))
-        return twin.ledger
+        return twin
 
     def __repr__(self) -> str:
         doing = "idle" if self._job is None else f"runs {self._job.name}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import pandas as pd
 from pydantic import ConfigDict
 
 from jitterlab.base.config import ConfigError
@@ -24,8 +25,8 @@ class Cost(NamedTuple):
 class Part(Kind):
     """A mechanism of the machine. Its fields are its scenario keys, and of its hooks only `attach` is required.
 
-    Each run attaches its own copy, which may keep state in attributes. All other hooks but `end_run` are called on the
-    description, which is frozen.
+    Each run attaches its own copy, which may keep state in attributes. The hooks that take a `run` are called on that
+    copy, and the others on the description, which is frozen.
     """
 
     model_config = ConfigDict(validate_default=True)  # so that a default can be written as "1ms"
@@ -96,6 +97,10 @@ class Part(Kind):
     def attach(self, run: Run) -> None:
         """Start its processes and listeners. It is called once for each run, before any thread starts."""
         raise ConfigError(run.key, f"{type(self).__name__} has no attach(). Add one that starts its processes.")
+
+    def read_counters(self, run: Run) -> Mapping[str, pd.DataFrame]:
+        """Return, by name, tables of its counts so far, for `run.counters`. Reading them must change nothing."""
+        return {}
 
     def end_run(self, run: Run) -> Any:
         """Return its findings, once the run is over. They come back to it as `runs.findings`."""
