@@ -51,6 +51,11 @@ def cores_per_cache(domains: Iterable[Domain]) -> int | None:
     return next((domain.size for domain in domains if domain.shares_last_cache), None)
 
 
+def _stands_for(part: Part, implied: Part) -> bool:
+    role = implied.exclusive_role
+    return isinstance(part, type(implied)) or (role is not None and role == part.exclusive_role)
+
+
 def _with_implied(named: Mapping[str, Part]) -> dict[str, Part]:
     parts: dict[str, Part] = {}
     waiting = [*named.items()]
@@ -59,7 +64,7 @@ def _with_implied(named: Mapping[str, Part]) -> dict[str, Part]:
         parts[key] = part.model_copy() if any(part is each for each in parts.values()) else part  # one object a key
         present = [*parts.values(), *(each for _, each in waiting)]
         implied = part.implied_parts().items()
-        waiting[:0] = [(at, new) for at, new in implied if not any(isinstance(each, type(new)) for each in present)]
+        waiting[:0] = [(at, new) for at, new in implied if not any(_stands_for(each, new) for each in present)]
     return parts
 
 
@@ -85,6 +90,7 @@ def assemble(
         cores,
         cores_per_node,
         cores_per_cache(domains) or max(groups, default=cores_per_node),
+        next((domain.size for domain in domains if domain.is_one_core), 1),
         group_sizes(domains),
         frequency,
         work_factor,

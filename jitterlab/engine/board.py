@@ -16,12 +16,13 @@ _Part = TypeVar("_Part")
 class Domain(NamedTuple):
     """Sets of `size` neighbouring cores that belong together, as in Linux's scheduling domains.
 
-    `key` is the key, within its part, that gives the size.
+    `key` is the key, within its part, that gives the size. With `is_one_core`, they are a core's hardware threads.
     """
 
     key: str
     size: int
     shares_last_cache: bool = False
+    is_one_core: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Board:
     cores: int
     cores_per_node: int
     cores_per_cache: int
+    threads_per_core: int  # neighbouring cores that are SMT siblings
     groups: tuple[int, ...]
     frequency: float
     work_factor: float

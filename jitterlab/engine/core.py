@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from itertools import tee
+from itertools import chain, tee
 from typing import NamedTuple, Protocol, Self
 
 import simpy
@@ -50,14 +50,15 @@ class CoreTimes(NamedTuple):
 
 
 class Core:
-    """A core, with its `number`, its `clock` over the nominal frequency, and the `speed` of its work.
+    """A core, with its `number`, its `clock` over the machine's frequency, and the `speed` of its work.
 
+    Its `capacity` is that speed at its own nominal frequency, which is 1 unless it is of a core type.
     It runs one slice after another: to the end of the job's operation, a detour's end, or a `poke`.
     """
 
     __slots__ = (
         "_alarms", "_arrival", "_begin", "_booked", "_can_be_poked", "_detour_listeners", "_detours", "_dispatcher",
-        "_end", "_env", "_job", "_listeners", "_source", "clock", "ledger", "number", "speed",
+        "_end", "_env", "_job", "_listeners", "_source", "capacity", "clock", "ledger", "number", "speed",
     )  # fmt: skip
 
     def __init__(
@@ -71,7 +72,7 @@ class Core:
         events: Events,
     ) -> None:
         self.number = number
-        self.clock = self.speed = 1.0
+        self.capacity = self.clock = self.speed = 1.0
         self.ledger = [0] * (ledger.FIRST_SOURCE + sources)
         self._env = env
         self._dispatcher = dispatcher
@@ -116,6 +117,11 @@ class Core:
         twin._listeners, twin._detour_listeners = listeners, []
         twin.book(int(self._env.now))
         return twin
+
+    def detours_ahead(self) -> Iterator[list[int]]:
+        """Return its detours as (arrival, begin, end, source), for a part that must act as one begins."""
+        self._detours, ahead = tee(self._detours)
+        return chain([[self._arrival, self._begin, self._end, self._source]], ahead)
 
     def __repr__(self) -> str:
         doing = "idle" if self._job is None else f"runs {self._job.name}"

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 __all__ = [
-    "Created", "Delaying", "Detoured", "Ended", "Framed", "Joined", "Occupied", "SpeedChanged", "Switched",
-    "SystemCall", "Waited", "Waiting", "Woke",
+    "Created", "Delaying", "Detoured", "Dispatched", "Ended", "Framed", "Joined", "Occupied", "SpeedChanged",
+    "Switched", "SystemCall", "Waited", "Waiting", "Woke",
 ]  # fmt: skip
 
 
@@ -22,6 +22,17 @@ class Occupied(NamedTuple):
     task: str | None  # None for a detour
     start: int
     end: int
+
+
+class Dispatched(NamedTuple):
+    """A core whose pace can vary turned to another of the ledger's accounts, such as work, spin or idle.
+
+    It is sent as that time begins. Stalls, transitions and detours do not count.
+    """
+
+    core: int
+    account: int
+    time: int
 
 
 class Waited(NamedTuple):

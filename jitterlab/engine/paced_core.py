@@ -9,7 +9,7 @@ from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.engine import ledger
 from jitterlab.engine.clock import Process
 from jitterlab.engine.core import FOREVER, Core, Job
-from jitterlab.engine.events import Events, Occupied, SpeedChanged
+from jitterlab.engine.events import Dispatched, Events, Occupied, SpeedChanged
 from jitterlab.engine.memory import Caches, Channel, Cursor
 
 _ROUNDING = 1e-6
@@ -32,8 +32,9 @@ class PacedCore(Core):
     """
 
     __slots__ = (
-        "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum", "_speed_listeners", "_spreads_stalls",
-        "_transition", "batches_ns", "batches_work_ns", "bus", "clocks", "horizon", "speeds", "stall_ns", "work_ns",
+        "_account", "_dispatch_listeners", "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum",
+        "_speed_listeners", "_spreads_stalls", "_transition", "batches_ns", "batches_work_ns", "bus", "clocks",
+        "horizon", "speeds", "stall_ns", "work_ns",
     )  # fmt: skip
 
     def __init__(self, *core: Any, events: Events) -> None:
@@ -50,6 +51,7 @@ class PacedCore(Core):
         self.speeds: dict[str, float] = {}  # by the part that set each factor
         self.clocks: dict[str, float] = {}
         self._speed_listeners = events.listeners(SpeedChanged)
+        self._account, self._dispatch_listeners = ledger.IDLE, events.listeners(Dispatched)
         self._transition = 0
         self._intruded = 0  # kernel time that is booked, and whose references are still to be made
         self._last: Job | None = None
@@ -67,12 +69,12 @@ class PacedCore(Core):
         """The work done here, with the rest of the present batch."""
         return self.work_ns + int(getattr(self._job, "covered", 0))
 
-    def scale(self, part: str, now: int, factor: float, stall_ns: int = 0, clock: bool = True) -> None:
-        """Set one part's factor of the speed. The core first stalls for `stall_ns`, which detours stretch."""
-        if factor == self.speeds.get(part, 1) and not stall_ns and (factor == 1 or clock == (self.clocks[part] != 1)):
+    def scale(self, part: str, now: int, speed: float, clock: float, stall_ns: int) -> None:
+        """Set one part's factors of the speed and the clock. It first stalls for `stall_ns`, which detours stretch."""
+        if not stall_ns and speed == self.speeds.get(part, 1) and clock == self.clocks.get(part, 1):
             return
         self.book(now)
-        self.speeds[part], self.clocks[part] = factor, factor if clock else 1.0
+        self.speeds[part], self.clocks[part] = speed, clock
         self.speed, self.clock = math.prod(self.speeds.values()), math.prod(self.clocks.values())
         for listener in self._speed_listeners:
             listener(SpeedChanged(self.number, self.clock, self.speed, now, part, stall_ns))
@@ -112,6 +114,8 @@ class PacedCore(Core):
             if not self._transition and (job is not None or self._poked):
                 job = self._job = dispatcher.dispatch(number, now)
                 self._poked = False
+                if self._dispatch_listeners:
+                    self._announce(job.account if job else ledger.IDLE, now)
             if self._transition:  # which a controller can also start as a task is dispatched
                 end = now + self._transition
             elif job is None:
@@ -125,6 +129,12 @@ class PacedCore(Core):
                 end = max(self._end, self._arrival + 1)
             if end - now < FOREVER:
                 alarms.set(number, end)
+
+    def _announce(self, account: int, now: int) -> None:
+        if account != self._account:
+            self._account = account
+            for listener in self._dispatch_listeners:
+                listener(Dispatched(self.number, account, now))
 
     def _slice(self, job: PacedJob, now: int) -> int:
         """Return the time to the end of the job's batch, or without references of its operation."""

@@ -100,10 +100,13 @@ class Run:
             raise InputError(f"The table {table} passes the limit of {MAX_LOGGED_ROWS:,} rows a run. Log less often.")
         rows.append({"time_ns": self.now, "part": self.key} | row)
 
-    def set_speed(self, core: int | Core, factor: float, *, stall_ns: int = 0, clock: bool = True) -> None:
+    def set_speed(
+        self, core: int | Core, factor: float, *, stall_ns: int = 0, clock: bool = True, cpi: float = 1.0
+    ) -> None:
         """Multiply a core's speed by `factor`, in place of this part's earlier one. Different parts' factors multiply.
 
         The core first stalls for `stall_ns`. Without `clock`, its frequency stays, and only its work is affected.
+        Its work also takes `cpi` times as many cycles.
         """
         if not isinstance(core, Core):
             if core not in range(len(self.cores)):
@@ -111,11 +114,12 @@ class Run:
             core = self.cores[core]
         if not isinstance(core, PacedCore):
             raise InputError("This run's cores keep one speed. Set varies_pace = True in the class of the part.")
-        if not (isinstance(factor, Real) and 1e-6 <= factor <= 1e6):
-            raise InputError(f"{shown(factor)} is not a factor of a core's speed. Give one above zero, such as 0.5.")
+        for each in (factor, cpi):
+            if not (isinstance(each, (float, Real)) and 1e-6 <= each <= 1e6):  # the test for a float is far quicker
+                raise InputError(f"{shown(each)} is not a factor of a core's speed. Give one above zero, such as 0.5.")
         if not isinstance(stall_ns, int) or stall_ns < 0:
             raise InputError(f"{shown(stall_ns)} is not a stall. Give whole nanoseconds, 0 or more.")
-        core.scale(self.key, self.now, float(factor), int(stall_ns), clock)
+        core.scale(self.key, self.now, float(factor / cpi), float(factor) if clock else 1.0, int(stall_ns))
 
     def start_thread(self, thread: Thread) -> None:
         """Start a thread now. One that is `background` is interference, as a daemon is."""
