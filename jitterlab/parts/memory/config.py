@@ -257,7 +257,7 @@ class MemoryConfig(Config):
         """The last level, and the OS cache if it is beside that."""
         return [self.last_level, *[OS_CACHE] * (self.os_cache is not None and self.last_private == self.last_level)]
 
-    def _check(self, cores: int) -> None:
+    def check_sharing(self, cores: int) -> None:
         """Refuse sharing that does not fit this many cores."""
         for name, cache in self.caches.items():
             if cores % cache.sharers(cores):

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError
-from jitterlab.parts.memory.arena import address_of
-from jitterlab.parts.memory.kernels.layout import TALLY
+from jitterlab.parts.memory.kernels.layout import System, Tally
 
 MAX_OWNERS = 2**24
 MAX_PAIRED_OWNERS = 512  # who evicted whom takes a counter for each pair
@@ -22,14 +21,14 @@ def _grown(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
 class Counters:
     """Unscaled counts. One more level than the config has takes those of missing caches."""
 
-    def __init__(self, system: Any, levels: int, last_level_caches: int) -> None:
+    def __init__(self, system: System, levels: int, last_level_caches: int) -> None:
         self._system = system
         self.owners = 0
-        self.tallies = np.zeros((0, 2, levels + 1), TALLY)  # by owner, privilege and level
+        self.tallies = np.zeros((0, 2, levels + 1), np.dtype(Tally))  # by owner, privilege and level
         self.instructions = np.zeros((0, 2), np.int64)
         self.held = np.zeros((0, last_level_caches), np.int64)  # lines, by owner and last-level cache
         self.evictions: NDArray[np.int64] | None = np.zeros((0, levels + 1, 0), np.int64)  # by evictor, level, victim
-        system["levels"], system["columns"] = levels + 1, last_level_caches
+        system.levels, system.columns = levels + 1, last_level_caches
         self.admit(0)
 
     def admit(self, owner: int) -> None:
@@ -46,6 +45,5 @@ class Counters:
         if self.evictions is not None:
             shape = (room, self.evictions.shape[1], room)
             self.evictions = _grown(self.evictions, shape) if room <= MAX_PAIRED_OWNERS else None
-        for name in ("tallies", "instructions", "held", "evictions"):
-            system[name] = 0 if getattr(self, name) is None else address_of(getattr(self, name))
-        system["eviction_owners"] = room
+        system.tallies, system.instructions, system.held = self.tallies, self.instructions, self.held
+        system.evictions, system.eviction_owners = (self.held, 0) if self.evictions is None else (self.evictions, room)

@@ -19,6 +19,7 @@ from jitterlab.parts.memory.heatmaps import Heatmaps
 from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, CacheStats, CoreCounts, TaskCounts
 from jitterlab.parts.memory.kernels import layout
 from jitterlab.parts.memory.kernels.running import LONGEST_NS, advance
+from jitterlab.parts.memory.kernels.structs import entry_point
 from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
 from jitterlab.parts.memory.streams import Feeds
 from jitterlab.workloads.profile import Profile
@@ -31,34 +32,30 @@ class DetailedMemory:
     def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int = 0) -> None:
         self.warnings = caveats.of_machine(config)
         self.chip = chip = Chip(config, cores, frequency_hz, key)
-        self._config, self._key, self._sample, self._cores = config, key, config.sample, chip.core_addresses
+        self._config, self._key, self._sample, self._cores = config, key, config.sample, chip.cores
+        self._kernel = entry_point(advance, layout.Core, layout.Stream, int, int, float)
         self._feeds = Feeds(chip, 1e9 / frequency_hz, key, self.warnings)
-        self._contention = Contention(config, cores, 1e9 / frequency_hz, 1 << int(chip.system["block_shift"]))
-        self._privileges: dict[object, int] = {}
-        self._kernels: dict[int, int] = {}
+        self._contention = Contention(config, cores, 1e9 / frequency_hz, 1 << chip.system.block_shift)
+        self._kernels: dict[int, layout.Stream] = {}
         self._overshoot = [0.0] * cores  # of each core's detours, which its next ones make up for
         has_epochs = config.prefetch or config.pinning or (config.os_cache and config.os_cache.flush)
         self._epochs = [Epochs(chip, core) for core in range(cores)] if has_epochs else []
         self._heatmaps: Heatmaps | None = None
         self._monitors: MissMonitors | None = None
-        self._core_counts = [
-            chip.cores[name] for name in ("instructions", "last_misses", "fixed_stall_ns", "evicted_lines")
-        ]
         self._last = [chip.levels.index(name) for name in config.last_levels]
 
-    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> int:
+    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> layout.Stream:
         """Start a stream."""
         self.chip.counters.admit(owner)
-        record, stream = self._feeds.open(owner, key, references, privileged)
-        self._privileges[stream] = int(privileged)
-        if owner != KERNEL and self.chip.system["directory"]:  # a detour's references are made once it is over
+        stream = self._feeds.open(owner, key, references, privileged)
+        if owner != KERNEL and self.chip.system.directory_limit:  # a detour's references are made once it is over
             self._contention.admit(stream, references)
         if self._heatmaps:
-            self._heatmaps.watch(record, references)
+            self._heatmaps.watch(stream, references)
         return stream
 
     def run(
-        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
+        self, core: int, stream: Any, now: int, work_ns: int, time_ns: int, speed: float
     ) -> tuple[int, int, Traffic]:
         """Go on with a stream, and return its work, its stall and its traffic."""
         if not (contention := self._contention).streams:
@@ -68,13 +65,13 @@ class DetailedMemory:
         return done
 
     def _advance(
-        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
+        self, core: int, stream: layout.Stream, now: int, work_ns: int, time_ns: int, speed: float
     ) -> tuple[int, int, Traffic]:
         if self._epochs:
-            time_ns = min(time_ns, self._epochs[core].prepare(self._privileges[stream], now))
-        while not (done := advance(self._cores[core], stream, work_ns, time_ns, float(speed)))[0]:  # type: ignore[arg-type]
-            self._feeds.refill(stream)  # type: ignore[arg-type]
-            if self._heatmaps and self.chip.system["log"] > self.chip.system["log_full"]:
+            time_ns = min(time_ns, self._epochs[core].prepare(stream.account & 1, now))
+        while not (done := self._kernel(self._cores[core], stream, work_ns, time_ns, speed))[0]:
+            self._feeds.refill(stream)
+            if self._heatmaps and self.chip.system.logged > self.chip.system.log_full:
                 self._heatmaps.empty_log()
         if self._monitors and (holders := self._monitors.take_alarm(core)) is not None:
             self._on_alarm(core, holders)
@@ -111,13 +108,16 @@ class DetailedMemory:
 
     def core_counts(self, core: int) -> CoreCounts:
         """Return a core's counters."""
-        return CoreCounts(*[float(column.item(core) * self._sample) for column in self._core_counts])
+        own, sample = self._cores[core], float(self._sample)
+        return CoreCounts(
+            own.instructions * sample, own.last_misses * sample, own.fixed_stall_ns * sample, own.evicted_lines * sample
+        )
 
     def occupancy(self, owner: int, core: int) -> float:
         """Return the bytes that an owner has in the last-level cache of a core."""
-        counters, cache = self.chip.counters, self.chip.of(self._config.last_level, core).record
-        lines = counters.held[owner, cache["column"]] if owner < counters.owners else 0
-        return float(lines * cache["line"] * self._sample)
+        counters, cache = self.chip.counters, self.chip.of(self._config.last_level, core)
+        lines = counters.held[owner, cache.column] if owner < counters.owners else 0
+        return float(lines * cache.line * self._sample)
 
     def stats(self) -> CacheStats:
         """Return all counters. Who evicted whom is unknown among very many owners."""
@@ -128,7 +128,7 @@ class DetailedMemory:
         for level, name in enumerate(chip.levels):
             states = np.concatenate([array.states for array in chip.arrays[name]])
             lines = np.bincount(states[states != 0] >> layout.OWNER_SHIFT, minlength=owners)
-            occupancy[:, level] = lines * chip.arrays[name][0].record["line"] * sample
+            occupancy[:, level] = lines * chip.arrays[name][0].line * sample
         evictions: NDArray[Any] = np.broadcast_to(np.nan, (levels, owners, owners))
         if counters.evictions is not None:
             evictions = counters.evictions[:owners, :levels, :owners].transpose(1, 0, 2) * sample
@@ -146,7 +146,7 @@ class DetailedMemory:
             tallies["writebacks"].sum(axis=1) * sample,
             occupancy,
             evictions,
-            {name: float(chip.system[name]) * (1 if name == "flushes" else sample) for name in chip.events},
+            {name: float(getattr(chip.system, name)) * (1 if name == "flushes" else sample) for name in chip.events},
         )
 
     def watch_pages(self, profiles: Sequence[Profile], bits: int, exact: bool = False) -> None:

@@ -18,7 +18,7 @@ class Epochs:
     """One core's prefetching, pinning and flushing. An epoch is the time that it runs at one privilege level."""
 
     def __init__(self, chip: Chip, core: int) -> None:
-        self._chip, self._core, self._config = chip, chip.core_addresses[core], chip.config
+        self._chip, self._core, self._config = chip, chip.cores[core], chip.config
         self._cache = chip.of(chip.config.last_private or "", core)
         self._os_cache = chip.of(OS_CACHE, core) if chip.config.os_cache else None
         self._period = int(chip.config.os_cache.flush or 0) if chip.config.os_cache else 0
@@ -42,7 +42,7 @@ class Epochs:
                 return math.ceil(time - self.elapsed)
             self._due.pop()
             if share == PREFETCH_AT:
-                self._move(maintenance.bring_back(self._core, self._cache.address, 1 - privilege))
+                self._move(maintenance.bring_back(self._core, self._cache, 1 - privilege))
             else:
                 self._evict_first(privilege)
         return LONGEST_NS
@@ -57,14 +57,14 @@ class Epochs:
             self._evict_first(1 - privilege)
 
     def _evict_first(self, privilege: int) -> None:
-        self._cache.record["evict_first"] = layout.VALID | layout.PRIVILEGED * privilege
+        self._cache.evict_first = layout.VALID | layout.PRIVILEGED * privilege
 
     def _flush(self, now: int) -> None:
         assert self._os_cache is not None
         self._next_flush = now - now % self._period + self._period
-        self._move(maintenance.flush(self._core, self._os_cache.address, np.flatnonzero(self._os_cache.states), True))
-        self._chip.overflow_bits[self._cache.address][:] = 0
-        self._chip.system["flushes"] += 1
+        self._move(maintenance.flush(self._core, self._os_cache, np.flatnonzero(self._os_cache.states), True))
+        self._cache.overflows[:] = 0
+        self._chip.system.flushes += 1
 
     def _move(self, moved: tuple[int, int]) -> None:
         self.bus_bytes += moved[0] * self._config.sample

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError
-from jitterlab.parts.memory.arena import address_of
-from jitterlab.parts.memory.chip import Array, Chip
+from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.kernels import layout, running
 from jitterlab.workloads.references import FETCH, READ, REFERENCE, WRITE
 
 _CHUNK = 2**15  # references, so that they are still in the host's cache after their check
+_TAPPED = np.dtype(layout.Tapped)
 
 
 class CacheCounts(NamedTuple):
@@ -54,12 +54,10 @@ class Hierarchy:
         self.chip = Chip(config, cores, frequency_hz, seed)
         self.levels = list(config.geometries)  # a tap's `cache` is an index into this
         self.stall_ns = [0.0] * cores
-        streams, self._stream_address = self.chip.arena.array(1, layout.STREAM)
-        self._stream = streams[0]
-        self._stream["instruction_ns"], self._stream["exposed"] = 1e-9, 1 - config.overlap
-        self._tap = np.empty(0, np.uint8) if tap else None
-        if tap:
-            self.chip.cores["blocking"] = layout.VALID
+        self._stream = layout.Stream(instruction_ns=1e-9, exposed=1 - config.overlap)
+        self._tap = np.empty(0, _TAPPED) if tap else None
+        for each in self.chip.cores if tap else ():
+            each.blocking[:] = layout.VALID
 
     def feed(self, block: NDArray[Any], core: int = 0, owner: int = 1, privileged: bool = False) -> NDArray[Any]:
         """Run a block of references on a core, and return the tap's records: `cache`, `line`, `kind` and `hit`."""
@@ -68,46 +66,44 @@ class Hierarchy:
         if not 0 <= core < self.chip.core_count:
             raise InputError(f"There is no core {core}. Give one from 0 to {self.chip.core_count - 1}.")
         self.chip.counters.admit(owner)
-        self._stream["account"] = 2 * owner + bool(privileged)
+        self._stream.account = 2 * owner + bool(privileged)
         block, tapped = np.ascontiguousarray(block), [np.empty(0, np.uint8)]
-        first, largest = address_of(block), int(block["size"].max(initial=1)) if self._tap is not None else 0
+        largest = int(block["size"].max(initial=1)) if self._tap is not None else 0
         for start in range(0, len(block), _CHUNK):
-            at, count = first + start * layout.REFERENCE_BYTES, min(len(block) - start, _CHUNK)
-            if (index := start + running.first_unfit(at, count)) < start + count:
+            chunk = block[start : start + _CHUNK]
+            if (index := start + running.first_unfit(chunk.view(np.int64))) < start + len(chunk):
                 raise InputError(
                     f"Reference {index:,} has kind {block['kind'][index]} and size {block['size'][index]:,}. "
                     f"Give reads, writes and fetches of 1 to {running.MAX_REFERENCE_BYTES:,} bytes."
                 )
-            self._stream["at"], self._stream["end"] = at, at + count * layout.REFERENCE_BYTES
-            tapped += self._run(core, largest)
-        return np.concatenate(tapped).view(layout.TAP)
+            self._stream.references, self._stream.at, self._stream.end = chunk, 0, len(chunk)
+            tapped += self._run(self.chip.cores[core], largest)
+        return np.concatenate(tapped).view(_TAPPED)  # joining by fields is far slower
 
-    def _run(self, core: int, largest: int) -> list[NDArray[np.uint8]]:
-        stream, system, address, tapped = self._stream, self.chip.system, self.chip.core_addresses[core], []
-        while stream["at"] != stream["end"]:
+    def _run(self, core: layout.Core, largest: int) -> list[NDArray[np.uint8]]:
+        stream, system, tapped = self._stream, self.chip.system, []
+        while stream.at != stream.end:
             tap = None if self._tap is None else self._open_tap(largest)
-            stream["ahead_ns"] = 0
-            running.advance(address, self._stream_address, running.LONGEST_NS, running.LONGEST_NS, 1.0)
-            record = self.chip.cores[core]
-            if record["suspended"]:
-                running.settle(address)
-            self.stall_ns[core] += record["waited_paced_ns"] + record["waited_fixed_ns"]
+            stream.ahead_ns = 0
+            running.advance(core, stream, running.LONGEST_NS, running.LONGEST_NS, 1.0)
+            if core.suspended:
+                running.settle(core)
+            self.stall_ns[core.number] += core.waited_paced_ns + core.waited_fixed_ns
             if tap is not None:
-                tapped.append(tap[: system["tap"] - address_of(tap)].copy())
-                system["tap"] = system["tap_end"] = system["tap_full"] = 0
+                tapped.append(tap[: system.tapped].view(np.uint8).copy())
+                system.tapped = system.tap_end = 0
         return tapped
 
-    def _open_tap(self, largest: int) -> NDArray[np.uint8]:
+    def _open_tap(self, largest: int) -> NDArray[Any]:
         """Return room for many accesses, and then for all that one more reference of this size could cause."""
         config, system = self.chip.config, self.chip.system
         lines = [cache.line for cache in config.geometries.values()]
         deepest = max(len(config.path("data")), len(config.path("instructions")))
         margin = (largest + 2 * max(lines)) // min(lines) * max(lines) // min(lines) * 3**deepest
-        size = (2 * _CHUNK + min(margin, 2**24)) * layout.TAP_BYTES
+        size = 2 * _CHUNK + min(margin, 2**24)
         if self._tap is None or len(self._tap) < size:
-            self._tap = np.empty(size, np.uint8)
-        start = system["tap"] = address_of(self._tap)
-        system["tap_full"], system["tap_end"] = start + 2 * _CHUNK * layout.TAP_BYTES, start + size
+            system.tap = self._tap = np.empty(size, _TAPPED)
+        system.tap_full, system.tap_end = 2 * _CHUNK, size
         return self._tap
 
     def counts(self, core: int | None = None) -> dict[str, CacheCounts]:
@@ -124,14 +120,14 @@ class Hierarchy:
         for name in sorted(self.levels, key=lambda name: getattr(config.caches.get(name, beside), "level", 0)):
             for array in self.chip.arrays[name]:
                 slots = np.flatnonzero(array.states & layout.DIRTY)
-                slots = slots[np.lexsort((array.stamps[slots], -(slots // array.record["ways"])))]
-                maintenance.flush(self.chip.core_addresses[array.record["first_core"]], array.address, slots, False)
+                slots = slots[np.lexsort((array.stamps[slots], -(slots // array.ways)))]
+                maintenance.flush(self.chip.cores[array.first_core], array, slots, False)
 
 
-def _total(arrays: list[Array]) -> CacheCounts:
+def _total(arrays: list[layout.Cache]) -> CacheCounts:
     kinds = [FETCH, READ, WRITE]
     rows = [
-        [*record["accesses"][kinds], *record["misses"][kinds], *(record[name] for name in CacheCounts._fields[6:])]
-        for record, *_ in arrays
+        [*record.accesses[kinds], *record.misses[kinds], *(getattr(record, name) for name in CacheCounts._fields[6:])]
+        for record in arrays
     ]
     return CacheCounts(*np.sum(rows, axis=0).tolist())

@@ -25,28 +25,24 @@ class MissMonitors:
     def __init__(self, chip: Chip, thresholds: Thresholds) -> None:
         cores, sample = chip.core_count, chip.config.sample
         self._fill_up, dilution, window = (math.ceil(count / sample) for count in thresholds[:3])
-        records, first = chip.arena.array(cores, layout.MONITOR)
-        records["dilution"], records["window"], records["matched"] = dilution, window, thresholds.matched
-        records["missed_at"] = chip.arena.reserve(8 * cores * dilution) + 8 * dilution * np.arange(cores)
-        records["full_at"] = self._fill_up
-        self.welcomes, records["welcomes"] = chip.arena.array(cores, np.int64)
-        self.welcomes[:] = NO_TEAM
-        self._holders, records["holders"] = chip.arena.array(cores, np.bool_)
-        self._teams, self._misses, self._full_at = records["team"], records["misses"], records["full_at"]
-        self._alarms, self._all_misses = chip.cores["alarm"], chip.cores["fetch_misses"]
-        chip.cores["monitor"] = first + layout.MONITOR.itemsize * np.arange(cores)
+        self.welcomes, self._holders = np.full(cores, NO_TEAM, np.int64), np.zeros(cores, np.uint8)
+        alike = {"dilution": dilution, "window": window, "matched": thresholds.matched, "full_at": self._fill_up}
+        self._cores, self._monitors = chip.cores, [layout.Monitor(**alike) for _ in chip.cores]
+        for core, monitor in zip(chip.cores, self._monitors, strict=True):
+            core.monitor, monitor.missed_at = monitor, np.zeros(dilution, np.int64)
+            monitor.welcomes, monitor.holders = self.welcomes, self._holders
 
     def begin(self, core: int, team: int) -> None:
         """Start a core's window afresh, for a thread of this team."""
-        self._teams[core], self._misses[core] = team, 0
+        self._monitors[core].team, self._monitors[core].misses = team, 0
 
     def refill(self, core: int) -> None:
         """Let a core load new code, as if its cache were empty."""
-        self._full_at[core] = self._all_misses[core] + self._fill_up
+        self._monitors[core].full_at = self._cores[core].fetch_misses + self._fill_up
 
     def take_alarm(self, core: int) -> list[int] | None:
         """Return the cores that hold the missed lines, if the run that this core just made ended in an alarm."""
-        if not self._alarms.item(core):
+        if not self._cores[core].alarm:
             return None
-        self._alarms[core] = 0
+        self._cores[core].alarm = False
         return self._holders.nonzero()[0].tolist()

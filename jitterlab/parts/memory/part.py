@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, cast
 
-from jitterlab.base.config import dotted
+from jitterlab.base.config import ConfigError, dotted
 from jitterlab.base.kinds import Registry
+from jitterlab.base.units import counted
 from jitterlab.engine import ledger
 from jitterlab.engine.board import Board, Domain
 from jitterlab.engine.paced_core import PacedCore
@@ -13,12 +14,14 @@ from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.rules import Rule
 from jitterlab.engine.run import Run
 from jitterlab.parts.bus.part import Bus
-from jitterlab.parts.memory import caveats, checks, report, rules
+from jitterlab.parts.memory import caveats, report, rules
 from jitterlab.parts.memory.config import MemoryConfig
-from jitterlab.parts.memory.cursor import Cursor
 from jitterlab.parts.memory.interface import MemorySystem
-from jitterlab.parts.memory.references import TaskReferences
+from jitterlab.parts.memory.references import Cursor, TaskReferences
 from jitterlab.parts.memory.sampling import NOTABLY_AHEAD, Findings, Monitor, fixed_stall
+
+_MAX_INSTRUCTIONS = 10**13  # of detailed memory over a whole simulation, which is days of work
+_USUAL_RATE = 5 * 10**7  # of them in a second; only a message uses it
 
 
 class Memory(MemoryConfig, Part):  # type: ignore[misc]
@@ -40,16 +43,33 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
         return {"machine.bus": Bus()}
 
     def core_domains(self, cores: int) -> Iterable[Domain]:
-        self._check(cores)
+        self.check_sharing(cores)
         return [
             Domain(dotted("caches", name, "shared_by"), cache.sharers(cores), name == self.last_level)
             for name, cache in self.caches.items()
         ]
 
     def estimate_cost(self, board: Board, run_ns: float) -> Cost:
-        instructions = checks.detailed_instructions(self, board, run_ns) if self.kind == "detailed" else 0.0
-        checks.require_affordable(instructions, board.replications)
+        instructions = self._instructions(board, run_ns) if self.kind == "detailed" else 0.0
+        if (total := instructions * board.replications) > _MAX_INSTRUCTIONS:
+            raise ConfigError(
+                "machine.memory.kind",
+                f"detailed memory would simulate up to {total:.1e} instructions in "
+                f"{counted(board.replications, 'replication')}, for about {total / _USUAL_RATE / 86_400:,.0f} days, "
+                f'and the limit is {_MAX_INSTRUCTIONS:.0e}. Use "analytic", a `sample`, a shorter workload or fewer '
+                "replications.",
+            )
         return Cost(board.cores * run_ns / self.quantum_ns, instructions)
+
+    def _instructions(self, board: Board, time_ns: float) -> float:
+        """Return about how many instructions detailed memory simulates in one run of this length, if nothing stalls."""
+        demands = board.workload._demands(board.cores)
+        each_cycle = sum(threads * busy_share / used.cpi for used, threads, busy_share in demands)
+        each_cycle = min(each_cycle, board.cores / min((demand.references.cpi for demand in demands), default=1))
+        if board.workload.kind in ("stand-in", "superfunctions"):
+            each_cycle = board.cores
+        each_cycle += board.cores * board.noise.mean_share / self.kernel.cpi
+        return float(each_cycle * time_ns * board.frequency / 1e9 / self.sample)
 
     def board_warnings(self, board: Board) -> list[str]:
         return caveats.of_latencies(self, board.frequency) + caveats.of_interval(self)

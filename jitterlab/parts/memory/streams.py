@@ -13,11 +13,13 @@ from jitterlab.base import files
 from jitterlab.base.config import ConfigError
 from jitterlab.base.streams import Streams, fold
 from jitterlab.parts.memory import caveats
-from jitterlab.parts.memory.arena import address_of
 from jitterlab.parts.memory.chip import Chip
-from jitterlab.parts.memory.kernels import layout, maintenance
+from jitterlab.parts.memory.kernels import maintenance
+from jitterlab.parts.memory.kernels.layout import Stream
+from jitterlab.parts.memory.kernels.structs import zeros
 from jitterlab.workloads import generator
 from jitterlab.workloads.profile import Profile
+from jitterlab.workloads.references import REFERENCE
 from jitterlab.workloads.synthetic import regions_of
 from jitterlab.workloads.traces.trace import Trace
 
@@ -52,7 +54,7 @@ def _start_of(file: Path, format: str | None, version: tuple[int, int]) -> _Star
 
 
 class Feeds:
-    """Opens streams, each of which is the address of its record, and hands traces their next blocks."""
+    """Opens streams, and hands traces their next blocks."""
 
     def __init__(self, chip: Chip, cycle_ns: float, key: int, warnings: list[str]) -> None:
         self._chip, self._cycle_ns, self._shared_key, self._warnings = chip, cycle_ns, key, warnings
@@ -61,45 +63,44 @@ class Feeds:
         self.blurs_tlbs = False  # some region is too small to shrink with them
         # Regions that `sample` has shrunk would crowd into the first sets of each whole page.
         self._alignment = max(*lines, chip.config.page // chip.config.sample)
-        self._regions: dict[int, tuple[Profile, NDArray[Any], int]] = {}  # a profile that is kept keeps its id
+        self._regions: dict[int, tuple[Profile, NDArray[Any]]] = {}  # a profile that is kept keeps its id
         self._if_shared: dict[int, dict[str, str]] = {}  # by profile and region, the warning if two threads use it
         self._first_users: dict[str, int] = {}
         self._opened: Counter[int] = Counter()
-        self._traces: dict[int, tuple[Any, Iterator[Block]]] = {}
+        self._traces: dict[Stream, Iterator[Block]] = {}
 
-    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> tuple[Any, int]:
-        """Return a new stream's record, and its address."""
+    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> Stream:
+        """Return a new stream."""
         config, overlap = self._chip.config, getattr(references, "overlap", None)
-        records, address = self._chip.arena.array(1, layout.STREAM)
-        stream = records[0]
-        stream["account"] = 2 * owner + privileged
-        stream["exposed"] = 1 - (config.overlap if overlap is None else overlap)
-        stream["instruction_ns"] = references.cpi * self._cycle_ns * config.sample
+        stream = Stream()
+        stream.account = 2 * owner + privileged
+        stream.exposed = 1 - (config.overlap if overlap is None else overlap)
+        stream.instruction_ns = references.cpi * self._cycle_ns * config.sample
         if isinstance(references, Profile):
             self._lay_out(stream, references)
             if references is not config.kernel:  # free transfers cannot shorten a detour
                 self._check_sharing(key, self._if_shared[id(references)])
             self._opened[key] += 1
-            maintenance.begin_stream(address, self._shared_key, key, self._opened[key], self._alignment)
+            maintenance.begin_stream(stream, self._shared_key, key, self._opened[key], self._alignment)
         else:
             pages = (
                 key if references.shared is None else int(fold(self._shared_key, Streams(0, 0).key(references.shared)))
             )
-            stream["offset"] = generator.base_address(pages, self._alignment)
+            stream.offset = generator.base_address(pages, self._alignment)
             self._check_sharing(key, caveats.of_sharing(config, references, self._chip.core_count))
-            self._traces[address] = stream, self._laps(references, self._start(references))
-        return stream, address
+            self._traces[stream] = self._laps(references, self._start(references))
+        return stream
 
-    def _lay_out(self, stream: Any, profile: Profile) -> None:
+    def _lay_out(self, stream: Stream, profile: Profile) -> None:
         if id(profile) not in self._regions:
             regions = regions_of(profile, self._chip.config.sample, self._grain)
-            self._regions[id(profile)] = profile, regions, address_of(regions)
+            self._regions[id(profile)] = profile, regions
             self._if_shared[id(profile)] = caveats.of_sharing(self._chip.config, profile, self._chip.core_count)
             self._warn(*(blurred := caveats.of_sampling(self._chip.config, profile)))
             self.blurs_tlbs |= bool(blurred)
-        (_, regions, stream["regions"]), arena = self._regions[id(profile)], self._chip.arena
-        stream["region_count"], stream["places"] = len(regions), arena.reserve(len(regions) * generator.PLACE.itemsize)
-        stream["room"], stream["buffer"] = _ROOM, arena.reserve(_ROOM * layout.REFERENCE_BYTES)
+        stream.is_generated, stream.regions = True, self._regions[id(profile)][1]
+        stream.cursor, stream.places = np.zeros(1, generator.CURSOR), np.zeros(len(stream.regions), generator.PLACE)
+        stream.references = stream.buffer = zeros(_ROOM, REFERENCE)
 
     def _check_sharing(self, key: int, warnings: dict[str, str]) -> None:
         for region, warning in warnings.items():
@@ -128,16 +129,14 @@ class Feeds:
             for block in reader:
                 if not start.has_fetches:
                     block["instructions"] = 1
-                yield block  # which this frame keeps alive while the kernel reads it
+                yield block
             self._warn(*reader.warnings)
 
     def _warn(self, *warnings: str) -> None:
         self._warnings += [warning for warning in warnings if warning not in self._warnings]
 
-    def refill(self, address: int) -> None:
+    def refill(self, stream: Stream) -> None:
         """Give a stream its next block, if it is a trace at the end of one."""
-        if address in self._traces:
-            stream, blocks = self._traces[address]
-            if stream["at"] == stream["end"]:
-                block = next(blocks)
-                stream["at"], stream["end"] = address_of(block), address_of(block) + block.nbytes
+        if stream.at == stream.end and not stream.is_generated:
+            stream.references = block = next(self._traces[stream])
+            stream.at, stream.end = 0, len(block)

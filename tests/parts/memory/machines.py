@@ -41,7 +41,7 @@ def lines_of(chip):
         Held(name, core, tag, state >> layout.OWNER_SHIFT, *[state & flag != 0 for flag in flags])
         for name, arrays in chip.arrays.items()
         for array in arrays
-        for core in [int(array.record["first_core"])]
+        for core in [array.first_core]
         for tag, state in zip(array.tags.tolist(), array.states.tolist(), strict=True)
         if state
     ]

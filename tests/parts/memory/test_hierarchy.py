@@ -67,7 +67,7 @@ def test_false_sharing_costs_a_transfer_for_each_write(apart, stalls):
         caches.feed(block((WRITE, 0, 8)), core=0)
         caches.feed(block((WRITE, apart, 8)), core=1)
     assert caches.stall_ns == stalls
-    assert caches.chip.system["invalidations"] == (19 if apart == 8 else 0)
+    assert caches.chip.system.invalidations == (19 if apart == 8 else 0)
 
 
 @pytest.mark.parametrize(("coherence", "memory_writes"), [("mesi", 1), ("moesi", 0)])
@@ -78,7 +78,7 @@ def test_a_dirty_line_that_is_read_is_written_back_under_mesi_and_owned_under_mo
     assert [(line.dirty, line.shared) for line in lines_of(caches.chip)] == [(not memory_writes, True), (False, True)]
     caches.feed(block((WRITE, A)), core=0)  # an upgrade
     assert caches.stall_ns == [100 + 30, 30]
-    assert caches.chip.system["memory_writes"] == memory_writes
+    assert caches.chip.system.memory_writes == memory_writes
 
 
 def with_os_cache(**options):

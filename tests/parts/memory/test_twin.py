@@ -108,7 +108,7 @@ def compare(config, cores, turns):
             assert tallies["misses"].sum() == twin.counts[name, "demand misses", owner]
             assert counters.evictions[owner, level, :4].tolist() == [twin.evictions[name, owner, v] for v in range(4)]
     for event in ("transfers", "upgrades", "memory_reads", "memory_writes", "overflows"):
-        assert hierarchy.chip.system[event] == twin.events[event], event
+        assert getattr(hierarchy.chip.system, event) == twin.events[event], event
 
 
 @pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 150))])

@@ -1,29 +1,26 @@
 """Counting by owner, and the stack of requests that are yet to be served."""
 
-from typing import Any
-
 from jitterlab.base.compiled import inlined
-from jitterlab.parts.memory.kernels.layout import OWNER_SHIFT, REQUEST_BYTES, TALLY_BYTES, request_at, tally_at
-from jitterlab.parts.memory.kernels.pointers import words_at
+from jitterlab.parts.memory.kernels.layout import OWNER_SHIFT, Cache, System, Tally
 
 
 @inlined
-def tally(system: Any, account: int, cache: Any) -> Any:
+def tally(system: System, account: int, cache: Cache) -> Tally:
     """Return an account's counters for a cache's level."""
-    return tally_at(system.tallies + (account * system.levels + cache.level) * TALLY_BYTES)
+    return system.tallies[account * system.levels + cache.level]
 
 
 @inlined
-def hold(system: Any, cache: Any, state: int, lines: int) -> None:
+def hold(system: System, cache: Cache, state: int, lines: int) -> None:
     """Add to what a line's owner has in a cache, if that is a last-level one."""
     if cache.column >= 0:
-        words_at(system.held)[(state >> OWNER_SHIFT) * system.columns + cache.column] += lines
+        system.held[(state >> OWNER_SHIFT) * system.columns + cache.column] += lines
 
 
 @inlined
-def push(system: Any, cache: int, address: int, size: int, kind: int, state: int, role: int) -> None:
-    """Make a request the next to be served. Cache 0 is main memory."""
-    request = request_at(system.stack)
+def push(system: System, cache: Cache | None, address: int, size: int, kind: int, state: int, role: int) -> None:
+    """Make a request the next to be served. No cache is main memory."""
+    request = system.stack[system.depth]
     request.cache, request.address, request.size = cache, address, size
     request.kind, request.state, request.role = kind, state, role
-    system.stack += REQUEST_BYTES
+    system.depth += 1

@@ -1,10 +1,8 @@
 """SLICC's monitor, which stops a core at the fetch miss that makes its thread better off elsewhere."""
 
-from typing import Any
-
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.memory.kernels.layout import CORE_BYTES, RECENT_MISSES, cache_at, core_at, monitor_at, system_at
-from jitterlab.parts.memory.kernels.pointers import bytes_at, stay_apart, words_at
+from jitterlab.parts.memory.kernels.intrinsics import stay_apart
+from jitterlab.parts.memory.kernels.layout import RECENT_MISSES, Core, Monitor
 from jitterlab.parts.memory.kernels.sets import find
 from jitterlab.workloads.references import FETCH
 
@@ -12,19 +10,19 @@ ANY_TEAM, NO_TEAM = -1, -2  # whom a core welcomes when it is idle, and when its
 
 
 @inlined
-def _is_diluted(core: Any, monitor: Any) -> bool:
+def _is_diluted(core: Core, monitor: Monitor) -> bool:
     """Note a miss, and tell whether the cache is full and the window holds enough of them."""
-    now, ring = core.fetches + core.hits[FETCH], words_at(monitor.missed_at)
+    now, ring = core.fetches + core.hits[FETCH], monitor.missed_at
     ring[monitor.misses % monitor.dilution] = now
     monitor.misses += 1
     if monitor.misses < max(monitor.dilution, monitor.matched) or core.fetch_misses < monitor.full_at:
         return False
-    return now - ring[monitor.misses % monitor.dilution] < monitor.window  # type: ignore[no-any-return]
+    return bool(now - ring[monitor.misses % monitor.dilution] < monitor.window)
 
 
 @inlined
-def _holds_latest_misses(other: Any, core: Any, count: int) -> bool:
-    cache = cache_at(other.entries[FETCH])
+def _holds_latest_misses(other: Core, core: Core, count: int) -> bool:
+    cache = other.entries[FETCH]
     for miss in range(core.fetch_misses - count, core.fetch_misses):
         if find(cache, core.recent_misses[miss & (RECENT_MISSES - 1)]) < 0:
             return False
@@ -32,15 +30,18 @@ def _holds_latest_misses(other: Any, core: Any, count: int) -> bool:
 
 
 @kernel
-def note_miss(core: Any) -> None:
+def note_miss(core: Core, monitor: Monitor) -> None:
     """Raise the core's alarm if it is diluted and another would take its thread. Mark those that hold its code."""
     stay_apart()
-    system, monitor = system_at(core.system), monitor_at(core.monitor)
+    system = core.system
     if core.alarm or not _is_diluted(core, monitor):
         return
     for number in range(system.core_count):
-        other, welcome = core_at(system.cores + number * CORE_BYTES), words_at(monitor.welcomes)[number]
-        is_open = other.entries[FETCH] != core.entries[FETCH] and welcome in (ANY_TEAM, monitor.team)
+        other, welcome = system.cores[number], monitor.welcomes[number]
+        is_open = other.entries[FETCH].first_core != core.entries[FETCH].first_core and welcome in (
+            ANY_TEAM,
+            monitor.team,
+        )
         holds = is_open and _holds_latest_misses(other, core, monitor.matched)
-        bytes_at(monitor.holders)[number] = holds
+        monitor.holders[number] = holds
         core.alarm |= holds or (is_open and welcome == ANY_TEAM)

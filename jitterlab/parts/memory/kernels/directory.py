@@ -5,27 +5,24 @@ lines leave silently, so a listed node is asked whether it still has a copy. Whe
 it is rebuilt from the caches. Results are therefore those of a directory without limit.
 """
 
-from typing import Any
-
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.parts.memory.kernels.accounts import hold, push, tally
+from jitterlab.parts.memory.kernels.intrinsics import lowest_bit, shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     ACCOUNT_SHIFT,
     ANY_CLEAN,
     BACKGROUND,
-    CORE_BYTES,
     DIRTY,
     EMPTY,
-    ENTRY_BYTES,
     HOLDER_BITS,
     NOBODY,
     SHARED,
     VALID,
-    cache_at,
-    core_at,
-    entry_at,
+    Cache,
+    Core,
+    Entry,
+    System,
 )
-from jitterlab.parts.memory.kernels.pointers import lowest_bit, shifted, states_at, stay_apart, words_at
 from jitterlab.parts.memory.kernels.sets import discard, find
 from jitterlab.workloads.references import FETCH, WRITE
 
@@ -35,14 +32,14 @@ _HOLDERS = _MAY_BE_OWNED - 1
 
 
 @inlined
-def _entry(system: Any, block: int) -> Any:
+def _entry(system: System, block: int) -> Entry:
     """Return a block's entry, which the caller must give a holder if it has none."""
     mask = shifted(-1, system.directory_shift)
     index = shifted((block >> 2) * _SPREAD, system.directory_shift) ^ (block & 3)  # neighbours share a host's line
-    entry = entry_at(system.directory + index * ENTRY_BYTES)
+    entry = system.directory[index]
     while entry.holders and entry.block != block:
         index = (index + 5) & mask
-        entry = entry_at(system.directory + index * ENTRY_BYTES)
+        entry = system.directory[index]
     if not entry.holders:
         entry.block = block
         system.directory_used += 1
@@ -50,20 +47,20 @@ def _entry(system: Any, block: int) -> Any:
 
 
 @kernel
-def _rebuild(system: Any) -> None:
+def _rebuild(system: System) -> None:
     stay_apart()
     for index in range(shifted(-1, system.directory_shift) + 1):
-        entry_at(system.directory + index * ENTRY_BYTES).holders = 0
+        system.directory[index].holders = 0
     system.directory_used = 0
     for number in range(0, system.core_count, system.node_cores):
-        core = core_at(system.cores + number * CORE_BYTES)
-        caches, index = words_at(core.caches), 0
+        core = system.cores[number]
+        caches, index = core.caches, 0
         while caches[index]:
-            cache = cache_at(caches[index])
+            cache = caches[index]
             index += 1
             if cache.first_core != number:
                 continue
-            tags, states = words_at(cache.tags), states_at(cache.states)
+            tags, states = cache.tags, cache.states
             for slot in range(cache.sets * cache.ways):
                 if tags[slot] != EMPTY:
                     entry = _entry(system, tags[slot] >> (system.block_shift - cache.shift))
@@ -71,36 +68,35 @@ def _rebuild(system: Any) -> None:
 
 
 @inlined
-def _own_state(at: int, address: int, kind: int) -> int:
-    """Return the state of the nearest copy in the private caches from `at` down, or 0."""
-    while at and cache_at(at).private:
-        cache = cache_at(at)
+def _own_state(cache: Cache | None, address: int, kind: int) -> int:
+    """Return the state of the nearest copy in the private caches from this one down, or 0."""
+    while cache and cache.private:
         line = shifted(address, cache.shift)
         slot = find(cache, line)
         if slot < 0 and cache.partner:
-            cache = cache_at(cache.partner)
+            cache = cache.partner
             slot = find(cache, line)
         if slot >= 0:
-            return states_at(cache.states)[slot]  # type: ignore[no-any-return]
-        at = cache.below_for_fetches if kind == FETCH else cache.below
+            return int(cache.states[slot])
+        cache = cache.below_for_fetches if kind == FETCH else cache.below
     return 0
 
 
 @kernel
-def _snoop(system: Any, core: Any, holder: int, block: int, writes: bool) -> int:
+def _snoop(system: System, core: Core, holder: int, block: int, writes: bool) -> int:
     """Invalidate or share a node's copies outside the caches that serve `core`. A writer's own become exclusive.
 
     Return VALID if there were any, plus SHARED if a private one was that already.
     """
     stay_apart()
-    caches, index, found = words_at(core_at(system.cores + holder * CORE_BYTES).caches), 0, 0
+    caches, index, found = system.cores[holder].caches, 0, 0
     asks_itself = holder <= core.number < holder + system.node_cores
     while caches[index]:
-        cache = cache_at(caches[index])
+        cache = caches[index]
         index += 1
         if (cache.first_core <= core.number < cache.end_core) != asks_itself:
             continue
-        states, finer = states_at(cache.states), system.block_shift - cache.shift
+        states, finer = cache.states, system.block_shift - cache.shift
         for piece in range(1 << finer):
             slot = find(cache, (block << finer) + piece)
             if slot < 0:
@@ -125,7 +121,7 @@ def _snoop(system: Any, core: Any, holder: int, block: int, writes: bool) -> int
 
 
 @kernel
-def _consult(system: Any, core: Any, block: int, writes: bool) -> bool:
+def _consult(system: System, core: Core, block: int, writes: bool) -> bool:
     """Deal with all other copies of a block, list the core as a holder, and tell whether there were any."""
     stay_apart()
     if system.directory_used > system.directory_limit:
@@ -158,12 +154,12 @@ def _consult(system: Any, core: Any, block: int, writes: bool) -> bool:
 
 
 @inlined
-def acquire(system: Any, core: Any, at: int, address: int, kind: int) -> int:
+def acquire(system: System, core: Core, cache: Cache, address: int, kind: int) -> int:
     """Get the right to read or write at an address, and name the `core.supplier` of its data.
 
     Return the SHARED flag of the lines that the reference will bring in.
     """
-    own, writes = _own_state(at, address, kind), kind == WRITE
+    own, writes = _own_state(cache, address, kind), kind == WRITE
     if own and not (writes and own & SHARED):
         return own & SHARED
     block = shifted(address, system.block_shift)
@@ -177,9 +173,9 @@ def acquire(system: Any, core: Any, at: int, address: int, kind: int) -> int:
             core.waits += 1
         return 0
     if core.supplier >= 0 and not system.moesi:
-        common = core.entries[WRITE]
-        while common and not cache_at(common).first_core <= core.supplier < cache_at(common).end_core:
-            common = cache_at(common).below
+        common: Cache | None = core.entries[WRITE]
+        while common and not common.first_core <= core.supplier < common.end_core:
+            common = common.below
         state = core.supplied_state & ~DIRTY | SHARED
         push(system, common, block << system.block_shift, 1 << system.block_shift, WRITE, state, BACKGROUND)
     return SHARED if others else 0

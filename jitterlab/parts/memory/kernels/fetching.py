@@ -4,8 +4,13 @@ from typing import Any
 
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.streams import fold
-from jitterlab.parts.memory.kernels.layout import REFERENCE_BYTES, cache_at, reference_at
-from jitterlab.parts.memory.kernels.pointers import bytes_at, remainder, shifted, words_at
+from jitterlab.parts.memory.kernels.intrinsics import remainder, shifted
+from jitterlab.parts.memory.kernels.layout import (
+    Cache,
+    Core,
+    Stream,
+    System,
+)
 from jitterlab.parts.memory.kernels.sets import find, stamp, victim
 from jitterlab.workloads.references import FETCH
 
@@ -25,28 +30,29 @@ def page_hash(frame: Any) -> Any:
 
 
 @kernel
-def heat(system: Any, stream: Any, begin: int, end: int) -> None:
+def heat(system: System, stream: Stream, begin: int, end: int) -> None:
     """Mark the pages of the fetches between two references, and log their lines if there is a log."""
     last = -1
-    for at in range(begin, end, REFERENCE_BYTES):
-        reference = reference_at(at)
+    for at in range(begin, end):
+        reference = stream.references[at]
         if reference.kind != FETCH:
             continue
         page = shifted(reference.address, system.page_shift)
         if page != last:
-            bytes_at(stream.heatmap)[remainder(page_hash(frame_of(page)), stream.heatmap_bits)] = 1
+            stream.heatmap[remainder(page_hash(frame_of(page)), stream.heatmap_bits)] = 1
             last = page
         if system.log:
             line, lines = shifted(reference.address, system.line_shift), 1 << (system.page_shift - system.line_shift)
             mark = fold(stream.row, line)
-            if words_at(system.seen)[mark & system.seen_mask] != mark:
-                words_at(system.seen)[mark & system.seen_mask] = mark
-                words_at(system.log)[0], words_at(system.log)[1] = stream.row, frame_of(page) * lines + line % lines
-                system.log += 16
+            if system.seen[mark & system.seen_mask] != mark:
+                system.seen[mark & system.seen_mask] = mark
+                logged = system.log[system.logged]
+                logged.key, logged.value = stream.row, frame_of(page) * lines + line % lines
+                system.logged += 1
 
 
 @inlined
-def extend_trace(system: Any, core: Any, stream: Any, line: int) -> int:
+def extend_trace(system: System, core: Core, traces: Cache, stream: Stream, line: int) -> int:
     """Add a line to a stream's trace. If that completes one which is not cached, return how many lines to fetch."""
     if line == stream.last_line:
         return 0
@@ -57,12 +63,11 @@ def extend_trace(system: Any, core: Any, stream: Any, line: int) -> int:
     stream.pending_count, tag = 0, 0
     for number in range(core.trace_lines):
         tag = shifted(fold(tag, stream.pending[number]), 1)
-    traces = cache_at(core.traces)
     slot = find(traces, tag)
     hit = slot >= 0
     if not hit:
         slot = victim(traces, tag)
-        words_at(traces.tags)[slot] = tag
+        traces.tags[slot] = tag
     stamp(traces, slot)
     system.trace_hits += hit
     system.trace_misses += not hit
@@ -70,13 +75,13 @@ def extend_trace(system: Any, core: Any, stream: Any, line: int) -> int:
 
 
 @inlined
-def predict_call(core: Any, line: int) -> int:
+def predict_call(core: Core, line: int) -> int:
     """Learn from a fetch. If it enters a function, return the first line of the one that last followed it, or 0."""
     last, core.last_line = core.last_line, line
     if 0 <= line - last <= 1 or line == core.function:
         return 0
-    caller = words_at(core.history + 16 * remainder(fold(0, core.function), core.history_entries))
-    caller[0], caller[1] = core.function, line
+    caller = core.history[remainder(fold(0, core.function), core.history_entries)]
+    caller.key, caller.value = core.function, line
     core.function = line
-    entry = words_at(core.history + 16 * remainder(fold(0, line), core.history_entries))
-    return entry[1] if entry[0] == line else 0
+    entry = core.history[remainder(fold(0, line), core.history_entries)]
+    return entry.value if entry.key == line else 0

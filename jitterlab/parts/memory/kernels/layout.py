@@ -1,18 +1,16 @@
-"""The records that hold a hierarchy's state. A field that names a record or an array holds its address, or 0."""
+"""The records that hold a hierarchy's state."""
 
-from typing import Any
+from __future__ import annotations
 
+from typing import Annotated
+
+import numba
 import numpy as np
+from numpy.typing import NDArray
 
-from jitterlab.parts.memory.kernels.pointers import array_at, record_at
+from jitterlab.parts.memory.kernels.structs import Rows, Struct, lay_out
 from jitterlab.workloads.generator import CURSOR, PLACE, REGION
 from jitterlab.workloads.references import REFERENCE
-
-
-def _record(whole: str, real: str = "", **others: Any) -> np.dtype[np.void]:
-    fields = [(name, np.int64) for name in whole.split()] + [(name, np.float64) for name in real.split()]
-    return np.dtype([*fields, *others.items()], align=True)
-
 
 # A line's state is these flags, under its account: twice its owner, plus one if the kernel brought it in.
 # MOESI's M is DIRTY, O is DIRTY and SHARED, S is SHARED, and E is neither.
@@ -31,78 +29,260 @@ RECENT_MISSES = 8
 LONGEST_TRACE = 8
 ACTIVE = 256  # a line is active if it was used in this many of its cache's latest accesses
 
-CACHE = _record(
-    "tags stamps states shift line sets set_mask ways clock replacement "  # set_mask is -1 unless sets is a power of 2
-    "write_back allocate below below_for_fetches "
-    "has_short_cut level first_core end_core private is_last is_last_private "
-    "hints hint_mask "  # in a cache of many ways, the slot where each line was last seen
-    "partner lends overflows "  # of an L2 and its OS cache; overflows has a byte for each set
-    "evict_first "  # for pinning: VALID plus the PRIVILEGED flag of the lines that go first, or 0
-    "column key draws writebacks splits bytes_from_below bytes_to_below",  # column is a last-level cache's, in `held`
-    "paced_ns fixed_ns",  # its latency is one or the other
-    accesses=(np.int64, 3),
-    misses=(np.int64, 3),
-)
+Words = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Byte = Annotated[int, np.uint8]
+ByKind = Annotated[Words, KINDS]  # of reference
 
-REQUEST = _record("cache address size kind state role")
-TALLY = _record("accesses misses writebacks")
-ENTRY = _record("block holders")  # of the directory. It is free if it has no holders
-TAP = np.dtype([("line", np.uint64), ("cache", np.uint8), ("kind", np.uint8), ("hit", np.bool_)], align=True)
 
-EVENTS = (
-    "transfers upgrades invalidations memory_reads memory_writes overflows overflow_hits flushes prefetches "
-    "call_graph_prefetches trace_hits trace_misses"
-)
+class Cache(Struct):
+    """One cache or TLB. Its lines are in slots, set by set."""
 
-SYSTEM = _record(
-    "cores core_count node_cores stack stack_bottom sample "  # a node is the cores that share their first level
-    "directory directory_shift directory_used directory_limit block_shift moesi "
-    "levels tallies instructions held columns evictions eviction_owners "
-    "tap tap_end tap_full log log_full seen seen_mask "  # log has (row, line) for exact heatmaps, less those just seen
-    f"line_shift page_shift {EVENTS}",
-    "memory_ns transfer_ns exposed",
-)
+    tags: Words
+    stamps: Words
+    states: NDArray[np.int32]
+    shift: int
+    line: int
+    sets: int
+    set_mask: int  # -1 unless `sets` is a power of two
+    ways: int
+    clock: int
+    replacement: int
+    write_back: bool
+    allocate: bool
+    has_short_cut: bool
+    private: bool
+    is_last: bool
+    is_last_private: bool
+    lends: bool
+    below: Cache | None  # or main memory
+    below_for_fetches: Cache | None
+    level: int
+    first_core: int
+    end_core: int
+    hints: Words  # in a cache of many ways, the slot where each line was last seen
+    hint_mask: int
+    partner: Cache | None  # of an L2 and its OS cache
+    overflows: Bytes  # by set
+    evict_first: int  # for pinning: VALID plus the PRIVILEGED flag of the lines that go first, or 0
+    column: int  # a last-level cache's in `held`, or -1
+    key: int
+    draws: int
+    paced_ns: float  # its latency is one or the other
+    fixed_ns: float
+    accesses: Annotated[Words, 3]
+    misses: Annotated[Words, 3]
+    writebacks: int
+    splits: int
+    bytes_from_below: int
+    bytes_to_below: int
 
-CORE = _record(
-    "system number bit caches translates "  # caches ends with 0, and lists those that not all cores share
-    "notes note_shift note_mask takes_notes "  # see hits.py
-    "suspended retired spent to_retire to_spend instruction_ticks waited_ticks "  # these lines: of the call in progress
-    "account supplier supplied_state waits bus_bytes memory_bytes "
-    "instructions last_misses missed evicted_lines fetches fetch_misses monitor alarm "
-    "lost active "  # the prefetch buffers: for each privilege, a ring of (line, state)
-    "watches_fetches traces trace_lines history history_entries history_lines last_line function",
-    "scale paced_ns fixed_ns waited_paced_ns waited_fixed_ns fixed_stall_ns",
-    entries=(np.int64, KINDS),  # the first cache for each kind of reference
-    tlbs=(np.int64, KINDS),
-    blocking=(np.int64, KINDS),  # flags that keep a hit off the fast path
-    marks=(np.int64, KINDS),  # flags that a hit sets
-    columns=(np.int64, KINDS),  # of its notes
-    units=(np.int64, KINDS),  # its 1 in a word that counts hits
-    hits=(np.int64, KINDS),
-    served=(np.int64, KINDS),  # references that left the fast path
-    hit_ticks=(np.int64, KINDS),
-    lost_counts=(np.int64, 2),
-    recent_misses=(np.int64, RECENT_MISSES),
-)
 
-MONITOR = _record(  # see dilution.py
-    "dilution window matched full_at team "
-    "misses missed_at "  # the thread's own, and a ring of the numbers of their fetches
-    "welcomes holders"  # both by core, and shared by all monitors
-)
+class Reference(Struct):
+    """A row of dtype `REFERENCE`."""
 
-STREAM = _record(
-    "at end buffer room account regions places region_count offset "  # a trace has an offset, and no regions
-    "heatmap heatmap_bits row last_line pending_count",
-    "instruction_ns exposed ahead_ns stall_ns",
-    pending=(np.int64, LONGEST_TRACE),  # lines of the trace that is being built
-    cursor=CURSOR,
-)
+    address: int
+    size: Annotated[int, np.uint32]
+    instructions: Annotated[int, np.uint16]
+    kind: Byte
+    flags: Byte
 
-CORE_BYTES, REQUEST_BYTES, TALLY_BYTES = CORE.itemsize, REQUEST.itemsize, TALLY.itemsize
-ENTRY_BYTES, TAP_BYTES, REFERENCE_BYTES = ENTRY.itemsize, TAP.itemsize, REFERENCE.itemsize
 
-cache_at, core_at, system_at, stream_at = record_at(CACHE), record_at(CORE), record_at(SYSTEM), record_at(STREAM)
-request_at, tally_at, entry_at, tap_at = record_at(REQUEST), record_at(TALLY), record_at(ENTRY), record_at(TAP)
-reference_at, monitor_at = record_at(REFERENCE), record_at(MONITOR)
-references_at, regions_at, places_at = array_at(REFERENCE), array_at(REGION), array_at(PLACE)
+class Request(Struct):
+    """An access that is yet to be served."""
+
+    cache: Cache | None
+    address: int
+    size: int
+    kind: int
+    state: int
+    role: int
+
+
+class Tally(Struct):
+    """An account's counters at one level."""
+
+    accesses: int
+    misses: int
+    writebacks: int
+
+
+class Pair(Struct):
+    """A row of a table. Its user says what the two are."""
+
+    key: int
+    value: int
+
+
+class Entry(Struct):
+    """Of the directory. It is free if it has no holders."""
+
+    block: int
+    holders: int
+
+
+class Tapped(Struct):
+    """An access that a cache saw."""
+
+    line: Annotated[int, np.uint64]
+    cache: Byte
+    kind: Byte
+    hit: bool
+
+
+class System(Struct):
+    """What all cores share."""
+
+    cores: list[Core]
+    core_count: int
+    node_cores: int  # a node is the cores that share their first level
+    stack: Rows[Request]
+    depth: int
+    sample: int
+    directory: Rows[Entry]
+    directory_shift: int
+    directory_used: int
+    directory_limit: int
+    block_shift: int
+    moesi: bool
+    memory_ns: float
+    transfer_ns: float
+    exposed: float
+    levels: int  # this and the next six are `Counters`
+    tallies: Rows[Tally]
+    instructions: Words
+    held: Words
+    columns: int
+    evictions: Words
+    eviction_owners: int  # 0 if they are not counted
+    tap: Rows[Tapped]
+    tapped: int
+    tap_full: int
+    tap_end: int
+    log: Rows[Pair]  # for exact heatmaps: rows and their lines, less those just `seen`
+    logged: int
+    log_full: int
+    seen: Words
+    seen_mask: int
+    line_shift: int
+    page_shift: int
+    transfers: int  # the rest count events
+    upgrades: int
+    invalidations: int
+    memory_reads: int
+    memory_writes: int
+    overflows: int
+    overflow_hits: int
+    flushes: int
+    prefetches: int
+    call_graph_prefetches: int
+    trace_hits: int
+    trace_misses: int
+
+
+class Core(Struct):
+    """A core's way into the caches, and its counters."""
+
+    system: System
+    number: int
+    bit: int  # its node's, among an entry's holders
+    caches: list[Cache]  # those that not all cores share
+    translates: bool
+    entries: Annotated[list[Cache], KINDS]  # the first cache for each kind of reference
+    tlbs: Annotated[list[Cache], KINDS]
+    blocking: ByKind  # flags that keep a hit off the fast path
+    marks: ByKind  # flags that a hit sets
+
+    takes_notes: bool  # see hits.py
+    notes: Words
+    note_shift: int
+    note_mask: int
+    columns: ByKind
+    units: ByKind  # its 1 in a word that counts hits
+
+    suspended: bool  # these are of the call in progress
+    account: int
+    retired: int
+    spent: int
+    to_retire: int
+    to_spend: int
+    scale: float
+    instruction_ticks: int
+    waited_ticks: int
+    waited_paced_ns: float
+    waited_fixed_ns: float
+    hit_ticks: ByKind
+    hits: ByKind
+    served: ByKind  # references that left the fast path
+    waits: int
+    missed: int
+    bus_bytes: int
+    memory_bytes: int
+
+    supplier: int  # these are of the access in progress
+    supplied_state: int
+    paced_ns: float
+    fixed_ns: float
+
+    instructions: int
+    last_misses: int
+    fixed_stall_ns: float
+    evicted_lines: int
+    fetches: int
+    fetch_misses: int
+    recent_misses: Annotated[Words, RECENT_MISSES]
+    monitor: Monitor | None
+    alarm: bool
+    lost: Rows[Pair]  # the prefetch buffers: for each privilege, a ring of lines and their states
+    lost_counts: Annotated[Words, 2]
+    active: int
+    watches_fetches: bool
+    traces: Cache | None
+    trace_lines: int
+    history: Rows[Pair]  # functions, and those that followed them
+    history_entries: int
+    history_lines: int
+    last_line: int
+    function: int
+
+
+class Monitor(Struct):
+    """SLICC's: see dilution.py."""
+
+    dilution: int
+    window: int
+    matched: int
+    full_at: int
+    team: int
+    misses: int  # the thread's own
+    missed_at: Words  # a ring of the numbers of their fetches
+    welcomes: Words  # both by core, and shared by all monitors
+    holders: Bytes
+
+
+class Stream(Struct):
+    """A place in a trace, which has an `offset`, or the generator of a profile."""
+
+    references: Rows[Reference]
+    at: int
+    end: int
+    offset: int
+    account: int
+    instruction_ns: float
+    exposed: float
+    ahead_ns: float
+    stall_ns: float
+    is_generated: bool
+    cursor: Annotated[NDArray[np.void], numba.from_dtype(CURSOR)[::1]]
+    regions: Annotated[NDArray[np.void], numba.from_dtype(REGION)[::1]]
+    places: Annotated[NDArray[np.void], numba.from_dtype(PLACE)[::1]]
+    buffer: Annotated[NDArray[np.void], numba.from_dtype(REFERENCE)[::1]]
+    heatmap: Bytes
+    heatmap_bits: int
+    row: int
+    last_line: int
+    pending: Annotated[Words, LONGEST_TRACE]  # lines of the trace that is being built
+    pending_count: int
+
+
+lay_out([Cache, Reference, Request, Tally, Pair, Entry, Tapped, System, Core, Monitor, Stream])

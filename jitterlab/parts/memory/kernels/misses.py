@@ -3,12 +3,11 @@
 Levels are neither inclusive nor exclusive. The level below sees a miss's fetch, then a write-through, then the victim.
 """
 
-from typing import Any
-
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.parts.memory.kernels.accounts import push, tally
 from jitterlab.parts.memory.kernels.directory import acquire
 from jitterlab.parts.memory.kernels.eviction import install
+from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     ALIEN,
     BACKGROUND,
@@ -18,29 +17,31 @@ from jitterlab.parts.memory.kernels.layout import (
     NOBODY,
     PRIVILEGED,
     RECENT_MISSES,
-    REQUEST_BYTES,
     SHARED,
     SHARED_PAGE,
-    TAP_BYTES,
-    cache_at,
-    request_at,
-    system_at,
-    tap_at,
+    Cache,
+    Core,
+    System,
 )
-from jitterlab.parts.memory.kernels.pointers import bytes_at, shifted, states_at, stay_apart
 from jitterlab.parts.memory.kernels.sets import find, set_of, stamp
 from jitterlab.workloads.references import FETCH, READ, WRITE
 
 
 @inlined
-def _wait(core: Any, paced_ns: float, fixed_ns: float) -> None:
+def home_of(cache: Cache, state: int) -> Cache:
+    """Return the cache for a line: the OS cache beside this one, if the line is the kernel's alone."""
+    return cache.partner if cache.partner and state & (PRIVILEGED | SHARED_PAGE) == PRIVILEGED else cache
+
+
+@inlined
+def _wait(core: Core, paced_ns: float, fixed_ns: float) -> None:
     """Let the access take this long, unless another part of it takes longer."""
     if paced_ns + fixed_ns > core.paced_ns + core.fixed_ns:
         core.paced_ns, core.fixed_ns = paced_ns, fixed_ns
 
 
 @inlined
-def _leave_caches(system: Any, core: Any, size: int, kind: int, role: int) -> None:
+def _leave_caches(system: System, core: Core, size: int, kind: int, role: int) -> None:
     """Serve a request from another core's cache if that has the data, and else from main memory."""
     core.bus_bytes += size
     if kind != WRITE and role != BACKGROUND and core.supplier != NOBODY:
@@ -57,7 +58,7 @@ def _leave_caches(system: Any, core: Any, size: int, kind: int, role: int) -> No
 
 
 @inlined
-def _count(system: Any, core: Any, cache: Any, line: int, kind: int, role: int, hit: bool) -> None:
+def _count(system: System, core: Core, cache: Cache, line: int, kind: int, role: int, hit: bool) -> None:
     cache.accesses[kind] += 1
     cache.misses[kind] += not hit
     if role == DEMAND:
@@ -65,28 +66,26 @@ def _count(system: Any, core: Any, cache: Any, line: int, kind: int, role: int, 
         counts.accesses += 1
         counts.misses += not hit
         core.missed += cache.is_last and not hit
-    if system.tap < system.tap_end:
-        record = tap_at(system.tap)
+    if system.tapped < system.tap_end:
+        record = system.tap[system.tapped]
         record.line, record.cache, record.kind, record.hit = line, cache.level, kind, hit
-        system.tap += TAP_BYTES
+        system.tapped += 1
 
 
 @kernel
-def drain(system: Any, core: Any) -> None:
+def drain(system: System, core: Core) -> None:
     """Serve the requests on the stack, and those that they cause."""
     stay_apart()
-    while system.stack != system.stack_bottom:
-        system.stack -= REQUEST_BYTES
-        request = request_at(system.stack)
+    while system.depth:
+        system.depth -= 1
+        request = system.stack[system.depth]
         at, address, size = request.cache, request.address, request.size
         kind, state, role = request.kind, request.state & ~ALIEN, request.role
         while True:
-            cache = cache_at(at)
-            if not at or (cache.first_core <= core.supplier < cache.end_core and kind != WRITE and role != BACKGROUND):
+            if not at or (at.first_core <= core.supplier < at.end_core and kind != WRITE and role != BACKGROUND):
                 _leave_caches(system, core, size, kind, role)
                 break
-            if cache.partner and state & (PRIVILEGED | SHARED_PAGE) == PRIVILEGED:
-                cache = cache_at(cache.partner)
+            cache = home_of(at, state)
             room = cache.line - (address & (cache.line - 1))
             if size > room:
                 push(system, at, address + room, size - room, kind, state, role)
@@ -95,12 +94,12 @@ def drain(system: Any, core: Any) -> None:
             line, holder, paced_ns = shifted(address, cache.shift), cache, cache.paced_ns
             slot = find(cache, line)
             if slot < 0 and cache.partner:
-                other = cache_at(cache.partner)
+                other = cache.partner
                 slot = find(other, line)
                 if slot >= 0:
                     holder, paced_ns = other, paced_ns + other.paced_ns
                     system.overflow_hits += role == DEMAND
-                elif role == DEMAND and bytes_at(cache.overflows)[set_of(cache, line)]:
+                elif role == DEMAND and cache.overflows[set_of(cache, line)]:
                     core.waited_paced_ns += other.paced_ns * (1.0 if kind == FETCH else system.exposed)
             hit = slot >= 0
             _count(system, core, cache, line, kind, role, hit)
@@ -114,8 +113,8 @@ def drain(system: Any, core: Any) -> None:
             else:
                 slot = install(system, core, cache, line, state)
             if kind == WRITE:
-                if cache.write_back and not states_at(holder.states)[slot] & ALIEN:
-                    states_at(holder.states)[slot] |= DIRTY
+                if cache.write_back and not holder.states[slot] & ALIEN:
+                    holder.states[slot] |= DIRTY
                 else:
                     cache.bytes_to_below += size
                     push(system, cache.below, address, size, WRITE, state, BACKGROUND)
@@ -130,7 +129,7 @@ def drain(system: Any, core: Any) -> None:
 
 
 @inlined
-def _charge(system: Any, core: Any, line: int, kind: int, missed: bool) -> None:
+def _charge(system: System, core: Core, line: int, kind: int, missed: bool) -> None:
     exposed = 1.0 if kind == FETCH else system.exposed
     core.waited_paced_ns += core.paced_ns * exposed
     core.waited_fixed_ns += core.fixed_ns * exposed
@@ -142,14 +141,14 @@ def _charge(system: Any, core: Any, line: int, kind: int, missed: bool) -> None:
 
 
 @kernel
-def access(core: Any, at: int, address: int, size: int, kind: int, state: int, role: int) -> None:
-    """Serve an access within one line of cache `at`, and add its stall to the core's."""
+def access(core: Core, cache: Cache, address: int, size: int, kind: int, state: int, role: int) -> None:
+    """Serve an access within one line of a cache, and add its stall to the core's."""
     stay_apart()
-    system, cache = system_at(core.system), cache_at(at)
+    system = core.system
     core.supplier, core.paced_ns, core.fixed_ns = NOBODY, 0.0, 0.0
     if system.directory:
-        state |= acquire(system, core, at, address, kind)
-    push(system, at, address, size, kind, state, role)
+        state |= acquire(system, core, cache, address, kind)
+    push(system, cache, address, size, kind, state, role)
     misses = cache.misses[FETCH]
     drain(system, core)
     if role == DEMAND:
@@ -157,16 +156,17 @@ def access(core: Any, at: int, address: int, size: int, kind: int, state: int, r
 
 
 @inlined
-def take_short_cut(system: Any, core: Any, cache: Any, address: int, size: int, kind: int, state: int) -> bool:
+def take_short_cut(system: System, core: Core, cache: Cache, address: int, size: int, kind: int, state: int) -> bool:
     """Do as `access` would for the usual miss, if it is one: the next level has the line, and no other core cares."""
-    below = cache_at(cache.below_for_fetches if kind == FETCH else cache.below)
-    if below.partner and state & (PRIVILEGED | SHARED_PAGE) == PRIVILEGED:
-        below = cache_at(below.partner)
+    below = cache.below_for_fetches if kind == FETCH else cache.below
+    if not below:
+        return False
+    below = home_of(below, state)
     line, outer = shifted(address, cache.shift), shifted(address, below.shift)
     slot = find(below, outer)
     if slot < 0:
         return False
-    shared = states_at(below.states)[slot] & SHARED
+    shared = below.states[slot] & SHARED
     if kind == WRITE and (shared or size == cache.line or find(cache, line) >= 0):
         return False
     _count(system, core, cache, line, kind, DEMAND, False)
@@ -177,6 +177,6 @@ def take_short_cut(system: Any, core: Any, cache: Any, address: int, size: int, 
         stamp(below, slot)
     core.paced_ns, core.fixed_ns = below.paced_ns, below.fixed_ns
     _charge(system, core, line, kind, True)
-    if system.stack != system.stack_bottom:
+    if system.depth:
         drain(system, core)
     return True

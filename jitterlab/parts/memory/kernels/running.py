@@ -1,7 +1,5 @@
 """A core goes through a stream's references."""
 
-from typing import Any
-
 import numpy as np
 
 from jitterlab.base.compiled import inlined, kernel
@@ -10,25 +8,22 @@ from jitterlab.parts.memory.kernels.dilution import note_miss
 from jitterlab.parts.memory.kernels.eviction import install
 from jitterlab.parts.memory.kernels.fetching import extend_trace, heat, predict_call
 from jitterlab.parts.memory.kernels.hits import forget, forget_all, hit_state, take_hits, take_noted_hits, translates
+from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     ACCOUNT_SHIFT,
     DEMAND,
     KINDS,
     PREFETCH,
-    REFERENCE_BYTES,
     SHARED_PAGE,
     VALID,
-    cache_at,
-    core_at,
-    places_at,
-    reference_at,
-    references_at,
-    regions_at,
-    stream_at,
-    system_at,
+    Cache,
+    Core,
+    Reference,
+    Stream,
+    System,
+    Words,
 )
 from jitterlab.parts.memory.kernels.misses import access, take_short_cut
-from jitterlab.parts.memory.kernels.pointers import shifted, stay_apart, words_at
 from jitterlab.parts.memory.kernels.sets import find
 from jitterlab.workloads.generator import fill
 from jitterlab.workloads.references import FETCH, MISCELLANEOUS, PAUSE, READ, REPEATS_SHIFT, WITH_KERNEL
@@ -39,44 +34,42 @@ _ROUNDING = 1e-6
 
 
 @kernel
-def _miss_tlb(core: Any, tlb: Any, page: int, kind: int) -> None:
+def _miss_tlb(core: Core, tlb: Cache, page: int, kind: int) -> None:
     stay_apart()
-    system = system_at(core.system)
+    system = core.system
     install(system, core, tlb, page, core.account << ACCOUNT_SHIFT | VALID)
     tally(system, core.account, tlb).misses += 1
     core.waited_paced_ns += tlb.paced_ns * (1.0 if kind == FETCH else system.exposed)
 
 
 @kernel
-def _watch_fetch(core: Any, stream: Any, address: int, size: int, state: int) -> None:
+def _watch_fetch(core: Core, stream: Stream, address: int, size: int, state: int) -> None:
     stay_apart()
-    system, at = system_at(core.system), core.entries[FETCH]
-    cache = cache_at(at)
+    system, cache = core.system, core.entries[FETCH]
     line = shifted(address, cache.shift)
     if core.traces:
-        for number in range(extend_trace(system, core, stream, line)):
-            access(core, at, stream.pending[number] << cache.shift, cache.line, FETCH, state, DEMAND)
+        for number in range(extend_trace(system, core, core.traces, stream, line)):
+            access(core, cache, stream.pending[number] << cache.shift, cache.line, FETCH, state, DEMAND)
     else:
-        access(core, at, address, size, FETCH, state, DEMAND)
+        access(core, cache, address, size, FETCH, state, DEMAND)
     if core.history:
         first = predict_call(core, line)
         for each in range(first, first + core.history_lines if first else 0):
             if find(cache, each) < 0:
                 system.call_graph_prefetches += 1
-                access(core, at, each << cache.shift, cache.line, FETCH, state, PREFETCH)
+                access(core, cache, each << cache.shift, cache.line, FETCH, state, PREFETCH)
 
 
 @inlined
-def _serve(system: Any, core: Any, stream: Any, reference: Any) -> None:
+def _serve(system: System, core: Core, stream: Stream, reference: Reference) -> None:
     """Serve any reference, as one access for each line that it touches."""
-    kind: Any = np.uint8(READ if reference.kind == MISCELLANEOUS else reference.kind)
-    at, address, size = core.entries[kind], np.int64(reference.address) + stream.offset, np.int64(reference.size)
+    kind = READ if reference.kind == MISCELLANEOUS else reference.kind
+    cache, address, size = core.entries[kind], reference.address + stream.offset, reference.size
     state = core.account << ACCOUNT_SHIFT | VALID | (SHARED_PAGE if reference.flags & WITH_KERNEL else 0)
-    wide_kind: Any = np.int64(kind)
-    cache, tlb, repeats = cache_at(at), cache_at(core.tlbs[kind]), np.int64(reference.flags >> REPEATS_SHIFT)
+    tlb, repeats = core.tlbs[kind], reference.flags >> REPEATS_SHIFT
     may_hit = size > cache.line - (address & (cache.line - 1))
     if core.translates and not translates(tlb, address):
-        _miss_tlb(core, tlb, shifted(address, tlb.shift), wide_kind)
+        _miss_tlb(core, tlb, shifted(address, tlb.shift), kind)
         may_hit = True
     core.served[kind] += 1
     if cache.level == system.levels - 1:  # no cache holds its sort
@@ -84,7 +77,7 @@ def _serve(system: Any, core: Any, stream: Any, reference: Any) -> None:
         return
     cuts_short = cache.has_short_cut and core.blocking[kind] != VALID
     while True:
-        piece: Any = min(size, cache.line - (address & (cache.line - 1)))
+        piece = min(size, cache.line - (address & (cache.line - 1)))
         forget(core, address, kind)
         if core.watches_fetches and kind == FETCH:
             _watch_fetch(core, stream, address, piece, state)
@@ -92,8 +85,8 @@ def _serve(system: Any, core: Any, stream: Any, reference: Any) -> None:
             core.hits[kind] += 1
             core.served[kind] -= 1
             core.to_spend -= core.hit_ticks[kind]
-        elif not (cuts_short and take_short_cut(system, core, cache, address, piece, wide_kind, state)):
-            access(core, at, address, piece, wide_kind, state, DEMAND)
+        elif not (cuts_short and take_short_cut(system, core, cache, address, piece, kind, state)):
+            access(core, cache, address, piece, kind, state, DEMAND)
         if piece == size:
             break
         cache.splits += 1
@@ -106,124 +99,116 @@ def _serve(system: Any, core: Any, stream: Any, reference: Any) -> None:
 
 
 @inlined
-def _consume(system: Any, core: Any, stream: Any, slowness: float) -> None:
+def _consume(system: System, core: Core, stream: Stream, slowness: float) -> None:
     """Take references until the buffer or the call's budget ends, the tap is full, or the alarm is raised."""
-    takes_notes = core.takes_notes and not stream.regions
+    takes_notes = core.takes_notes and not stream.is_generated
     while take_noted_hits(core, stream) if takes_notes else take_hits(core, stream):
-        reference = reference_at(stream.at)
-        stream.at += REFERENCE_BYTES
+        reference = stream.references[stream.at]
+        stream.at += 1
         if reference.kind <= MISCELLANEOUS:
             misses = core.fetch_misses
             _serve(system, core, stream, reference)
             if core.monitor and core.account >> 1:  # only a thread can move
                 for _ in range(core.fetch_misses - misses):
-                    note_miss(core)
+                    note_miss(core, core.monitor)
         core.to_retire -= reference.instructions
         core.to_spend -= reference.instructions * core.instruction_ticks + _newly_waited(core, slowness)
-        if system.tap > system.tap_full or core.alarm:
+        if system.tapped > system.tap_full or core.alarm:
             break
 
 
 @inlined
-def _newly_waited(core: Any, slowness: float) -> int:
+def _newly_waited(core: Core, slowness: float) -> int:
     """Return the ticks of stall since it was last asked."""
     before = core.waited_ticks
-    core.waited_ticks = np.int64((core.waited_paced_ns * slowness + core.waited_fixed_ns) * core.scale)
-    return core.waited_ticks - before  # type: ignore[no-any-return]
+    core.waited_ticks = int((core.waited_paced_ns * slowness + core.waited_fixed_ns) * core.scale)
+    return core.waited_ticks - before
 
 
 @inlined
-def _open_call(system: Any, core: Any, stream: Any, slowness: float) -> None:
+def _open_call(system: System, core: Core, stream: Stream, slowness: float) -> None:
     core.account, system.exposed, core.scale = stream.account, stream.exposed, system.sample * _TICKS
     core.retired = core.waits = core.bus_bytes = core.memory_bytes = core.missed = core.waited_ticks = 0
     core.waited_paced_ns = core.waited_fixed_ns = 0.0
-    core.spent = np.int64(min(stream.ahead_ns * slowness, LONGEST_NS) * _TICKS)
+    core.spent = int(min(stream.ahead_ns * slowness, LONGEST_NS) * _TICKS)
     for kind in range(MISCELLANEOUS + 1):
-        cache = cache_at(core.entries[kind])
+        cache = core.entries[kind]
         exposed = 1.0 if kind == FETCH else stream.exposed
-        core.hit_ticks[kind] = np.int64((cache.paced_ns * slowness + cache.fixed_ns) * exposed * core.scale)
+        core.hit_ticks[kind] = int((cache.paced_ns * slowness + cache.fixed_ns) * exposed * core.scale)
 
 
 @inlined
-def _settle(system: Any, core: Any) -> None:
+def _settle(system: System, core: Core) -> None:
     """Add what the loop counted in passing to the counters of the caches, the owner and the core."""
     core.hits[READ] += core.hits[MISCELLANEOUS]
     core.fetches += core.hits[FETCH]
     for kind in range(FETCH + 1):
-        cache, count = cache_at(core.entries[kind]), core.hits[kind]
+        cache, count = core.entries[kind], core.hits[kind]
         cache.accesses[kind] += count
         tally(system, core.account, cache).accesses += count
         translations = count + core.served[kind]
-        tally(system, core.account, cache_at(core.tlbs[kind])).accesses += translations
+        tally(system, core.account, core.tlbs[kind]).accesses += translations
         exposed = 1.0 if kind == FETCH else system.exposed
         core.waited_paced_ns += count * exposed * cache.paced_ns
         core.waited_fixed_ns += count * exposed * cache.fixed_ns
         core.served[kind] = 0
     for kind in range(KINDS):
         core.hits[kind] = 0
-    words_at(system.instructions)[core.account] += core.retired
+    system.instructions[core.account] += core.retired
     if core.account >> 1:
         core.instructions += core.retired
         core.last_misses += core.missed
         core.fixed_stall_ns += core.waited_fixed_ns
 
 
-@inlined
-def _generate(stream: Any) -> None:
-    regions, places = regions_at(stream.regions, stream.region_count), places_at(stream.places, stream.region_count)
-    fill(stream.cursor, regions, places, references_at(stream.buffer, stream.room))
-    stream.at = stream.buffer
-
-
 @kernel
 def advance(
-    core_address: int, stream_address: int, work_ns: int, time_ns: int, speed: float
+    core: Core, stream: Stream, work_ns: int, time_ns: int, speed: float
 ) -> tuple[int, int, tuple[int, int, int]]:
     """Do `MemorySystem.run`, or return no work if a trace's block has ended or a tap or log is full.
 
     The caller then mends that and calls again, with the same arguments, so such breaks change no result.
     """
-    core, stream = core_at(core_address), stream_at(stream_address)
-    system, slowness = system_at(core.system), 1 / speed
+    system, slowness = core.system, 1 / speed
     if not core.suspended:
         _open_call(system, core, stream, slowness)
-    if core.takes_notes and not stream.regions:
+    if core.takes_notes and not stream.is_generated:
         forget_all(core)
-    core.suspended = 0
+    core.suspended = False
     work_ns, time_ns, ahead_ns = min(work_ns, LONGEST_NS), min(time_ns, LONGEST_NS), stream.ahead_ns + _ROUNDING / 2
-    most = np.int64(min(np.ceil((work_ns - ahead_ns) / stream.instruction_ns), 2.0**62))
-    least = np.int64(min(np.ceil((1 - ahead_ns) / stream.instruction_ns), 2.0**62))
-    ticks = np.int64(time_ns * _TICKS)
-    core.instruction_ticks = np.int64(min(stream.instruction_ns * slowness, 2.0**30) * _TICKS)
+    most = int(min(np.ceil((work_ns - ahead_ns) / stream.instruction_ns), 2.0**62))
+    least = int(min(np.ceil((1 - ahead_ns) / stream.instruction_ns), 2.0**62))
+    ticks = int(time_ns * _TICKS)
+    core.instruction_ticks = int(min(stream.instruction_ns * slowness, 2.0**30) * _TICKS)
     while core.retired < most and ((core.spent < ticks and not core.alarm) or core.retired < least):
-        if stream.at == stream.end and stream.regions:
-            _generate(stream)
-        if stream.at == stream.end or system.tap > system.tap_full or system.log > system.log_full:
-            core.suspended = 1
+        if stream.at == stream.end and stream.is_generated:
+            fill(stream.cursor[0], stream.regions, stream.places, stream.buffer)
+            stream.at = 0
+        if stream.at == stream.end or system.tapped > system.tap_full or system.logged > system.log_full:
+            core.suspended = True
             return 0, 0, (0, 0, 0)
-        begin, is_late = stream.at, core.spent >= ticks or core.alarm != 0
+        begin, is_late = stream.at, core.spent >= ticks or core.alarm
         goal, budget = least if is_late else most, 2**62 if is_late else ticks
         core.to_retire, core.to_spend = goal - core.retired, budget - core.spent
         _consume(system, core, stream, slowness)
         core.retired, core.spent = goal - core.to_retire, budget - core.to_spend
-        if stream.heatmap:
+        if stream.heatmap_bits:
             heat(system, stream, begin, stream.at)
     _settle(system, core)
     stream.ahead_ns += core.retired * stream.instruction_ns
     stream.stall_ns += (core.waited_paced_ns * slowness + core.waited_fixed_ns) * system.sample
-    work: Any = max(np.int64(min(stream.ahead_ns + _ROUNDING, work_ns, np.ceil(time_ns * speed))), 1)
-    stall: Any = np.int64(stream.stall_ns + _ROUNDING)
+    work = max(int(min(stream.ahead_ns + _ROUNDING, work_ns, np.ceil(time_ns * speed))), 1)
+    stall = int(stream.stall_ns + _ROUNDING)
     stream.ahead_ns -= work
     stream.stall_ns -= stall
     return work, stall, (core.waits * system.sample, core.bus_bytes * system.sample, core.memory_bytes * system.sample)
 
 
 @kernel
-def settle(core_address: int) -> None:
+def settle(core: Core) -> None:
     """End a suspended call where it stands."""
-    core = core_at(core_address)
-    _settle(system_at(core.system), core)
-    core.suspended = 0
+    _settle(core.system, core)
+    core.suspended = False
 
 
 @inlined
@@ -234,10 +219,10 @@ def _is_unfit(word: int) -> bool:
 
 
 @kernel
-def first_unfit(block: int, count: int) -> int:
-    """Return the index of a block's first record that is no reference or pause of a sound size, or its length."""
-    words, unfit = words_at(block), 0
-    for index in range(2 * count):  # every word and no branch, so that the compiler checks many at once
+def first_unfit(words: Words) -> int:
+    """Return the index of a block's first record that is no reference or pause of a sound size, or their number."""
+    count, unfit = len(words) // 2, 0
+    for index in range(len(words)):  # every word and no branch, so that the compiler checks many at once
         unfit |= index & _is_unfit(words[index])
     for index in range(count * unfit):
         if _is_unfit(words[2 * index + 1]):
