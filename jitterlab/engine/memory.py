@@ -11,15 +11,16 @@ class Caches(Protocol):
     """What a core sends its references to. An owner is a task's number plus one."""
 
     def run(
-        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
+        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
     ) -> tuple[int, int, Traffic]:
         """Go on with a stream, and return the stall-free work at nominal frequency, the stall, and the traffic.
 
         It stops when the work reaches `work_ns`, or when work / `speed` + stall reaches `time_ns`. The work is 1 to
         `work_ns`. Parts of a nanosecond, and an instruction's excess over `work_ns`, are carried to the next call.
+        Private caches follow the `clock`, which by default is the `speed`.
         """
 
-    def intrude(self, core: int, now: int, time_ns: int, speed: float) -> Traffic:
+    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
         """Fill this much time, stalls included, with the kernel's references."""
 
     def switched(self, core: int, now: int, owner: int) -> None:

@@ -29,11 +29,11 @@ def _log2(number: int) -> int:
 class Chip:
     """All the state of detailed memory. `arrays` has each level's instances, by name."""
 
-    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int) -> None:
+    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int, smt: int = 1) -> None:
         config.check_sharing(cores)
         self.config, self.core_count = config, cores
         self.levels = [*config.geometries, *config.tlbs]
-        self._cycle_ns, self._key = 1e9 / frequency_hz, key
+        self._cycle_ns, self._key, self._smt = 1e9 / frequency_hz, key, smt
         self._sharers = dict.fromkeys(self.levels, 1) | {
             name: each.sharers(cores) for name, each in config.caches.items()
         }
@@ -117,7 +117,7 @@ class Chip:
             array.column = number if name == config.last_level else -1
             array.key = self._key ^ (array.level * MAX_CORES + number)
             latency_ns = geometry.latency * self._cycle_ns
-            array.paced_ns, array.fixed_ns = (latency_ns, 0) if cache.shared_by == 1 else (0, latency_ns)
+            array.paced_ns, array.fixed_ns = (latency_ns, 0) if cache.is_in_core(self._smt) else (0, latency_ns)
             arrays.append(array)
         return arrays
 

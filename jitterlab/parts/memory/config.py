@@ -77,6 +77,10 @@ class Cache(Geometry):
         """Return how many cores share one such cache."""
         return cores if self.shared_by == "all" else self.shared_by
 
+    def is_in_core(self, smt: int) -> bool:
+        """Tell whether it follows the clock of a core with `smt` hardware threads. One for "all" never does."""
+        return self.shared_by != "all" and self.shared_by <= smt
+
 
 class Tlb(Config):
     """A private TLB. A miss stalls for `penalty` cycles."""

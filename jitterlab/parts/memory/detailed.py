@@ -29,11 +29,11 @@ from jitterlab.workloads.traces.trace import Trace
 class DetailedMemory:
     """Exact caches behind the interface of every memory system, and the monitors that only they can offer."""
 
-    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int = 0) -> None:
+    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int = 0, smt: int = 1) -> None:
         self.warnings = caveats.of_machine(config)
-        self.chip = chip = Chip(config, cores, frequency_hz, key)
+        self.chip = chip = Chip(config, cores, frequency_hz, key, smt)
         self._config, self._key, self._sample, self._cores = config, key, config.sample, chip.cores
-        self._kernel = entry_point(advance, layout.Core, layout.Stream, int, int, float)
+        self._kernel = entry_point(advance, layout.Core, layout.Stream, int, int, float, float)
         self._feeds = Feeds(chip, 1e9 / frequency_hz, key, self.warnings)
         self._contention = Contention(config, cores, 1e9 / frequency_hz, 1 << chip.system.block_shift)
         self._kernels: dict[int, layout.Stream] = {}
@@ -55,21 +55,28 @@ class DetailedMemory:
         return stream
 
     def run(
-        self, core: int, stream: Any, now: int, work_ns: int, time_ns: int, speed: float
+        self, core: int, stream: Any, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
     ) -> tuple[int, int, Traffic]:
         """Go on with a stream, and return its work, its stall and its traffic."""
         if not (contention := self._contention).streams:
-            return self._advance(core, stream, now, work_ns, time_ns, speed)
-        done = self._advance(core, stream, now, work_ns, min(time_ns, contention.turn(core, stream, now)), speed)
+            return self._advance(core, stream, now, work_ns, time_ns, speed, clock)
+        done = self._advance(core, stream, now, work_ns, min(time_ns, contention.turn(core, stream, now)), speed, clock)
         contention.ran(stream, done[0], done[0] / speed + done[1])
         return done
 
     def _advance(
-        self, core: int, stream: layout.Stream, now: int, work_ns: int, time_ns: int, speed: float
+        self,
+        core: int,
+        stream: layout.Stream,
+        now: int,
+        work_ns: int,
+        time_ns: int,
+        speed: float,
+        clock: float | None = None,
     ) -> tuple[int, int, Traffic]:
         if self._epochs:
             time_ns = min(time_ns, self._epochs[core].prepare(stream.account & 1, now))
-        while not (done := self._kernel(self._cores[core], stream, work_ns, time_ns, speed))[0]:
+        while not (done := self._kernel(self._cores[core], stream, work_ns, time_ns, speed, clock or speed))[0]:
             self._feeds.refill(stream)
             if self._heatmaps and self.chip.system.logged > self.chip.system.log_full:
                 self._heatmaps.empty_log()
@@ -83,13 +90,15 @@ class DetailedMemory:
         epochs.bus_bytes = epochs.memory_bytes = 0
         return work, stall, traffic
 
-    def intrude(self, core: int, now: int, time_ns: int, speed: float) -> Traffic:
+    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
         """Fill this much time with the kernel's references. Each core has its own stream of them."""
         if core not in self._kernels:
             self._kernels[core] = self.open(KERNEL, int(fold(self._key, core)), self._config.kernel, bool(PRIVILEGED))
         left, waits, on_bus, to_memory = time_ns - self._overshoot[core], 0, 0, 0
         while left >= 1:
-            work, stall, traffic = self._advance(core, self._kernels[core], now, LONGEST_NS, math.floor(left), speed)
+            work, stall, traffic = self._advance(
+                core, self._kernels[core], now, LONGEST_NS, math.floor(left), speed, clock
+            )
             left -= work / speed + stall
             waits, on_bus, to_memory = waits + traffic[0], on_bus + traffic[1], to_memory + traffic[2]
         self._overshoot[core] = -left

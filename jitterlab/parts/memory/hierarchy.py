@@ -85,7 +85,7 @@ class Hierarchy:
         while stream.at != stream.end:
             tap = None if self._tap is None else self._open_tap(largest)
             stream.ahead_ns = 0
-            running.advance(core, stream, running.LONGEST_NS, running.LONGEST_NS, 1.0)
+            running.advance(core, stream, running.LONGEST_NS, running.LONGEST_NS, 1.0, 1.0)
             if core.suspended:
                 running.settle(core)
             self.stall_ns[core.number] += core.waited_paced_ns + core.waited_fixed_ns

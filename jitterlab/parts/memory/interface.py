@@ -1,8 +1,8 @@
 """The one interface of detailed and analytic memory.
 
-Both are built as `Kind(config, cores, frequency_hz, key)`, where `key` seeds what is random in them. An owner is a
-number: `KERNEL` for the code of detours, and a task's number plus one for a task. Every count is cumulative, and
-already scaled up by the config's `sample`.
+Both are built as `Kind(config, cores, frequency_hz, key, smt)`, where `key` seeds what is random in them, and `smt`
+cores are one core's hardware threads. An owner is a number: `KERNEL` for the code of detours, and a task's number plus
+one for a task. Every count is cumulative, and already scaled up by the config's `sample`.
 """
 
 from dataclasses import dataclass, field

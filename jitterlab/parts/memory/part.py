@@ -97,10 +97,10 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
         if self.kind == "analytic":
             from jitterlab.parts.memory.analytic import AnalyticMemory
 
-            return AnalyticMemory(self, board.cores, board.frequency, key)
+            return AnalyticMemory(self, board.cores, board.frequency, key, board.threads_per_core)
         from jitterlab.parts.memory.detailed import DetailedMemory
 
-        return DetailedMemory(self, board.cores, board.frequency, key)
+        return DetailedMemory(self, board.cores, board.frequency, key, board.threads_per_core)
 
     def attach(self, run: Run) -> None:
         board = run.board

@@ -25,7 +25,9 @@ _FIRST_SLOTS = 4
 _FIRST_TURN_NS = 10_000  # what a new stream expects, so that its first slices are short
 
 
-def _levels(config: MemoryConfig, shapes: dict[str, Shape], cores: int, cycle_ns: float) -> tuple[NDArray[Any], int]:
+def _levels(
+    config: MemoryConfig, shapes: dict[str, Shape], cores: int, cycle_ns: float, smt: int
+) -> tuple[NDArray[Any], int]:
     """Return a record for each level, and how many caches and TLBs there are in all."""
     levels, rows = np.zeros(len(shapes), LEVEL), 0
     for level, (name, shape) in zip(levels, shapes.items(), strict=True):
@@ -34,7 +36,7 @@ def _levels(config: MemoryConfig, shapes: dict[str, Shape], cores: int, cycle_ns
         level["lines"], level["line"], level["sharers"], level["first"] = shape.lines, shape.line, sharers, rows
         level["holds"] = level["is_top"] = np.isin((CODE, DATA), shape.sorts)
         level["is_tlb"] = shape.is_tlb
-        is_private = shape.is_tlb or config.caches[name].shared_by == 1  # "all" of one core is still outside it
+        is_private = shape.is_tlb or config.caches[name].is_in_core(smt)
         level["paced_ns" if is_private else "fixed_ns"] = cycles * cycle_ns
         level["gone"] = overflow(shape.sets, shape.ways)[0, AT_RANDOM]
         rows += cores // sharers
@@ -65,13 +67,13 @@ def _mostly_the_same(one: dict[Any, int], other: dict[Any, int]) -> bool:
 class AnalyticMemory:
     """LRU caches as averages: nothing in it is random, and a slice costs the same however long it is."""
 
-    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int = 0) -> None:
+    def __init__(self, config: MemoryConfig, cores: int, frequency_hz: float, key: int = 0, smt: int = 1) -> None:
         self.warnings = check_machine(config)
         self._config, self._cycle_ns = config, 1e9 / frequency_hz
         self._scope = ProgramScope(self.warnings, config, cores, self._cycle_ns)
         shapes = shapes_of(config)
         self._names, self._shapes = list(shapes), tuple(shapes.values())
-        self._levels, rows = _levels(config, shapes, cores, self._cycle_ns)
+        self._levels, rows = _levels(config, shapes, cores, self._cycle_ns, smt)
         self._last = self._names.index(config.last_level)
         self._last_private = None if config.last_private is None else self._names.index(config.last_private)
         self._histories = np.zeros((rows, _FIRST_SLOTS), HISTORY)
@@ -121,30 +123,30 @@ class AnalyticMemory:
         return self._programs[id(program)][0]
 
     def run(
-        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float
+        self, core: int, stream: object, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
     ) -> tuple[int, int, Traffic]:
         """Go on with a stream, and return its work, its stall and its traffic."""
         if stream in self._scope.contended:
             self._scope.require_no_fight(stream, core)
         work, stall, transfers, moved = run_slice(
             self._levels, self._histories, self._curves, self._cores, self._streams, self._counts,
-            core, stream, now, work_ns, time_ns, speed,  # type: ignore[arg-type]
+            core, stream, now, work_ns, time_ns, speed, clock or speed,  # type: ignore[arg-type]
         )  # fmt: skip
         if work == NO_ROOM:
             slots = self._histories.shape[1]
             self._histories = _doubled(self._histories, 1)
             self._histories["holder"][:, slots:] = FREE
-            return self.run(core, stream, now, work_ns, time_ns, speed)
+            return self.run(core, stream, now, work_ns, time_ns, speed, clock)
         return work, stall, (transfers, moved, moved)
 
-    def intrude(self, core: int, now: int, time_ns: int, speed: float) -> Traffic:
+    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
         """Fill this much time with the kernel's references. Each core has its own copy of the kernel's lines."""
         if core not in self._kernels:
             self._kernels[core] = self.open(KERNEL, core, self._config.kernel, True)
         transfers = moved = 0
         held = self._users_lines(core)
         while time_ns > 0:
-            work, stall, traffic = self.run(core, self._kernels[core], now, MAX_TIME_NS, time_ns, speed)
+            work, stall, traffic = self.run(core, self._kernels[core], now, MAX_TIME_NS, time_ns, speed, clock)
             took = int(np.ceil(work / speed)) + stall
             transfers, moved, now, time_ns = transfers + traffic[0], moved + traffic[1], now + took, time_ns - took
         self._cores["evicted_lines"][core] += max(held - self._users_lines(core), 0)

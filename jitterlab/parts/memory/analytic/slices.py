@@ -84,10 +84,17 @@ def _stalls(
 
 @kernel
 def _add_phase(
-    caches: Any, stream: Any, phase: int, share: float, core: int, now: float, limits: Any, speed: float, stretch: float
+    caches: Any,
+    stream: Any,
+    phase: int,
+    share: float,
+    core: int,
+    now: float,
+    limits: Any,
+    pace: tuple[float, float, float],
 ) -> float:
     """Add a phase's `share` to the levels' means, and return its fixed stall. `limits` are instructions and time."""
-    levels, _, curves = caches
+    (levels, _, curves), (speed, clock, stretch) = caches, pace
     program = stream.program + (phase + 1 if stream.stretches else 0)
     # The stall depends on the pace, since a slower program's lines meet more foreign ones between two uses.
     busy, stall, tries = stream.work_ns / speed, stream.phase_stall_ns[phase], 0
@@ -95,7 +102,7 @@ def _add_phase(
         assumed, tries = busy + stall, tries + 1
         tried = min(limits[0], limits[1] / assumed)
         paced, fixed = _stalls(caches, stream, program, core, now, tried, tried * assumed * stretch)
-        stall = (paced / speed + fixed) / tried
+        stall = (paced / clock + fixed) / tried
         if abs(busy + stall - assumed) <= _CLOSE_ENOUGH * assumed or tries == _MOST_TRIES:
             break
     stream.phase_stall_ns[phase] = stall
@@ -170,6 +177,7 @@ def run_slice(
     most_work: int,
     most_time: int,
     speed: float,
+    clock: float,
 ) -> tuple[int, int, int, int]:
     """Return the work, the stall, the transfers waited for and the bytes moved; or `NO_ROOM` for the stream."""
     stream, state, start = streams[index], cores[core], float(now)
@@ -193,7 +201,7 @@ def run_slice(
     for each in range(MOST_PHASES):
         share = stream.shares[each] if phase == _MIXED else 1.0 * (each == phase)
         if share:
-            fixed += _add_phase(caches, stream, each, share, core, start, limits, speed, state.stretch)
+            fixed += _add_phase(caches, stream, each, share, core, start, limits, (speed, clock, state.stretch))
     pace = stream.work_ns / speed + stream.stall_ns
     work = max(min(most_work, int(np.ceil(min(longest / pace, left) * stream.work_ns))), 1)
     instructions = work / stream.work_ns

@@ -207,6 +207,7 @@ class Core(Struct):
     to_retire: int
     to_spend: int
     scale: float
+    slowness: float  # of its clock, which its private caches follow
     instruction_ticks: int
     waited_ticks: int
     waited_paced_ns: float

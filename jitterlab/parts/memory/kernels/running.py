@@ -99,7 +99,7 @@ def _serve(system: System, core: Core, stream: Stream, reference: Reference) -> 
 
 
 @inlined
-def _consume(system: System, core: Core, stream: Stream, slowness: float) -> None:
+def _consume(system: System, core: Core, stream: Stream) -> None:
     """Take references until the buffer or the call's budget ends, the tap is full, or the alarm is raised."""
     takes_notes = core.takes_notes and not stream.is_generated
     while take_noted_hits(core, stream) if takes_notes else take_hits(core, stream):
@@ -112,16 +112,16 @@ def _consume(system: System, core: Core, stream: Stream, slowness: float) -> Non
                 for _ in range(core.fetch_misses - misses):
                     note_miss(core, core.monitor)
         core.to_retire -= reference.instructions
-        core.to_spend -= reference.instructions * core.instruction_ticks + _newly_waited(core, slowness)
+        core.to_spend -= reference.instructions * core.instruction_ticks + _newly_waited(core)
         if system.tapped > system.tap_full or core.alarm:
             break
 
 
 @inlined
-def _newly_waited(core: Core, slowness: float) -> int:
+def _newly_waited(core: Core) -> int:
     """Return the ticks of stall since it was last asked."""
     before = core.waited_ticks
-    core.waited_ticks = int((core.waited_paced_ns * slowness + core.waited_fixed_ns) * core.scale)
+    core.waited_ticks = int((core.waited_paced_ns * core.slowness + core.waited_fixed_ns) * core.scale)
     return core.waited_ticks - before
 
 
@@ -134,7 +134,7 @@ def _open_call(system: System, core: Core, stream: Stream, slowness: float) -> N
     for kind in range(MISCELLANEOUS + 1):
         cache = core.entries[kind]
         exposed = 1.0 if kind == FETCH else stream.exposed
-        core.hit_ticks[kind] = int((cache.paced_ns * slowness + cache.fixed_ns) * exposed * core.scale)
+        core.hit_ticks[kind] = int((cache.paced_ns * core.slowness + cache.fixed_ns) * exposed * core.scale)
 
 
 @inlined
@@ -163,13 +163,13 @@ def _settle(system: System, core: Core) -> None:
 
 @kernel
 def advance(
-    core: Core, stream: Stream, work_ns: int, time_ns: int, speed: float
+    core: Core, stream: Stream, work_ns: int, time_ns: int, speed: float, clock: float
 ) -> tuple[int, int, tuple[int, int, int]]:
     """Do `MemorySystem.run`, or return no work if a trace's block has ended or a tap or log is full.
 
     The caller then mends that and calls again, with the same arguments, so such breaks change no result.
     """
-    system, slowness = core.system, 1 / speed
+    system, slowness, core.slowness = core.system, 1 / speed, 1 / clock
     if not core.suspended:
         _open_call(system, core, stream, slowness)
     if core.takes_notes and not stream.is_generated:
@@ -190,13 +190,13 @@ def advance(
         begin, is_late = stream.at, core.spent >= ticks or core.alarm
         goal, budget = least if is_late else most, 2**62 if is_late else ticks
         core.to_retire, core.to_spend = goal - core.retired, budget - core.spent
-        _consume(system, core, stream, slowness)
+        _consume(system, core, stream)
         core.retired, core.spent = goal - core.to_retire, budget - core.to_spend
         if stream.heatmap_bits:
             heat(system, stream, begin, stream.at)
     _settle(system, core)
     stream.ahead_ns += core.retired * stream.instruction_ns
-    stream.stall_ns += (core.waited_paced_ns * slowness + core.waited_fixed_ns) * system.sample
+    stream.stall_ns += (core.waited_paced_ns * core.slowness + core.waited_fixed_ns) * system.sample
     work = max(int(min(stream.ahead_ns + _ROUNDING, work_ns, np.ceil(time_ns * speed))), 1)
     stall = int(stream.stall_ns + _ROUNDING)
     stream.ahead_ns -= work
