@@ -1,7 +1,6 @@
 """Open users' files however they were saved, and write ours whole or not at all."""
 
 import bz2
-import codecs
 import gzip
 import hashlib
 import io
@@ -15,7 +14,9 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, cast
+from typing import Any, BinaryIO, TextIO
+
+from charset_normalizer import from_bytes
 
 from jitterlab.base import guard, signals
 from jitterlab.base.errors import InputError, JitterlabError, suggest
@@ -34,14 +35,7 @@ PARQUET_MAGIC = b"PAR1"
 _RECORDS = {PARQUET_MAGIC: "a recording or a table in Parquet", b"SQLite format 3\0": "a store of trials"}
 _LINES_BETWEEN_CHECKS = 2**16
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-
-
-def _windows_1252(error: UnicodeError) -> tuple[str, int]:
-    failed = cast(UnicodeDecodeError, error)
-    return bytes(failed.object[failed.start : failed.end]).decode("cp1252", "replace"), failed.end
-
-
-codecs.register_error("jitterlab.cp1252", _windows_1252)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def _decompressor(raw: BinaryIO, magic: bytes) -> Any:
@@ -88,9 +82,12 @@ def open_bytes(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def read_start(path: PathLike, size: int = 2**16) -> bytes:
-    """Return a file's first bytes, after decompression."""
+    """Return a file's first bytes, after decompression: `size`, and a few more where that would cut a character."""
     with open_bytes(path) as stream:
-        return stream.read(size)
+        start = stream.read(size)
+        while not start[-1:].isascii() and len(start) < size + 256 and (more := stream.read(2)):
+            start += more
+        return start
 
 
 def require_modest_expansion(path: PathLike) -> None:
@@ -123,32 +120,24 @@ def read_bytes(path: PathLike) -> bytes:
     return b"".join(chunks)
 
 
-def encoding_of(start: bytes) -> str:
-    """Return the encoding of text that begins with these bytes."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = start[0:200:2], start[1:200:2]
-    if odd.count(0) > len(odd) / 2 and not even.count(0):
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 and not odd.count(0):
-        return "utf-16-be"
-    return "utf-8-sig"
+def encoding_of(content: bytes) -> str:
+    """Return the encoding that a byte-order mark names, or else the first of UTF-8 and Windows-1252 that fits."""
+    # With no sample, the library does not rank readings by their likeness to prose, which garbles a table of signs.
+    match = from_bytes(content, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False).best()
+    return match.encoding if match and match.encoding != "utf_8" else "utf_8_sig"
 
 
-def _as_text(stream: BinaryIO, start: bytes) -> TextIO:
-    encoding = encoding_of(start)
-    errors = "jitterlab.cp1252" if encoding == "utf-8-sig" else "replace"
-    return io.TextIOWrapper(stream, encoding, errors)
+def decode(content: bytes) -> str:
+    """Return the text in bytes, with any line ending read as a newline."""
+    return io.TextIOWrapper(io.BytesIO(content), encoding_of(content), "replace").read()
 
 
 @contextmanager
 def open_text(path: PathLike) -> Iterator[TextIO]:
-    """Open a text file in UTF-8, UTF-16 or Windows-1252, with any line ending, compressed or not."""
-    start = read_start(path, 200)
+    """Open a file, compressed or not, to be read as `decode` reads its start."""
+    encoding = encoding_of(read_start(path))
     with open_bytes(path) as stream:
-        yield _as_text(stream, start)
+        yield io.TextIOWrapper(stream, encoding, "replace")
 
 
 def line_too_long(path: PathLike) -> InputError:
@@ -165,11 +154,6 @@ def lines(stream: TextIO, path: PathLike) -> Iterator[str]:
         if not number % _LINES_BETWEEN_CHECKS:
             check_memory()
         yield line
-
-
-def decode(content: bytes) -> str:
-    """Return the text in bytes, read as `open_text` would."""
-    return _as_text(io.BytesIO(content), content[:200]).read()
 
 
 def digest(path: PathLike) -> str:

@@ -1,7 +1,6 @@
 """Compiled, exact sampling. Every distribution reduces to a list of weighted components."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,10 +63,10 @@ def normal_exceeded(probability: float) -> float:
 
 
 @kernel
-def _gamma(part: Any, key: int) -> float:
+def _gamma(part: np.record, key: int) -> float:
     """Marsaglia and Tsang (2000), repeated until the draw lies within the bounds."""
-    boosted = part.shape < 1.0
-    level = part.shape + boosted - 1.0 / 3.0
+    boosted = part["shape"] < 1.0
+    level = part["shape"] + boosted - 1.0 / 3.0
     while True:
         key = fold(key, 0)
         normal = normal_exceeded(uniform(fold(key, 1)))
@@ -78,7 +77,7 @@ def _gamma(part: Any, key: int) -> float:
             continue
         value: float = level * cube * part.scale
         if boosted:
-            value *= uniform(fold(key, 3)) ** (1.0 / part.shape)
+            value *= uniform(fold(key, 3)) ** (1.0 / part["shape"])
         if part.minimum <= value <= part.maximum:
             return value
 
@@ -95,21 +94,21 @@ def draw(components: Components, first: int, count: int, key: int) -> int:
                 first = middle + 1
             else:
                 last = middle
-    part: Any = components[first]
+    part: np.record = components[first]
     survival = part.beyond + part.kept * uniform(key)
     if part.family == CONSTANT:
         value = part.minimum
     elif part.family == UNIFORM:
         value = part.maximum - survival * (part.maximum - part.minimum)
     elif part.family == NORMAL:
-        value = part.scale + part.shape * normal_exceeded(survival)
+        value = part.scale + part["shape"] * normal_exceeded(survival)
     elif part.family == LOGNORMAL:
-        value = part.scale * math.exp(part.shape * normal_exceeded(survival))
+        value = part.scale * math.exp(part["shape"] * normal_exceeded(survival))
     elif part.family == WEIBULL:
         hazard = -math.log(survival)
-        value = part.scale * (hazard if part.shape == 1.0 else hazard ** (1.0 / part.shape))
+        value = part.scale * (hazard if part["shape"] == 1.0 else hazard ** (1.0 / part["shape"]))
     elif part.family == PARETO:
-        value = part.scale * math.exp(-math.log(survival) / part.shape)
+        value = part.scale * math.exp(-math.log(survival) / part["shape"])
     else:
         value = _gamma(part, key)
     return int(min(max(value, part.minimum), part.maximum, MAX_TIME_NS) + 0.5)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 import warnings
 from collections import Counter
@@ -25,7 +24,6 @@ HeaderTest = Callable[[list[str]], bool]
 XLSX_MAGIC = b"PK\x03\x04"
 _NO_DELIMITER = "\x1f"
 _DELIMITERS = ("\t", ";", ",", "|", " ", _NO_DELIMITER)
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SAMPLE_ROWS = 200
 _ROWS_AT_ONCE = 100_000
 _BYTES_A_CELL = 80
@@ -41,7 +39,9 @@ def read_table(path: files.PathLike, is_header: HeaderTest | None = None) -> Tab
         return _from_parquet(str(path), content)
     if content.startswith(XLSX_MAGIC):
         return _from_workbook(str(path), content, is_header)
-    text = _decoded(path, content)
+    text = files.decode(content)
+    if "\0" in text[:4]:
+        raise InputError(f"{path} is not text, or is UTF-16 with no byte-order mark. Save it as CSV in UTF-8.")
     _require_short_lines(path, text)
     text = _row_names_heading(text[: 2**17]) + text
     delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(text[: 2**17], candidate, is_header))
@@ -51,17 +51,6 @@ def read_table(path: files.PathLike, is_header: HeaderTest | None = None) -> Tab
     rows = _text_rows(str(path), text, delimiter)
     last_line = 0 if text.endswith("\n") else text.count("\n") + 1
     return _assemble(str(path), rows, is_header, delimiter, unfinished_line=last_line)
-
-
-def _decoded(path: files.PathLike, content: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    # The library ranks readings by how much they look like prose, which would refuse or garble a table of signs.
-    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    if not readings:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    texts = ((io.StringIO(str(each), newline=None).read(), each.multi_byte_usage) for each in readings)
-    return max(texts, key=lambda each: ("\n" in each[0], -each[0].count("\0"), each[1]))[0]
 
 
 def _row_names_heading(start: str) -> str:

@@ -51,10 +51,26 @@ def test_a_cut_compressed_file_is_refused(tmp_path):
         files.read_bytes(tmp_path / "a.gz")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_toml_reads_alike_in_any_encoding(tmp_path, encoding):
     (tmp_path / "a.toml").write_bytes('work = "5µs"\r\n'.encode(encoding))
     assert read_toml(tmp_path / "a.toml") == {"work": "5µs"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("sign", ["\u2212", "±", "日本", "😀"])
+def test_a_short_text_of_signs_is_not_garbled(encoding, sign):
+    for text in (sign, f"A,y\n{sign}1,2\n+1,3\n"):
+        assert files.decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("shift", range(5))
+def test_a_character_across_the_end_of_the_start_does_not_change_the_encoding(tmp_path, encoding, shift):
+    text = "a" * shift + "😀\n" * 20_000
+    (tmp_path / "a").write_bytes(text.encode(encoding))
+    with files.open_text(tmp_path / "a") as stream:
+        assert stream.read() == text
 
 
 def test_assignments_take_toml_or_plain_text():

@@ -63,12 +63,18 @@ def test_unquoted_decimal_commas_are_no_row_names(table_of):
         table_of("run,time\n1,2,5\n2,3,5\n").column("time")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("level", ["µs", "größer", "\u2013", "“€”"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_text_is_read_however_it_was_encoded(tmp_path, encoding, level, end):
     (tmp_path / "t").write_bytes(f"A,y{end}{level},1{end}+,2{end}".encode(encoding))
     assert read_table(tmp_path / "t").texts("A").tolist() == [level, "+"]
+
+
+def test_utf_16_with_no_mark_is_refused_by_name(tmp_path):
+    (tmp_path / "t").write_bytes("A,y\n1,2\n".encode("utf-16-le"))
+    with pytest.raises(InputError, match="UTF-16 with no byte-order mark"):
+        read_table(tmp_path / "t")
 
 
 def test_a_stray_nul_does_not_make_it_utf_16(table_of):

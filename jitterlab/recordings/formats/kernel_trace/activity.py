@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted
 from jitterlab.recordings.formats.format import InputFile
@@ -66,10 +67,6 @@ def _event_name(word: str, perf: bool) -> str:
         return word[:-1] if re.fullmatch(r"[A-Za-z_]\w*:", word) else "other"
     parts = word.rstrip(":").split(":")
     return parts[1] if len(parts) > 1 and not re.fullmatch("[ukhpPGHSDIWeb]+", parts[1]) else parts[0]
-
-
-def _decoded(name: bytes) -> str:
-    return name.decode(errors="jitterlab.cp1252")
 
 
 class _Trace:
@@ -130,7 +127,7 @@ class _Trace:
         examples[codes] = rows
         for key, row in zip(distinct.tolist(), examples.tolist(), strict=True):
             if key not in known:
-                known[key] = new_id(_decoded(block[names["begin"][row] : names["end"][row]]), lines["kind"][row])
+                known[key] = new_id(files.decode(block[names["begin"][row] : names["end"][row]]), lines["kind"][row])
         names["id"][rows] = np.array([known[key] for key in distinct.tolist()], "i4")[codes]
 
     def _event_id(self, word: str, _: int) -> int:
@@ -149,7 +146,7 @@ class _Trace:
         prints = [self.events[name] for name in _PRINTS if name in self.events]
         unread = np.flatnonzero(lines["kind"] == scanning.UNREAD)
         for row, before in zip(unread.tolist(), np.searchsorted(rows, unread, "right").tolist(), strict=True):
-            line = _decoded(block[ends[row - 1] + 1 if row else 0 : ends[row]]).strip()
+            line = files.decode(block[ends[row - 1] + 1 if row else 0 : ends[row]]).strip()
             in_print = lines["event"]["id"][rows[before - 1]] in prints if before else self._in_print
             cpu = self.losses.note(line, excused=in_print)
             if before and rows[before - 1] == row:  # an event whose payload is damaged
@@ -158,7 +155,7 @@ class _Trace:
                 lines["kind"][row], lines["cpu"][row] = scanning.LOSS, cpu
         if (report := self.events.get("PERF_RECORD_LOST")) is not None:
             for row in rows[lines["event"]["id"][rows] == report]:
-                self.losses.note_perf(_decoded(block[lines["event"]["end"][row] : ends[row]]))
+                self.losses.note_perf(files.decode(block[lines["event"]["end"][row] : ends[row]]))
                 lines["kind"][row] = scanning.LOSS
         if len(rows):
             self._in_print = lines["event"]["id"][rows[-1]] in prints

@@ -64,7 +64,7 @@ def _stored_position(stream: IO[Any]) -> int:
 
 def _chunks(file: InputFile, *, binary: bool = False) -> Iterator[bytes]:
     start = file.start_bytes
-    as_it_is = binary or (files.encoding_of(start) == "utf-8-sig" and b"\n" in start)
+    as_it_is = binary or (files.encoding_of(start) in ("utf_8_sig", "cp1252") and b"\n" in start)
     opened: Any = files.open_bytes(file.content) if as_it_is else files.open_text(file.content)
     with opened as stream, progress(f"Reading {file.path.name}", file.content.stat().st_size) as advance:
         if as_it_is and not binary and start.startswith(codecs.BOM_UTF8):
