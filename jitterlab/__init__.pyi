@@ -2,7 +2,8 @@
 
 from .analysis.comparison import compare as compare
 from .analysis.inspection import inspect as inspect
-from .base.config import Time as Time
+from .base.config import CoreList as CoreList, Frequency as Frequency, Parsed as Parsed, Size as Size, Time as Time
+from .base.distributions import RandomTime as RandomTime
 from .base.distributions import (
     Constant as Constant,
     Distribution as Distribution,

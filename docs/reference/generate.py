@@ -83,8 +83,10 @@ def key_table(schema: Schema, tables: set[str]) -> Iterator[str]:
     for key, value in schema["properties"].items():
         default = json.dumps(value["default"]).strip('"') if "default" in value else ""
         if key != "kind" or "const" not in value:
-            rows.append([f"`{key}`", value_of(value, tables), "required" if key in schema["required"] else default])
-    yield schema["description"]
+            rows.append(
+                [f"`{key}`", value_of(value, tables), "required" if key in schema.get("required", ()) else default]
+            )
+    yield schema.get("description", "")
     yield table(["Key", "Value", "Default"], rows)
 
 

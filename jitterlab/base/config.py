@@ -7,15 +7,31 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
-from jitterlab.base import units
+from jitterlab.base import notation, units
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_NESTING
 
 _folder: ContextVar[Path] = ContextVar("folder", default=Path())
+
+
+class _Parsed:
+    """The mark by which a config knows its `Parsed` fields."""
+
+
+# `Parsed[int]` is a field that is read as an int, but may be given in another form, such as text or a table.
+_Read = TypeVar("_Read")
+if TYPE_CHECKING:
+    Parsed: TypeAlias = _Read | Any  # lets anything in, and checks every use of what comes out
+else:
+    Parsed = Annotated[_Read, _Parsed]
+
+
+def _is_parsed(annotation: object) -> bool:
+    return annotation is _Parsed or any(map(_is_parsed, get_args(annotation)))
 
 
 class ConfigError(InputError):
@@ -53,6 +69,13 @@ class Config(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True
     )
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        # A default such as "1ms" is parsed. Others are left unchecked, as in a plug-in's `state: list = None`.
+        for field in cls.model_fields.values():
+            if field.default is not None and any(map(_is_parsed, (field.annotation, *field.metadata))):
+                field.validate_default = True
+
     def __init__(self, /, **fields: Any) -> None:
         try:
             super().__init__(**fields)
@@ -68,13 +91,14 @@ class Config(BaseModel):
         """Return the table that builds this again: the fields that were given, or all of them."""
         given = self.model_fields_set
         values = {name: getattr(self, name) for name in type(self).model_fields if defaults or name in given}
-        return {name: _plain(value, defaults) for name, value in values.items() if value is not None}
+        return {name: as_written(value, defaults) for name, value in values.items() if value is not None}
 
     def _as_value(self, defaults: bool) -> object:
         return self.to_dict(defaults=defaults)
 
 
-def _plain(value: object, defaults: bool) -> object:
+def as_written(value: object, defaults: bool = False) -> object:
+    """Return a value as a file would hold it."""
     match value:
         case Config():
             return value._as_value(defaults)
@@ -85,9 +109,9 @@ def _plain(value: object, defaults: bool) -> object:
         case Path():
             return str(value)
         case Mapping():
-            return {key: _plain(item, defaults) for key, item in value.items()}
+            return {key: as_written(item, defaults) for key, item in value.items()}
         case tuple() | list():
-            return [_plain(item, defaults) for item in value]
+            return [as_written(item, defaults) for item in value]
     return value
 
 
@@ -137,13 +161,13 @@ def _not_boolean(value: object) -> object:
     return value
 
 
-Time = Annotated[int, PlainValidator(units.parse_time)]
+Time = Annotated[Parsed[int], PlainValidator(units.parse_time, notation.TIME)]
 PositiveTime = Annotated[Time, AfterValidator(_not_zero)]
-Rate = Annotated[float, PlainValidator(units.parse_frequency)]
+Rate = Annotated[Parsed[float], PlainValidator(units.parse_frequency, notation.FREQUENCY)]
 Frequency = Annotated[Rate, AfterValidator(_not_zero)]
-Size = Annotated[int, PlainValidator(units.parse_size)]
-CoreList = Annotated[tuple[int, ...], PlainValidator(units.parse_cpu_list)]
-FilePath = Annotated[Path, PlainValidator(_absolute)]
+Size = Annotated[Parsed[int], PlainValidator(units.parse_size, notation.SIZE)]
+CoreList = Annotated[Parsed[tuple[int, ...]], PlainValidator(units.parse_cpu_list, notation.CORES)]
+FilePath = Annotated[Parsed[Path], PlainValidator(_absolute, notation.FILE)]
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[Integer, Field(ge=1, le=2**62)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PlainValidator, model_validator
 
-from jitterlab.base import sampling
-from jitterlab.base.config import ConfigError, Number, Positive, PositiveTime, Time
+from jitterlab.base import notation, sampling
+from jitterlab.base.config import ConfigError, Number, Parsed, Positive, PositiveTime, Time
 from jitterlab.base.kinds import Kind, Registry, register
 from jitterlab.base.streams import Streams
 from jitterlab.base.units import exact_time, parse_time
@@ -77,8 +77,8 @@ def as_distribution(value: object) -> Distribution:
     return Constant(value=parse_time(value))
 
 
-RandomTime = Annotated[Distribution, PlainValidator(as_distribution)]
-Weights = Annotated[tuple[Annotated[Number, Field(ge=0)], ...], Field(min_length=1)]
+RandomTime = Annotated[Parsed[Distribution], PlainValidator(as_distribution, notation.TIME | Distribution)]
+Weights = Annotated[Parsed[tuple[Annotated[Number, Field(ge=0)], ...]], Field(min_length=1)]
 
 
 def observed(values: ArrayLike, shares: NDArray[np.float64] | None = None) -> Reduced:
@@ -119,7 +119,7 @@ class Empirical(Distribution):
     In Python a value may be a whole number of nanoseconds, as in a recording's column `duration_ns`.
     """
 
-    values: Annotated[tuple[Time, ...], Field(min_length=1)]
+    values: Annotated[Parsed[tuple[Time, ...]], Field(min_length=1)]
     weights: Weights | None = None
 
     def __init__(self, /, **fields: Any) -> None:
@@ -151,7 +151,7 @@ class Empirical(Distribution):
 class Mixture(Distribution):
     """A draw from one of `components`, each as likely as its weight (equal, unless given)."""
 
-    components: Annotated[tuple[RandomTime, ...], Field(min_length=1)]
+    components: Annotated[Parsed[tuple[RandomTime, ...]], Field(min_length=1)]
     weights: Weights | None = None
 
     @model_validator(mode="after")
@@ -174,7 +174,7 @@ class _Bounded(Distribution):
 
     _least_kept: ClassVar[float] = 1e-200
 
-    minimum: Time = parse_time(0)
+    minimum: Time = "0ns"
     maximum: Time | None = None
 
     def _parameters(self) -> tuple[int, float, float]:

@@ -6,6 +6,9 @@ from collections.abc import Callable, Mapping
 from importlib import import_module, metadata, util
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
 from jitterlab.base.config import Config, ConfigError
 from jitterlab.base.errors import InputError, shown, suggest
 
@@ -67,15 +70,19 @@ def has_plug_in(value: object) -> bool:
         return not is_built_in(type(value)) or any(has_plug_in(inner) for _, inner in value)
     if isinstance(value, Mapping):
         return any(map(has_plug_in, value.values()))
-    return isinstance(value, list) and any(map(has_plug_in, value))
+    return isinstance(value, list | tuple) and any(map(has_plug_in, value))
 
 
 class Kind(Config):
-    """A config that is chosen by its `kind`. The base class of each family sets `registry`."""
+    """A config that is chosen by its `kind`. The base class of each family sets `registry`.
+
+    A field whose type is a family takes an object of it, or a table that describes one.
+    """
 
     registry: ClassVar[Registry]
     _selector: ClassVar[str] = "kind"  # the key that names the class
     _has_plain_kind: ClassVar[bool] = False  # whether a table that names none means the family's base class
+    _bare_word: ClassVar[bool] = False  # whether "lru" may stand for {kind = "lru"}
 
     if TYPE_CHECKING:
         kind: ClassVar[str | None]
@@ -95,6 +102,8 @@ class Kind(Config):
         """Return the part that a table describes. A part that is already built passes through."""
         if isinstance(value, cls):
             return value
+        if cls._bare_word and isinstance(value, str):
+            return cls.registry.get(value).of({})
         if not isinstance(value, Mapping):
             wanted = "keys and values here" if cls._has_plain_kind else "a table with a kind"
             raise InputError(f"{shown(value)} is not a {cls.registry.noun}. Give {wanted}.")
@@ -110,6 +119,12 @@ class Kind(Config):
         except InputError as error:
             raise ConfigError(cls._selector, str(error)) from None
         return chosen.of(fields)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        if "registry" not in vars(cls) or handler.field_name is None:
+            return handler(source)
+        return core_schema.no_info_plain_validator_function(cls.choose)
 
     def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
         """Return the table with its kind. A class that no kind names stands there itself."""

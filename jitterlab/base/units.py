@@ -18,14 +18,14 @@ _TIME_WORDS = {
     "min": "minute",
     "h": "hr hour",
 }
-_TIME_SPELLINGS = TIME_UNITS | {
+TIME_SPELLINGS = TIME_UNITS | {
     word + plural: TIME_UNITS[unit]
     for unit, words in _TIME_WORDS.items()
     for word in words.split()
     for plural in ("", "s")
 }
-_FREQUENCY_UNITS = {"hz": 1, "/s": 1, "khz": 10**3, "mhz": 10**6, "ghz": 10**9}
-_SIZE_UNITS = (
+FREQUENCY_UNITS = {"hz": 1, "/s": 1, "khz": 10**3, "mhz": 10**6, "ghz": 10**9}
+SIZE_UNITS = (
     {"": 1, "b": 1}
     | {f"{prefix}b": 1000**power for power, prefix in enumerate("kmgt", 1)}
     | {f"{prefix}ib": 1024**power for power, prefix in enumerate("kmgt", 1)}
@@ -48,7 +48,7 @@ class Hertz(float):
 
 def time_unit(name: str) -> int | None:
     """Return the nanoseconds in a unit however people spell it, or None if it is not one."""
-    return _TIME_SPELLINGS.get(name.strip().casefold())
+    return TIME_SPELLINGS.get(name.strip().casefold())
 
 
 def parse_time_unit(name: str) -> int:
@@ -78,7 +78,7 @@ def _amount(value: object, units: Mapping[str, int], noun: str, example: str) ->
 
 
 def _exact_time(value: object, example: str) -> Decimal:
-    exact = _amount(value, _TIME_SPELLINGS, "time", example)
+    exact = _amount(value, TIME_SPELLINGS, "time", example)
     if exact > MAX_TIME_NS:
         raise InputError(f"{shown(value)} is longer than the limit of 36 years. Give a shorter time.")
     return exact
@@ -116,7 +116,7 @@ def parse_frequency(value: object) -> Hertz:
         return value
     if isinstance(value, str) and value.strip().endswith("mHz"):  # case alone tells it from MHz
         return Hertz(parse_frequency(value.replace("mHz", "Hz")) / 1000)
-    hertz = _amount(value, _FREQUENCY_UNITS, "frequency", "20Hz")
+    hertz = _amount(value, FREQUENCY_UNITS, "frequency", "20Hz")
     if hertz > 10**12:
         raise InputError(f"{shown(value)} is above the limit of 1000GHz. Give a lower frequency.")
     return Hertz(hertz)
@@ -124,7 +124,7 @@ def parse_frequency(value: object) -> Hertz:
 
 def parse_size(value: object) -> int:
     """Return bytes for "8B", "64KiB" (1024s), "1MB" (1000s) or a bare number."""
-    size = _amount(value, _SIZE_UNITS, "size", "64KiB")
+    size = _amount(value, SIZE_UNITS, "size", "64KiB")
     if size != size.to_integral_value() or size > 2**50:
         raise InputError(f"{shown(value)} is not a whole number of bytes up to 1024TiB. Give one that is.")
     return int(size)

@@ -4,9 +4,8 @@ from typing import Self
 
 from pydantic import model_validator
 
-from jitterlab.base.config import Config, ConfigError, Count, Frequency
+from jitterlab.base.config import Config, ConfigError, Count, Frequency, Parsed
 from jitterlab.base.limits import MAX_RANKS
-from jitterlab.base.units import parse_frequency
 from jitterlab.cluster.network import Network
 
 
@@ -18,8 +17,8 @@ class Cluster(Config):
 
     ranks: Count
     cores_per_node: Count | None = None
-    network: Network | None = None
-    frequency: Frequency = parse_frequency("3GHz")
+    network: Parsed[Network] | None = None
+    frequency: Frequency = "3GHz"
     work_frequency: Frequency | None = None
 
     @model_validator(mode="after")

@@ -6,10 +6,11 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, PlainValidator, model_validator
 
+from jitterlab.base import notation
 from jitterlab.base.compiled import inlined
-from jitterlab.base.config import Config, ConfigError, Size, Time
+from jitterlab.base.config import Config, ConfigError, Parsed, Size, Time
 from jitterlab.base.errors import InputError, shown, suggest
-from jitterlab.base.units import parse_fractional_time, parse_time
+from jitterlab.base.units import parse_fractional_time
 
 DEFAULT_PRESET = "loggopsim"
 PRESETS: dict[str, dict[str, float]] = {
@@ -30,8 +31,10 @@ def with_nanoseconds(value: object) -> object:
     return f"{value}ns" if bare else value
 
 
-Cost = Annotated[Time, BeforeValidator(with_nanoseconds)]
-ByteCost = Annotated[float, PlainValidator(parse_fractional_time), BeforeValidator(with_nanoseconds)]
+_BARE = notation.defined("nanoseconds", type=["string", "number"], pattern=f"^{notation.NUMBER}$", minimum=0)
+_BARE_OR_TIME = BeforeValidator(with_nanoseconds, notation.TIME | _BARE)
+Cost = Annotated[Time, _BARE_OR_TIME]
+ByteCost = Annotated[Parsed[float], PlainValidator(parse_fractional_time), _BARE_OR_TIME]
 
 
 class Costs(NamedTuple):
@@ -58,9 +61,9 @@ class Network(Config):
     """
 
     preset: str | None = None
-    L: Cost = parse_time(0)
-    o: Cost = parse_time(0)
-    g: Cost = parse_time(0)
+    L: Cost = "0ns"
+    o: Cost = "0ns"
+    g: Cost = "0ns"
     G: ByteCost = 0.0
     O: ByteCost = 0.0  # noqa: E741
     S: Size = 65535

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
-from pydantic import ConfigDict
 
 from jitterlab.base.config import ConfigError
 from jitterlab.base.kinds import Kind, Registry, is_built_in
@@ -28,8 +27,6 @@ class Part(Kind):
     Each run attaches its own copy, which may keep state in attributes. The hooks that take a `run` are called on that
     copy, and the others on the description, which is frozen.
     """
-
-    model_config = ConfigDict(validate_default=True)  # so that a default can be written as "1ms"
 
     registry: ClassVar[Registry] = Registry("part", built_in="jitterlab.parts")
 

@@ -69,7 +69,7 @@ class Program(Config):
     env: dict[Annotated[str, PlainValidator(_variable)], Word] = Field(default_factory=dict)
     affinity: Annotated[CoreList | None, BeforeValidator(_unless_all)] = None
     inject: Annotated[Injection | None, BeforeValidator(_daemon_or_off)] = None
-    timeout: PositiveTime = parse_time("10min")
+    timeout: PositiveTime = "10min"
     inputs: Annotated[tuple[Word, ...], BeforeValidator(_listed)] = ()
 
     @model_validator(mode="after")

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from jitterlab.base.config import Config, ConfigError, Number
+from jitterlab.base.config import Config, ConfigError, Number, Parsed
 from jitterlab.base.distributions import Mixture, RandomTime, Reduced, as_distribution
 from jitterlab.base.errors import shown, suggest
 from jitterlab.base.kinds import register
@@ -37,12 +37,12 @@ class SyncDelays(NoiseSource):
     `signal_wait`, `broadcast_wait` or `lock_unlock` once it has a core. A barrier opens by a broadcast.
     """
 
-    signal: SyncDelay | None = None
-    signal_wait: SyncDelay | None = None
-    broadcast: SyncDelay | None = None
-    broadcast_wait: SyncDelay | None = None
-    unlock: SyncDelay | None = None
-    lock_unlock: SyncDelay | None = None
+    signal: Parsed[SyncDelay] | None = None
+    signal_wait: Parsed[SyncDelay] | None = None
+    broadcast: Parsed[SyncDelay] | None = None
+    broadcast_wait: Parsed[SyncDelay] | None = None
+    unlock: Parsed[SyncDelay] | None = None
+    lock_unlock: Parsed[SyncDelay] | None = None
 
     @model_validator(mode="after")
     def _check_some(self) -> Self:

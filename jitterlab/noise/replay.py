@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, InstanceOf, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from jitterlab.base import files
-from jitterlab.base.config import ConfigError, FilePath, Integer, PositiveTime, Time
+from jitterlab.base.config import ConfigError, FilePath, Integer, Parsed, PositiveTime, Time
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.kinds import register
 from jitterlab.base.limits import require_memory
-from jitterlab.base.units import counted, format_time, parse_time
+from jitterlab.base.units import counted, format_time
 from jitterlab.noise.primitives import Clusters, Node, Primitive, Traces, Track
 from jitterlab.noise.sources import ArrivalRate, NoiseSource
 from jitterlab.noise.tracks import layers_of, tracks_of
@@ -56,14 +57,20 @@ def _stamp(path: Path) -> tuple[Path, int, int]:
     return path, status.st_mtime_ns, status.st_size
 
 
+_Files = Annotated[
+    Parsed[tuple[FilePath, ...]],
+    Field(min_length=1),
+    BeforeValidator(_as_list, FilePath | Annotated[list[FilePath], Field(min_length=1)]),
+]
+_Recordings = Annotated[Parsed[tuple[InstanceOf[Recording], ...]], Field(min_length=1), BeforeValidator(_read_frames)]
+
+
 class _Recorded(NoiseSource):
     """A source with recordings behind it, from files or from memory."""
 
-    file: Annotated[tuple[FilePath, ...], Field(min_length=1), BeforeValidator(_as_list)] | None = None
-    recording: (
-        Annotated[tuple[InstanceOf[Recording], ...], Field(min_length=1), BeforeValidator(_read_frames)] | None
-    ) = None
-    without: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    file: _Files | None = None
+    recording: SkipJsonSchema[_Recordings | None] = None
+    without: Annotated[Parsed[tuple[str, ...]], BeforeValidator(_as_list, str | list[str])] = ()
     format: str | None = None
     unit: str | None = None
     threshold: Time | None = None
@@ -140,8 +147,10 @@ class Replay(_Recorded):
     the housekeeping CPU and the stalls of all CPUs once. Detours without start times come at random.
     """
 
-    housekeeping: tuple[Integer, ...] | None = None  # the recorded CPUs that a node has once, if not those found
-    offsets: tuple[Time, ...] | None = None  # each core's place in the recording at time zero, if not random
+    housekeeping: Parsed[tuple[Integer, ...]] | None = (
+        None  # the recorded CPUs that a node has once, if not those found
+    )
+    offsets: Parsed[tuple[Time, ...]] | None = None  # each core's place in the recording at time zero, if not random
 
     def _primitives(self) -> list[Primitive]:
         recordings = self._watched()
@@ -172,7 +181,7 @@ class Bursts(_Recorded):
     They come at the recorded rate on each core, unless `rate` is given.
     """
 
-    gap: PositiveTime = parse_time("1ms")
+    gap: PositiveTime = "1ms"
     rate: ArrivalRate | None = None
 
     def _primitives(self) -> list[Primitive]:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from jitterlab.base.config import ConfigError, Number, PositiveTime
 from jitterlab.base.kinds import register
-from jitterlab.base.units import exact_time, parse_time
+from jitterlab.base.units import exact_time
 from jitterlab.noise.primitives import Clusters, Node, Primitive, Traces, Track
 from jitterlab.noise.sources import ArrivalRate, NoiseSource
 
@@ -25,7 +25,7 @@ class Throttle(NoiseSource):
     rate: ArrivalRate | None = None
     duration: PositiveTime
     speed: Annotated[Number, Field(ge=0, lt=1)] = 0.5
-    step: PositiveTime = parse_time("50us")
+    step: PositiveTime = "50us"
 
     @model_validator(mode="after")
     def _check_episodes(self) -> Self:

@@ -18,7 +18,7 @@ from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.profile import Profile, Region, Stage
 from jitterlab.workloads.replay.workload import ProgramReplay
 from jitterlab.workloads.standins.patterns import Barriers
-from jitterlab.workloads.standins.workload import Program, StandIn
+from jitterlab.workloads.standins.workload import StandIn, StandInProgram
 from jitterlab.workloads.superfunctions import parts
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 from jitterlab.workloads.tasks import TaskConfig, Tasks
@@ -101,16 +101,16 @@ RULES = [
     Rule(TaskConfig, " ".join(TASK_KEYS), lambda _, f: f.no_core_is_shared, OWN_CORES),
     Rule(TaskConfig, "", lambda task, f: f.workload.duration and task.start >= f.workload.duration,
          "because its start is not within workload.duration."),
-    Rule((TaskConfig, Phases, ProgramReplay, Program), "profile trace", _unread("profile"), NO_CACHES),
+    Rule((TaskConfig, Phases, ProgramReplay, StandInProgram), "profile trace", _unread("profile"), NO_CACHES),
     Rule((Phases, StandIn), "pinned", lambda _, f: f.workers > f.board.cores,
          "with more threads than cores: the scheduler places them."),
     Rule(Phases, "spin", _only_the_ledger_sees_spinning, "on the run time " + OWN_CORES),
     Rule(Phases, "size", _bytes_are_free, "on a network without G or O, up to its S."),
     Rule(ProgramReplay, "preemption", lambda replay, _: not replay._prepared().was_preempted,
          "because no thread of the recording was kept off its core."),
-    Rule(Program, "delay probability tick", lambda _, f: not getattr(f.workload, "jitter", True),
+    Rule(StandInProgram, "delay probability tick", lambda _, f: not getattr(f.workload, "jitter", True),
          "while workload.jitter is false."),
-    Rule(Program, "delay", lambda program, _: not program.probability, "with a probability of 0."),
+    Rule(StandInProgram, "delay", lambda program, _: not program.probability, "with a probability of 0."),
     Rule(Barriers, "mutexes held", lambda pattern, _: not pattern.sections, "without sections."),
     Rule(parts.Handler, "subsystem", _unread("subsystem"),
          "under {scheduler}. Only disaggregate-os reads it."),

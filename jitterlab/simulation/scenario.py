@@ -7,10 +7,10 @@ from typing import Annotated, Any, Self
 
 import pandas as pd
 import tomli_w
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, model_validator
 
 from jitterlab.base import files
-from jitterlab.base.config import Config, ConfigError, Count, Integer, dotted, paths_relative_to, split_path
+from jitterlab.base.config import Config, ConfigError, Count, Integer, Parsed, dotted, paths_relative_to, split_path
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_REPLICATIONS
 from jitterlab.base.streams import Streams
@@ -54,13 +54,13 @@ class Scenario(Config):
     example_noise: bool = False  # makes every result say that its noise is no real machine's
     seed: Integer = 1
     replications: Annotated[Count, Field(le=MAX_REPLICATIONS)] = 10
-    machine: Machine | None = None
-    cluster: Cluster | None = None
-    scheduler: Annotated[Scheduler, PlainValidator(Scheduler.choose)] = Field(default_factory=Cfs)
-    placement: Annotated[Placement, PlainValidator(Placement.choose)] | None = None
-    workload: Annotated[Workload, PlainValidator(Workload.choose)] = Field(default_factory=Phases)
-    noise: dict[str, Annotated[NoiseSource, PlainValidator(NoiseSource.choose)]] = Field(default_factory=dict)
-    parts: dict[str, Annotated[Part, PlainValidator(Part.choose)]] = Field(default_factory=dict)
+    machine: Parsed[Machine] | None = None
+    cluster: Parsed[Cluster] | None = None
+    scheduler: Parsed[Scheduler] = Field(default_factory=Cfs)
+    placement: Parsed[Placement] | None = None
+    workload: Parsed[Workload] = Field(default_factory=Phases)
+    noise: Parsed[dict[str, NoiseSource]] = Field(default_factory=dict)
+    parts: Parsed[dict[str, Part]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check_platform(self) -> Self:

@@ -16,7 +16,7 @@ from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.workloads.profile import Profile, as_profile, built_in_profiles
-from jitterlab.workloads.standins.workload import Program, built_in_programs
+from jitterlab.workloads.standins.workload import StandInProgram, built_in_programs
 
 _MOST_LISTED = 5
 Path = tuple[object, ...]
@@ -82,7 +82,7 @@ def _within(value: object, path: Path, facts: Facts, all_rules: list[Rule]) -> I
 
 def _is_checked(table: Config) -> bool:
     """Leave out sources that are switched off, and built-in programs, whose keys no user wrote."""
-    if isinstance(table, Profile | Program):
+    if isinstance(table, Profile | StandInProgram):
         return table not in _built_in(type(table))
     known = is_built_in(type(table)) or isinstance(table, Scenario | Part)
     return known and not isinstance(table, Distribution) and getattr(table, "enabled", True)
@@ -91,7 +91,9 @@ def _is_checked(table: Config) -> bool:
 @cache
 def _built_in(sort: type[Config]) -> list[Config]:
     return (
-        [*map(Program.of, built_in_programs().values())] if sort is Program else [*map(as_profile, built_in_profiles())]
+        [*map(StandInProgram.of, built_in_programs().values())]
+        if sort is StandInProgram
+        else [*map(as_profile, built_in_profiles())]
     )
 
 

@@ -6,10 +6,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from jitterlab.base.config import ConfigError, Count, PositiveTime, Size, Time, dotted
+from jitterlab.base.config import ConfigError, Count, Parsed, PositiveTime, Size, Time, dotted
 from jitterlab.base.distributions import Constant, RandomTime, as_distribution
 from jitterlab.base.kinds import register
-from jitterlab.base.units import parse_time
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import AnyProfile
@@ -37,12 +36,12 @@ class Phases(Workload):
     size: Size | None = None
     threads: Count | None = None
     pinned: bool = True
-    spin: Time = parse_time(0)
+    spin: Time = "0ns"
     frame: Count | None = None
     deadline: PositiveTime | None = None
     profile: AnyProfile | None = None
     trace: AnyTrace | None = None
-    tasks: dict[str, TaskConfig] = Field(default_factory=dict)
+    tasks: Parsed[dict[str, TaskConfig]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check_tasks(self) -> Self:

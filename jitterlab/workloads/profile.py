@@ -7,7 +7,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
-from jitterlab.base.config import Config, ConfigError, Count, FilePath, Number, PositiveTime, Size, dotted
+from jitterlab.base import notation
+from jitterlab.base.config import Config, ConfigError, Count, FilePath, Number, Parsed, PositiveTime, Size, dotted
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.toml import read_toml
 
@@ -83,9 +84,9 @@ class Profile(Config):
     overlap: Fraction | None = None  # the share of its data stalls that the core hides, if not the machine's
     references: Annotated[Number, Field(ge=0, le=8)] = 0.3
     fetches: Fraction = 1.0  # accesses to code, for each instruction
-    code: dict[str, Region] = Field(default_factory=dict)
-    data: dict[str, Region] = Field(default_factory=dict)
-    phases: tuple[Stage, ...] = ()
+    code: Parsed[dict[str, Region]] = Field(default_factory=dict)
+    data: Parsed[dict[str, Region]] = Field(default_factory=dict)
+    phases: Parsed[tuple[Stage, ...]] = ()
 
     @model_validator(mode="after")
     def _check_regions(self) -> Self:
@@ -167,7 +168,7 @@ def as_profile(value: object) -> Profile:
         raise InputError(f"{shown(value)} is not a profile. Give a table, a TOML file or a built-in name.")
     if value in built_in_profiles():
         return _built_in(value)
-    path = _File(file=value).file  # type: ignore[arg-type]
+    path = _File(file=value).file
     if not path.exists() and not path.suffix:
         raise InputError(
             f"There is no profile called {shown(value)}. {suggest(value, built_in_profiles(), 'profiles')}"
@@ -180,4 +181,6 @@ def as_profile(value: object) -> Profile:
         raise InputError(f"{value}: {error}") from None
 
 
-AnyProfile = Annotated[Profile, PlainValidator(as_profile)]
+AnyProfile = Annotated[
+    Parsed[Profile], PlainValidator(as_profile, notation.one_of(built_in_profiles) | notation.FILE | Profile)
+]

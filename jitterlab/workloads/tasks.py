@@ -5,12 +5,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from jitterlab.base.config import Config, ConfigError, CoreList, Integer, PositiveTime, Time, dotted
+from jitterlab.base.config import Config, ConfigError, CoreList, Integer, Parsed, PositiveTime, Time, dotted
 from jitterlab.base.distributions import RandomTime
 from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.base.streams import Streams
-from jitterlab.base.units import parse_time
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import AnyProfile, Profile
@@ -36,7 +35,7 @@ class TaskConfig(Config):
     cores: CoreList | None = None
     background: bool = False
     time_slice: PositiveTime | None = None
-    start: Time = parse_time(0)
+    start: Time = "0ns"
     work: RandomTime | None = None
     sleep: RandomTime | None = None
     profile: AnyProfile | None = None
@@ -105,7 +104,7 @@ class Tasks(Workload):
     """Independent programs for a fixed `duration`. The slowdown is the work that they lose."""
 
     duration: PositiveTime
-    tasks: dict[str, TaskConfig]
+    tasks: Parsed[dict[str, TaskConfig]]
 
     @model_validator(mode="after")
     def _check_foreground(self) -> Self:

@@ -167,7 +167,7 @@ def test_no_built_in_key_takes_just_anything(monkeypatch):
     for family in (jl.Distribution, jl.NoiseSource, jl.Workload, jl.Scheduler, jl.DvfsController, jl.Placement):
         built_in = {kind: part for kind, part in family.registry.classes.items() if is_built_in(part)}
         monkeypatch.setattr(family.registry, "classes", built_in)
-    assert list(open_values(jl.schema(), "")) == [], "Describe these keys' validators in simulation/schema_values.py."
+    assert list(open_values(jl.schema(), "")) == [], "Give these keys' validators a json_schema_input_type."
 
 
 def test_a_plug_ins_keys_are_included_whatever_their_types(monkeypatch):

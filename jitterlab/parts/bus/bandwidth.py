@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import PlainValidator
 
+from jitterlab.base import notation
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_size
 
@@ -22,4 +23,7 @@ def _checked(bandwidth: object) -> str:
     return str(bandwidth)
 
 
-Bandwidth = Annotated[str, PlainValidator(_checked)]
+_WRITTEN = notation.defined(
+    "bandwidth", type="string", pattern=rf"^{notation.NUMBER}([kmgtKMGT][iI]?)?B/s\s*$", examples=["12.8GB/s"]
+)
+Bandwidth = Annotated[str, PlainValidator(_checked, _WRITTEN)]

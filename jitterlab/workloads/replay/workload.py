@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, InstanceOf, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from jitterlab.base import files
-from jitterlab.base.config import ConfigError, FilePath, Time, dotted
+from jitterlab.base.config import ConfigError, FilePath, Parsed, Time, dotted
 from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
 from jitterlab.base.units import counted, format_percent
@@ -37,12 +38,12 @@ class ProgramReplay(Workload):
     _draws: ClassVar[bool] = False
 
     file: FilePath | None = None
-    recording: InstanceOf[Recording] | None = None
+    recording: SkipJsonSchema[InstanceOf[Recording] | None] = None
     delays: Literal["recorded", "fitted", "none"] = "recorded"
     preemption: bool | None = None
     threshold: Time | None = None
     profile: AnyProfile | None = None
-    tasks: dict[str, TaskConfig] = Field(default_factory=dict)
+    tasks: Parsed[dict[str, TaskConfig]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:

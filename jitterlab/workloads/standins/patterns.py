@@ -15,7 +15,6 @@ from pydantic import Field
 from jitterlab.base.config import Count, Integer, Number, PositiveTime, Time
 from jitterlab.base.distributions import Uniform
 from jitterlab.base.kinds import Kind, Registry, register
-from jitterlab.base.units import parse_time
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import Profile
@@ -70,7 +69,7 @@ class Barriers(Pattern):
     signals: bool = False
     sections: Annotated[Integer, Field(ge=0, le=10**4)] = 0
     mutexes: Few = 1
-    held: Time = parse_time(0)
+    held: Time = "0ns"
 
     @property
     def pieces(self) -> int:
@@ -110,7 +109,7 @@ class Queues(Pattern):
 
     tasks: Few = 4
     sharers: Few = 16
-    held: Time = parse_time(0)
+    held: Time = "0ns"
 
     @property
     def pieces(self) -> int:

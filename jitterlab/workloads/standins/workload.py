@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
-from jitterlab.base.config import Config, ConfigError, Count, PositiveTime, Time
+from jitterlab.base import notation
+from jitterlab.base.config import Config, ConfigError, Count, Parsed, PositiveTime, Time
 from jitterlab.base.distributions import RandomTime
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_THREADS
 from jitterlab.base.toml import read_toml
-from jitterlab.base.units import counted, parse_time
+from jitterlab.base.units import counted
 from jitterlab.noise.delays import SyncDelay, SyncDelays
 from jitterlab.noise.sources import NoiseSource, Periodic
 from jitterlab.workloads import ops
@@ -26,18 +27,18 @@ _WAKERS_ODDS = 0.15  # the paper finds 10 to 15% of the jitter in signals, where
 _JIFFY, _TIMER_CORES = "1ms", 2
 
 
-class Program(Config):
+class StandInProgram(Config):
     """A `pattern` of synchronisation, a `profile` of memory references, and the jitter that the program meets.
 
     A wake-up or a contended unlock takes `delay` with this `probability`, and a signal or broadcast with 0.15 of it.
     The timer takes `tick` from each of the first two cores, once a millisecond.
     """
 
-    pattern: Annotated[Pattern, PlainValidator(Pattern.choose)]
+    pattern: Parsed[Pattern]
     profile: AnyProfile
     delay: RandomTime
     probability: Fraction
-    tick: Time = parse_time(0)
+    tick: Time = "0ns"
 
 
 @cache
@@ -47,15 +48,15 @@ def built_in_programs() -> dict[str, dict[str, Any]]:
     return {name: keys | {"profile": tables["profiles"][keys["profile"]]} for name, keys in tables["programs"].items()}
 
 
-def _as_program(value: object) -> Program:
-    if isinstance(value, Program):
+def _as_program(value: object) -> StandInProgram:
+    if isinstance(value, StandInProgram):
         return value
     if isinstance(value, Mapping):
-        return Program.of(value)
+        return StandInProgram.of(value)
     programs = built_in_programs()
     if not isinstance(value, str) or value not in programs:
         raise InputError(f"There is no stand-in called {shown(value)}. {suggest(value, programs, 'stand-ins')}")
-    return Program.of(programs[value])
+    return StandInProgram.of(programs[value])
 
 
 @register("stand-in")
@@ -66,8 +67,10 @@ class StandIn(Workload):
     enough. With `jitter`, it brings the noise sources `sync` and `timer` that it was calibrated with.
     """
 
-    program: Annotated[Program, PlainValidator(_as_program)]
-    length: PositiveTime = parse_time("70ms")
+    program: Annotated[
+        Parsed[StandInProgram], PlainValidator(_as_program, notation.one_of(built_in_programs) | StandInProgram)
+    ]
+    length: PositiveTime = "70ms"
     threads: Annotated[Count, Field(le=MAX_THREADS)] | None = None
     pinned: bool = True
     jitter: bool = True

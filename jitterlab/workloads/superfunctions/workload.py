@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, model_validator
 
 from jitterlab.base import limits
-from jitterlab.base.config import ConfigError, Number, Positive, PositiveTime, Time, dotted
+from jitterlab.base.config import ConfigError, Number, Parsed, Positive, PositiveTime, Time, dotted
 from jitterlab.base.errors import shown, suggest
 from jitterlab.base.kinds import register
-from jitterlab.base.units import exact_time, parse_time
+from jitterlab.base.units import exact_time
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.workloads import ops
 from jitterlab.workloads.superfunctions.parts import Device, Handler, Program
@@ -32,13 +32,13 @@ class SuperFunctions(Workload):
     """
 
     stand_in: str | None = None
-    programs: dict[str, Program] = Field(default_factory=dict)
-    handlers: dict[str, Handler] = Field(default_factory=dict)
-    devices: dict[str, Device] = Field(default_factory=dict)
+    programs: Parsed[dict[str, Program]] = Field(default_factory=dict)
+    handlers: Parsed[dict[str, Handler]] = Field(default_factory=dict)
+    devices: Parsed[dict[str, Device]] = Field(default_factory=dict)
     load: Positive = 1.0
     spread: Annotated[Number, Field(ge=0, le=1)] = 0.5
-    warm_up: Time = parse_time(0)
-    epoch: PositiveTime = parse_time("3ms")
+    warm_up: Time = "0ns"
+    epoch: PositiveTime = "3ms"
 
     @model_validator(mode="after")
     def _check_programs(self) -> Self:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import PlainValidator
 
-from jitterlab.base.config import Config, FilePath, Positive
+from jitterlab.base import notation
+from jitterlab.base.config import Config, FilePath, Parsed, Positive
 from jitterlab.base.errors import InputError, shown
 
 
@@ -32,4 +33,4 @@ def as_trace(value: object) -> Trace:
     return Trace.of({"file": value})
 
 
-AnyTrace = Annotated[Trace, PlainValidator(as_trace)]
+AnyTrace = Annotated[Parsed[Trace], PlainValidator(as_trace, notation.FILE | Trace)]
