@@ -40,11 +40,20 @@ from .noise.replay import Bursts as Bursts, Replay as Replay
 from .noise.sources import NoiseSource as NoiseSource, Periodic as Periodic, PerPhase as PerPhase, Poisson as Poisson
 from .noise.throttle import Throttle as Throttle
 from .parts.bus.part import Bus as Bus
+from .parts.core_types.part import CoreType as CoreType
+from .parts.power.part import Power as Power
+from .parts.smt.part import Smt as Smt
+from .parts.jitter_unit.part import (
+    CounterSample as CounterSample,
+    JitterEstimator as JitterEstimator,
+    JitterUnits as JitterUnits,
+)
 from .parts.dvfs.part import (
     Compensate as Compensate,
     DvfsController as DvfsController,
     FixedFrequency as FixedFrequency,
     JitterMonitor as JitterMonitor,
+    Load as Load,
 )
 from .parts.jitter_unit.area import area_overhead as area_overhead, scale_technology as scale_technology
 from .parts.jitter_unit.unit import JitterEstimate as JitterEstimate

@@ -53,6 +53,10 @@ class Dispatcher:
         self._later_affinities: dict[Task, range | tuple[int, ...]] = {}
         env.on_event = self._keep_time
 
+    @property
+    def capacities(self) -> list[float]:
+        return [core.capacity for core in self.hardware]
+
     def _keep_time(self, _: object) -> None:
         self.now = int(self._env.now)
 

@@ -155,7 +155,8 @@ class PacedCore(Core):
 
     def _take_batch(self, memory: Caches, job: PacedJob, cursor: Cursor, now: int) -> None:
         time = min(self._quantum, self._arrival - now, self.horizon - now) or 1
-        work, stall, traffic = memory.run(self.number, cursor.stream, now, min(job.left, cursor.left), time, self.speed)
+        most = min(job.left, cursor.left)
+        work, stall, traffic = memory.run(self.number, cursor.stream, now, most, time, self.speed, self.clock)
         if self.bus:
             stall += self.bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)
         job.covered, job.stall = work, stall
@@ -174,7 +175,7 @@ class PacedCore(Core):
     def _intrude(self, now: int) -> None:
         """Make the kernel's references. Only the core's own process does, so that an observer's `book` moves none."""
         time, self._intruded = self._intruded, 0
-        traffic = cast(Caches, self._memory).intrude(self.number, now - time, time, self.speed)
+        traffic = cast(Caches, self._memory).intrude(self.number, now - time, time, self.speed, self.clock)
         if self.bus:
             self.bus.carry(self.number, now - time, time, traffic, False)
 

@@ -21,6 +21,10 @@ class System(Protocol):
     def running(self) -> Sequence[Task | None]:
         """The task on each core."""
 
+    @property
+    def capacities(self) -> Sequence[float]:
+        """Each core's speed at its own nominal frequency, which is 1 unless it is of a core type."""
+
     def reschedule(self, core: int) -> None:
         """Make a core choose again, as soon as it is out of any detour."""
 

@@ -32,6 +32,7 @@ from jitterlab.workloads.phases import Phases
 
 _USUAL_RANKS = 4096
 _USUAL_PHASES = 100
+_NOT_ON_RANKS = ("core_types", "dvfs", "jitter_estimator", "memory", "power", "smt")
 _SCALING_KEYS = ("slowdown", "runtime", "ideal")
 
 
@@ -49,7 +50,7 @@ def cluster_scenario(scenario: Scenario) -> Scenario:
         return scenario
     given = scenario.machine.to_dict() if scenario.machine else {}
     cluster = {key: value for key, value in given.items() if key.endswith("frequency")} | {"ranks": _USUAL_RANKS}
-    for part in sorted(given.keys() & {"dvfs", "memory"}):
+    for part in (part for part in _NOT_ON_RANKS if getattr(scenario.machine, part, None)):
         problem = "a cluster's ranks are plain cores, so scaling would ignore it."
         raise ConfigError(f"machine.{part}", f"{problem} Remove it, or use sweep to vary machine.cores.")
     is_usual = scenario.cores == USUAL_NODE_CPUS and not ("cores" in given and scenario._noise_model().sample)
@@ -64,7 +65,7 @@ def cluster_scenario(scenario: Scenario) -> Scenario:
 def ignored_keys(scenario: Scenario) -> list[str]:
     """Warn of the keys of a machine that `cluster_scenario` leaves behind."""
     given = scenario.machine.to_dict() if scenario.machine else {}
-    left = sorted(given.keys() - {"cores", "frequency", "work_frequency"})
+    left = sorted(given.keys() - {"cores", "frequency", "work_frequency", *_NOT_ON_RANKS})
     return [f"machine.{key} has no effect on a cluster, whose ranks are plain cores." for key in left]
 
 

@@ -1,22 +1,25 @@
 """The description of a shared-memory machine."""
 
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import PlainValidator, model_validator
+from pydantic import Field, model_validator
 
-from jitterlab.base.config import Config, ConfigError, Count, Frequency
+from jitterlab.base.config import Config, ConfigError, Count, Frequency, Parsed
 from jitterlab.base.limits import MAX_RANKS
-from jitterlab.base.units import parse_frequency
 from jitterlab.engine.assembly import cores_per_cache, domains_of, group_sizes, parts_in
 from jitterlab.engine.board import Domain
 from jitterlab.parts.bus.part import Bus
+from jitterlab.parts.core_types.part import CoreType
 from jitterlab.parts.dvfs.part import DvfsController
+from jitterlab.parts.jitter_unit.part import JitterEstimator
 from jitterlab.parts.memory.part import Memory
+from jitterlab.parts.power.part import Power
+from jitterlab.parts.smt.part import Smt
 
 
 class Machine(Config):
-    """Identical cores at a nominal `frequency`.
+    """Cores at a nominal `frequency`, all alike but for those of the `core_types`. With `smt`, they are threads.
 
     The workload's work is time at `work_frequency`, or else at `frequency`. Changing `frequency` with `--set`, a sweep
     or `update` leaves the work at the old one, so the same program runs on another clock.
@@ -25,12 +28,16 @@ class Machine(Config):
     """
 
     cores: Count = 16
-    frequency: Frequency = parse_frequency("3GHz")
+    frequency: Frequency = "3GHz"
     work_frequency: Frequency | None = None
-    groups: tuple[Count, ...] = ()
-    memory: Annotated[Memory, PlainValidator(Memory.choose)] | None = None
-    bus: Annotated[Bus, PlainValidator(Bus.choose)] | None = None
-    dvfs: Annotated[DvfsController, PlainValidator(DvfsController.choose)] | None = None
+    groups: Parsed[tuple[Count, ...]] = ()
+    memory: Parsed[Memory] | None = None
+    bus: Parsed[Bus] | None = None
+    dvfs: Parsed[DvfsController] | None = None
+    jitter_estimator: Parsed[JitterEstimator] | None = None
+    power: Parsed[Power] | None = None
+    core_types: Parsed[dict[str, CoreType]] = Field(default_factory=dict)
+    smt: Parsed[Smt] | None = None
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:

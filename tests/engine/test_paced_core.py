@@ -28,13 +28,13 @@ class Steady:
         self.opened.append((owner, privileged))
         return references
 
-    def run(self, core, stream, now, work_ns, time_ns, speed):
+    def run(self, core, stream, now, work_ns, time_ns, speed, clock):
         stalls = stream.cpi == 1
         work = max(min(work_ns, int(time_ns / (1 / speed + stalls))), 1)
         self.runs.append((now, core, stream.cpi, work))
         return work, work * stalls, (0, 0, 0)
 
-    def intrude(self, core, now, time_ns, speed):
+    def intrude(self, core, now, time_ns, speed, clock):
         self.intrusions.append((core, now, time_ns))
         return 0, 0, 0
 

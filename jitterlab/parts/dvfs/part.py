@@ -2,27 +2,31 @@
 
 import math
 from bisect import bisect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 from numbers import Real
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, cast
 
 from pydantic import Field, model_validator
 
-from jitterlab.base.config import ConfigError, Integer, Number, PositiveTime, Time
+from jitterlab.base.config import ConfigError, Count, Integer, Number, Parsed, PositiveTime, Time
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.kinds import Registry, is_built_in, register
-from jitterlab.base.units import exact_time, format_time, parse_time
+from jitterlab.base.units import exact_time, format_time
+from jitterlab.display.boxes import Box
+from jitterlab.engine import ledger
 from jitterlab.engine.board import Board
-from jitterlab.engine.clock import CONTROLLER_RANK, Alarm
+from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
+from jitterlab.engine.core import Core
 from jitterlab.engine.part import Cost, Part
 from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.rules import Rule
 from jitterlab.engine.run import Run
-from jitterlab.parts.dvfs import report
-from jitterlab.parts.dvfs.regulator import Regulator
-from jitterlab.parts.jitter_unit.part import JitterUnits, UnitKeys
+from jitterlab.parts.dvfs import domains, report
+from jitterlab.parts.dvfs.regulator import Findings, Regulator
+from jitterlab.parts.jitter_unit.part import JitterEstimator, JitterUnits, UnitKeys
+from jitterlab.parts.jitter_unit.report import IMPLIED
 from jitterlab.parts.jitter_unit.unit import JitterEstimate
 from jitterlab.parts.power.part import Leakage, Power
 
@@ -32,11 +36,23 @@ _SHORTEST_SUBFRAME_NS = 1000
 Factor = Annotated[Number, Field(ge=0.01, le=100)]
 
 
-class DvfsController(UnitKeys, Part):
-    """Chooses a core's frequency for each `subframe`. Its fields are its config; a plug-in overrides `decide`.
+class Load(NamedTuple):
+    """What a governor is told of its core at the end of a subframe."""
 
-    Each core gets its own copy in each run. Make state in `setup`. `levels` are the frequencies, and the voltages,
-    over the nominal ones. A change stalls the core for `transition`, and the voltage takes `ramp` to cross all levels.
+    utilisation: float  # the share of the subframe in which the core was not idle, transitions aside
+    factor: float  # the core's frequency over its nominal one
+    now: int
+    core: int
+    running: str | None  # the task that has the core
+
+
+class DvfsController(UnitKeys, Part):
+    """Chooses a core's frequency for each `subframe`. Its fields are its config.
+
+    A plug-in overrides `decide` to go by a thread's debt, `govern` to go by utilisation, or both. Each core gets its
+    own copy in each run. Make state in `setup`. `levels` are the frequencies, and the voltages, over the nominal ones.
+    Each `shared_by` neighbouring cores, or the cores of each "type", share a level: the highest that one asks for.
+    A change stalls them for `transition`, and the voltage takes `ramp` to cross all levels.
     `leakage` is the share of a busy core's nominal power that it draws even when idle.
     The first `warm_up_subframes` are undisturbed, at nominal frequency, and no part of the slowdown or the energy.
     The rest describes the jitter units: see docs/dvfs.md.
@@ -45,10 +61,11 @@ class DvfsController(UnitKeys, Part):
     registry: ClassVar[Registry] = Registry("DVFS controller")
     exclusive_role = "DVFS controller"
 
-    subframe: PositiveTime = parse_time("330us")
-    levels: tuple[Factor, ...] = LEVELS
-    transition: Time = parse_time(0)
-    ramp: Time = parse_time(0)
+    subframe: PositiveTime = "330us"
+    levels: Parsed[tuple[Factor, ...]] = LEVELS
+    shared_by: Count | Literal["all", "type"] = 1
+    transition: Time = 0
+    ramp: Time = 0
     leakage: Leakage = 0.0
     warm_up_subframes: Annotated[Integer, Field(ge=0, le=10**9)] = 0
 
@@ -69,42 +86,71 @@ class DvfsController(UnitKeys, Part):
     def warm_up_time(self) -> int:
         return self.warm_up_subframes * int(self.subframe)
 
+    def domains(self, board: Board) -> list[Sequence[int]]:
+        """Return the sets of cores that share a level. SMT siblings always do."""
+        return domains.of(board, f"{board.key_of(self)}.shared_by", self.shared_by)
+
     def implied_parts(self) -> Mapping[str, Part]:
-        units = JitterUnits.of({key: getattr(self, key) for key in UnitKeys.model_fields})
-        return {"machine.power": Power(leakage=self.leakage)} | (
-            {"machine.jitter_units": units} if self._has_units else {}
-        )
+        units = JitterUnits.model_construct(**{key: getattr(self, key) for key in UnitKeys.model_fields})
+        power = {"machine.power": Power.model_construct(leakage=self.leakage)}
+        return power | {f"machine.dvfs{IMPLIED}": units} if self._has_units else power
 
     def check_board(self, board: Board) -> None:
+        own = board.key_of(self)
         if board.workload.duration and self.warm_up_subframes:
             problem = "a warm-up needs a workload that ends by itself. Remove one of the two."
-            raise board.conflict("machine.dvfs.warm_up_subframes", "workload.duration", problem)
+            raise board.conflict(f"{own}.warm_up_subframes", "workload.duration", problem)
+        for part, usual in ((board.find(Power), Power()), (board.find(JitterEstimator), UnitKeys())):
+            for key, default in usual if part else ():
+                if getattr(self, key) not in (default, getattr(part, key)):
+                    other = board.key_of(cast(Part, part))
+                    raise board.conflict(f"{own}.{key}", other, f"that part has its own {key}. Give it there.")
+        self.domains(board)
 
     def estimate_cost(self, board: Board, run_ns: float) -> Cost:
-        return Cost(board.cores * run_ns / self.subframe * self._has_units)
+        return Cost(board.cores * run_ns / self.subframe * (self._has_units + self._governs))
 
     def reads_key(self, key: str) -> bool:
-        return key == "latency" and self._fixed_level is None
+        return key == "latency" and self._decides
 
     def key_rules(self) -> Iterable[Rule]:
         why = "without jitter units that act. Set machine.dvfs.kind to compensate."
         return [
             Rule(FixedFrequency, "* -kind -factor -levels -leakage -subframe -warm_up_subframes", lambda *_: True, why),
-            Rule(JitterMonitor, "transition ramp", lambda *_: True, why),
+            Rule(JitterMonitor, "transition ramp shared_by", lambda *_: True, why),
             Rule((FixedFrequency, JitterMonitor), "subframe", lambda dvfs, _: not dvfs.warm_up_subframes, why),
+            Rule(Compensate, "shared_by", lambda _, facts: facts.board.cores == 1, "on one core."),
         ]
 
+    def describe_boxes(self, board: Board) -> Iterable[Box]:
+        levels = f"x{self._fixed_level:g}" if self._fixed_level else f"x{self.levels[0]:g} to x{self.levels[-1]:g}"
+        details = [self.kind or type(self).__name__, levels]
+        if self.shared_by == "type":
+            return [Box("DVFS", details, cores=cores, level=10) for cores in self.domains(board)]
+        return [Box("DVFS", details, shared_by=len(self.domains(board)[0]), level=10)]
+
     def attach(self, run: Run) -> None:
-        meters, units = run.part(Power).meters, run.part(JitterUnits)  # type: ignore[union-attr]
-        self._regulators = [Regulator(run, meter, self.levels, int(self.transition), self.ramp) for meter in meters]
-        if units:
-            units.follow(run.key, int(self.subframe))
-        for core, regulator in enumerate(self._regulators):
-            own = run.board.parts[run.key].copy_for_run()
-            own.setup()
-            if units and self._fixed_level is None:
-                units.units[core].control = partial(own._ask, regulator, run.board.warm_up_ns)
-                regulator.spare(units.units[core], *(own._sure_debts() if is_built_in(type(own)) else (0.0, math.inf)))
+        config, meters, estimator = (
+            run.board.parts[run.key],
+            cast(Power, run.part(Power)).meters,
+            run.part(JitterEstimator),
+        )
+        if estimator:
+            estimator.follow(run.key, int(self.subframe))
+        self._regulators, governed = [], []
+        for cores in config.domains(run.board):
+            regulator = Regulator(run, [meters[core] for core in cores], self.levels, int(self.transition), self.ramp)
+            self._regulators.append(regulator)
+            for core in cores:
+                own = config.copy_for_run()
+                own.setup()
+                governed.append((own, regulator, run.cores[core]))
+                if estimator and self._decides:
+                    unit = estimator.feed(core, partial(own._ask, regulator, run.board.warm_up_ns))
+                    is_sure = is_built_in(type(own)) and len(cores) == 1
+                    regulator.follow(unit, *(own._sure_debts() if is_sure else (0.0, math.inf)))
+        if self._governs:
+            run.env.process(self._sample_loads(run, governed))
 
         def start(_: object = None) -> None:
             for regulator in self._regulators:
@@ -115,24 +161,48 @@ class DvfsController(UnitKeys, Part):
         else:
             start()
 
-    def end_run(self, run: Run) -> report.Findings:
+    def _sample_loads(self, run: Run, governed: list[tuple[Self, Regulator, Core]]) -> Process:
+        marks: dict[int, tuple[int, int]] = {}  # each core's idle time and transitions so far
+        yield Alarm(run.env, run.board.warm_up_ns, CONTROLLER_RANK)
+        while True:
+            now = run.now
+            for own, regulator, core in governed:
+                core.book(now)
+                before = marks.get(core.number)
+                marks[core.number] = idle, stalled = core.ledger[ledger.IDLE], core.ledger[ledger.TRANSITION]
+                if before:
+                    idle_share = (idle - before[0]) / max(self.subframe - stalled + before[1], 1)
+                    load = Load(1 - idle_share, regulator.factor, now, core.number, core.running)
+                    regulator.request(core.number, own._level("govern", own.govern(load)), now, lasts=True)
+            yield Alarm(run.env, int(self.subframe), CONTROLLER_RANK)
+
+    def end_run(self, run: Run) -> list[Findings]:
         if self.warm_up_subframes and run.now <= (warm_up := self.warm_up_time()):
             problem = f"the program ends at {format_time(run.now)}, within the warm-up of {format_time(warm_up)}."
             raise ConfigError(f"{run.key}.warm_up_subframes", f"{problem} Lengthen the program, or give fewer.")
-        return report.Findings(*zip(*(regulator.findings() for regulator in self._regulators), strict=True))
+        return [regulator.findings() for regulator in self._regulators]
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
         return report.summarise(runs, self.levels)
 
     def report_section(self, runs: Runs) -> Section:
-        return report.describe(runs, self.levels, int(self.subframe), self._fixed_level)
+        return report.describe(runs, self.levels, int(self.subframe), self._fixed_level, not self._governs)
 
     def setup(self) -> None:
         """Prepare for one core in one run."""
 
     def decide(self, estimate: JitterEstimate) -> float:
-        """Return the frequency for the next subframe, over the nominal one. The nearest level is used."""
-        raise ConfigError("machine.dvfs", f"{type(self).__name__} has no decide(). Add one that returns a factor.")
+        """Return the frequency for the next subframe, over the nominal one. The nearest level is used.
+
+        It is asked only while a thread that is not background is at work.
+        """
+        raise ConfigError(
+            "machine.dvfs", f"{type(self).__name__} has no decide() or govern(). Add one that returns a factor."
+        )
+
+    def govern(self, load: Load) -> float:
+        """Return the same as `decide`. If it is overridden, it is asked as each subframe ends, even when idle."""
+        return load.factor
 
     @staticmethod
     def speedup(factor: float, memory_share: float) -> float:
@@ -155,30 +225,43 @@ class DvfsController(UnitKeys, Part):
         return self.levels[bisect(self._midpoints, factor)]
 
     def _ask(self, regulator: Regulator, start: int, estimate: JitterEstimate) -> None:
-        if estimate.now < start:
-            return
-        factor = self.decide(estimate)
-        if (
-            type(factor) is not float and (isinstance(factor, bool) or not isinstance(factor, Real))
-        ) or factor != factor:
+        if estimate.now >= start:
+            regulator.request(estimate.core, self._level("decide", self.decide(estimate)), estimate.now)
+
+    def _level(self, hook: str, factor: float) -> float:
+        if type(factor) is float and factor in self.levels:
+            return factor
+        if isinstance(factor, bool) or not isinstance(factor, Real) or math.isnan(factor):
             raise InputError(
-                f"{type(self).__name__}.decide() returned {shown(factor)}. "
+                f"{type(self).__name__}.{hook}() returned {shown(factor)}. "
                 "Return the frequency over the nominal one, such as 1.1."
             )
-        regulator.request(self._nearest(factor), estimate.now)
+        return self._nearest(factor)
 
     def _sure_debts(self) -> tuple[float, float]:
         """Return the debts within which it is sure to stay nominal, and above which at the top, without stalls."""
         return 0.0, math.inf
 
     @property
-    def _fixed_level(self) -> float | None:
-        """The level that it always chooses, so that it need not be asked."""
-        return None
+    def _governs(self) -> bool:
+        return type(self).govern is not DvfsController.govern
+
+    @property
+    def _decides(self) -> bool:
+        return type(self).decide is not DvfsController.decide or not self._governs
 
     @property
     def _has_units(self) -> bool:
-        return True
+        return self._decides
+
+    @property
+    def _first_level(self) -> float:
+        return 1.0
+
+    @property
+    def _fixed_level(self) -> float | None:
+        """The level that it keeps from start to end, if it is never asked."""
+        return None if self._decides or self._governs else self._first_level
 
 
 @register("fixed")
@@ -198,12 +281,12 @@ class FixedFrequency(DvfsController):
         return self.factor
 
     @property
-    def _fixed_level(self) -> float | None:
-        return None if self._has_units else self.factor
+    def _decides(self) -> bool:
+        return type(self).decide is not FixedFrequency.decide
 
     @property
-    def _has_units(self) -> bool:
-        return type(self).decide is not FixedFrequency.decide
+    def _first_level(self) -> float:
+        return self.factor
 
 
 @register("monitor")
@@ -214,8 +297,12 @@ class JitterMonitor(DvfsController):
         return 1.0
 
     @property
-    def _fixed_level(self) -> float | None:
-        return 1.0 if type(self).decide is JitterMonitor.decide else None
+    def _decides(self) -> bool:
+        return type(self).decide is not JitterMonitor.decide
+
+    @property
+    def _has_units(self) -> bool:
+        return True
 
 
 @register("compensate")

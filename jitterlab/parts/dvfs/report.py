@@ -1,7 +1,7 @@
 """The report on frequencies."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,44 +9,39 @@ import pandas as pd
 from jitterlab.base.units import counted, format_percent
 from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.engine.report import Runs, Section
-from jitterlab.parts.jitter_unit.part import JitterUnits
+from jitterlab.parts.dvfs.regulator import Findings
+from jitterlab.parts.jitter_unit.part import JitterEstimator
 from jitterlab.parts.power.part import Power
 
 _SUBFRAMES_PLOTTED = 60
 
 
-class Findings(NamedTuple):
-    """One run with DVFS, by core."""
-
-    busy_ns: Sequence[list[int]]  # at each level
-    transitions: Sequence[int]
-    histories: Sequence[list[tuple[int, float]]]
-
-
 def _levels(runs: Runs, levels: Sequence[float]) -> pd.DataFrame:
-    factors = np.array(levels, float)
-    busy = np.mean([np.sum(found.busy_ns, axis=0) for found in runs.findings], axis=0)
-    frequencies = factors * runs.board.frequency
-    return pd.DataFrame(
-        {"factor": factors, "frequency_hz": frequencies, "busy_ns": busy, "share": busy / (busy.sum() or np.nan)}
-    )
+    """Return a row for each level of each nominal frequency."""
+    factors, tables = np.array(levels, float), []
+    for clock in dict.fromkeys(domain.clock for domain in runs.findings[0]):
+        busy = [np.sum([domain.busy_ns for domain in run if domain.clock == clock], axis=0) for run in runs.findings]
+        frequencies = factors * runs.board.frequency * clock
+        tables.append(pd.DataFrame({"factor": factors, "frequency_hz": frequencies, "busy_ns": np.mean(busy, axis=0)}))
+    table = pd.concat(tables, ignore_index=True)
+    return table.assign(share=table["busy_ns"] / (table["busy_ns"].sum() or np.nan))
 
 
 def summarise(runs: Runs, levels: Sequence[float]) -> dict[str, Any]:
     table = _levels(runs, levels)
     return {
         "mean_factor": (table["factor"] * table["share"]).sum(skipna=False),
-        "transitions": np.mean([sum(each.transitions) for each in runs.findings]),
+        "transitions": np.mean([sum(domain.transitions for domain in run) for run in runs.findings]),
     }
 
 
 def _frequency_chart(runs: Runs, frequency: pd.DataFrame, subframe: int) -> Curves:
     """Chart the core that changed most often, from just before it first did."""
-    found: Findings = runs.findings[0]
-    core = int(np.argmax(found.transitions))
-    history, own = found.histories[core], frequency[frequency["core"] == core]
+    found: Findings = max(runs.findings[0], key=lambda domain: domain.transitions)
+    core, history = found.cores[0], found.history
+    own = frequency[frequency["core"] == core]
     begin = max(history[0][0] // subframe - 2 if history else 0, runs.board.warm_up_ns // subframe)
-    known_until = history[-1][0] if 0 < len(history) < found.transitions[core] else runs.noisy[0].runtime
+    known_until = history[-1][0] if 0 < len(history) < found.transitions else runs.noisy[0].runtime
     end = min(begin + _SUBFRAMES_PLOTTED, known_until / subframe)
     own = own[own["subframe"] <= end]
     x, y = own["subframe"].clip(lower=begin).tolist(), own["factor"].tolist()
@@ -74,18 +69,19 @@ def _more_or_less(overhead: float) -> str:
     return f"{format_percent(abs(overhead))} {'less' if overhead < 0 else 'more'}"
 
 
-def describe(runs: Runs, levels: Sequence[float], subframe: int, fixed: float | None) -> Section:
-    """`fixed` is the level of a controller that never changes it."""
+def describe(runs: Runs, levels: Sequence[float], subframe: int, fixed: float | None, by_debt: bool) -> Section:
+    """`fixed` is the level of a controller that never changes it. One that goes `by_debt` is no governor."""
     section = Section(headline=_headline(runs, summarise(runs, levels)["transitions"], fixed))
-    if runs.numbers[0] == 1 and not (fixed == 1 and runs.board.find(JitterUnits)):
-        start, histories = (runs.board.warm_up_ns, fixed or 1.0), runs.findings[0].histories
-        rows = [(core, *change) for core, history in enumerate(histories) for change in (start, *history)]
+    if runs.numbers[0] == 1 and not (fixed == 1 and runs.board.find(JitterEstimator)):
+        start = runs.board.warm_up_ns, fixed or 1.0
+        histories = sorted((core, domain.history) for domain in runs.findings[0] for core in domain.cores)
+        rows = [(core, *change) for core, history in histories for change in (start, *history)]
         table = pd.DataFrame(rows, columns=["core", "time_ns", "factor"])
         section.tables["frequency"] = table = table.assign(subframe=table["time_ns"] / subframe)
         section.charts["frequency"] = _frequency_chart(runs, table, subframe)
     section.tables["levels"] = table = _levels(runs, levels)
     section.details += section.tables
-    if not fixed and (at_top := table["share"].iloc[-1]) > 0.9:
+    if by_debt and not fixed and (at_top := table["share"][table["factor"] == levels[-1]].sum()) > 0.9:
         section.warnings.append(
             f"The cores spent {format_percent(at_top)} of their busy time at the highest level. "
             "The jitter is at or beyond what DVFS can make up."

@@ -67,7 +67,7 @@ class JitterProtocol:
         else:
             allowed = self._threshold if cause < len(SYNC_KINDS) else 0
         if time > allowed:
-            unit.count(cause, time - allowed)
+            unit.detect(cause, time - allowed)
             unit.resume(now, now)
 
     def _waiting(self, event: Waiting) -> None:

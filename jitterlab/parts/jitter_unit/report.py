@@ -8,8 +8,18 @@ import pandas as pd
 from jitterlab.base.units import format_percent
 from jitterlab.display.charts import Axis, Bars, Chart
 from jitterlab.engine.report import Runs, Section
-from jitterlab.parts.jitter_unit.causes import CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, TRANSITIONS, WAKE_UPS
+from jitterlab.parts.jitter_unit.causes import (
+    CAUSES,
+    EVICTIONS,
+    HIDDEN,
+    OTHER_TASKS,
+    TRANSITIONS,
+    UNCLASSIFIED,
+    WAKE_UPS,
+)
 from jitterlab.parts.memory.part import Memory
+
+IMPLIED = ".jitter_units"  # ends the key of the units that a controller implies, and whose keys it holds
 
 
 class Findings(NamedTuple):
@@ -66,14 +76,16 @@ def _jitter_chart(jitter: pd.DataFrame) -> Bars:
 def _warnings(runs: Runs, jitter: pd.DataFrame) -> list[str]:
     truth, found = jitter.set_index("cause")["truth_ns"].clip(lower=0), []
     if overflows := summarise(runs)["buffer_overflows"]:
+        keys = runs.key.removesuffix(IMPLIED)
         found.append(
             f"The jitter units' buffers overflowed {overflows:,.0f} times a run, and missed the "
-            "jitter of those waits. Raise machine.dvfs.buffer_entries, or put fewer threads on a core."
+            f"jitter of those waits. Raise {keys}.buffer_entries, or put fewer threads on a core."
         )
-    if hidden := truth.get(CAUSES[HIDDEN], 0):
+    goes_by_events = not any(each.seen[HIDDEN] or each.seen[UNCLASSIFIED] for each in runs.findings)
+    if goes_by_events and (hidden := truth.get(CAUSES[HIDDEN], 0)):
         share = format_percent(hidden / truth.sum())
         found.append(f"{share} of the lost time is unattributed. No jitter unit sees it, so none of it is made up.")
-    if any(not recording.sources for recording in runs.board.noise.recordings):
+    if goes_by_events and any(not recording.sources for recording in runs.board.noise.recordings):
         found.append(
             "The recording does not name its detours' causes, so the jitter units see them all. Real ones would miss "
             "what the kernel does not cause, such as a hypervisor's pauses. Record with: jitterlab measure --attribute"

@@ -1,21 +1,21 @@
 """One core's jitter unit, and the state that it keeps of a thread."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import simpy
 
 from jitterlab.engine.clock import NOT_SET, CoreAlarms, Process
 from jitterlab.engine.paced_core import PacedCore
-from jitterlab.parts.jitter_unit.causes import BUS, CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, TRANSITIONS
+from jitterlab.parts.jitter_unit.causes import BUS, CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, THROTTLED, TRANSITIONS
 
 
 class JitterEstimate(NamedTuple):
     """What a jitter unit tells its core's controller at the start of a subframe. Times are nanoseconds."""
 
     debt_ns: float  # that the running thread has lost in this frame and not made up; below zero if it is ahead
-    factor: float  # the core's frequency over the nominal one
+    factor: float  # the core's frequency over its nominal one
     memory_share: float  # of the last subframe's progress, the part that a higher frequency would not shorten
     time_left_ns: int | None  # until the frame's deadline, if it has one
     now: int
@@ -80,16 +80,29 @@ class JitterUnit:
     """
 
     __slots__ = (
-        "_alarms", "_counted", "_env", "_foreign_marks", "_memory", "_memory_marks", "_progress", "_rate",
-        "_skipped_at", "aside", "busy_cause", "busy_since", "busy_until", "charged", "control", "core", "current",
-        "dead_band", "factor", "foreign", "last", "left_at", "lock_buffer", "memory_share", "number", "present",
-        "saturation", "seen", "subframe", "wait_buffer",
+        "_alarms", "_counted", "_detects", "_env", "_foreign_marks", "_hindrance", "_memory", "_memory_marks", "_pace",
+        "_polls", "_progress", "_rate", "_sample", "_skipped_at", "_throttle", "_worked", "aside", "busy_cause",
+        "busy_since", "busy_until", "charged", "control", "core", "current", "dead_band", "factor", "foreign", "last",
+        "left_at", "lock_buffer", "memory_share", "number", "present", "saturation", "seen", "slowed", "subframe",
+        "wait_buffer",
     )  # fmt: skip
 
     def __init__(
-        self, env: simpy.Environment, alarms: CoreAlarms, core: PacedCore, memory: Callable[[], MemoryCounts] | None
+        self,
+        env: simpy.Environment,
+        alarms: CoreAlarms,
+        core: PacedCore,
+        detects: Sequence[bool],
+        memory: Callable[[], MemoryCounts] | None,
+        sample: Callable[["JitterUnit"], None] | None,
     ) -> None:
+        """`detects` tells which causes it counts by itself. `sample` may add more whenever the count is read."""
         self.number, self.core, self.subframe = core.number, core, 1
+        self._detects, self._sample = detects, sample
+        self._polls = bool(memory or sample)  # whether the count can change with no event
+        self._throttle = self._hindrance = 1.0  # what parts that the ideal run lacks do to the clock, and to the work
+        self._pace, self._worked = core.speed, 0  # the speed but for `factor` and the throttle
+        self.slowed = [0.0] * len(CAUSES)  # the time that those two truly took, which the ledger does not tell
         self.control: Callable[[JitterEstimate], None] | None = None
         self.dead_band = self.saturation = math.inf
         self.factor, self.memory_share = 1.0, 0.0
@@ -117,17 +130,41 @@ class JitterUnit:
         """The simulated time."""
         return int(self._env.now)
 
+    @property
+    def is_at_work(self) -> bool:
+        """Whether a time-sensitive thread has the core, and is not waiting."""
+        return self.current is not None and not self.current.waiting
+
     def skip(self, dead_band: float, saturation: float) -> None:
         """Spare the controller the decisions that it is sure of, unless the debt can change unannounced."""
-        self.dead_band, self.saturation = (0.0, math.inf) if self._memory else (dead_band, saturation)
+        self.dead_band, self.saturation = (0.0, math.inf) if self._polls else (dead_band, saturation)
 
     def lost(self, now: int) -> float:
         """Return the time that the core has lost, less what it has made up by running faster."""
-        if self._memory:
-            self._read_memory_counters(self._memory())
+        if self._polls:
+            self._poll()
         if self._foreign_marks:
             self._count_foreign(now, *self._foreign_marks)
         return self._counted - self.core.work_ns * self._rate
+
+    def _poll(self) -> None:
+        if self._memory:
+            self._read_memory_counters(self._memory())
+        work, self._worked = self.core.work_ns - self._worked, self.core.work_ns
+        if (self._throttle != 1 or self._hindrance != 1) and not self._foreign_marks:
+            self._count_throttling(work / (self._pace * self.factor * self._throttle))
+            self.slowed[HIDDEN] += work / self._pace * (1 - self._hindrance)
+        if self._sample:
+            self._sample(self)
+
+    def _count_throttling(self, time: float) -> None:
+        self.slowed[THROTTLED] += time * (1 - self._throttle)
+        self.detect(THROTTLED, time * (1 - self._throttle))
+
+    def detect(self, cause: int, time: float) -> None:
+        """Add to the time lost, if the unit counts this cause by itself."""
+        if self._detects[cause]:
+            self.count(cause, time)
 
     def count(self, cause: int, time: float) -> None:
         """Add to the time lost."""
@@ -137,9 +174,9 @@ class JitterUnit:
             self.charged[cause] += time
 
     def detoured(self, cause: int, start: int, end: int) -> None:
-        """Note the kernel's entry and exit, or throttling. Hidden time stops the unit's own clock too."""
+        """Note the kernel's entry and exit, or throttling. What it misses stops the unit's own clock too."""
         self.aside += end - start
-        if cause == HIDDEN:
+        if not self._detects[cause]:
             return
         self.count(cause, end - start)
         if start != self.busy_until:
@@ -153,12 +190,13 @@ class JitterUnit:
         self._foreign_marks = now, self.aside, self.core.work_ns
 
     def _count_foreign(self, now: int, since: int, aside: int, work: int) -> None:
-        time = now - since - (self.aside - aside)
-        self.foreign += time
-        self.count(OTHER_TASKS, time)
+        if self._detects[OTHER_TASKS]:
+            time = now - since - (self.aside - aside)
+            self.foreign += time
+            self.count(OTHER_TASKS, time)
+            self.busy_since = min(self.busy_since, since) if self.busy_until >= since else since
+            self.busy_until, self.busy_cause = now, OTHER_TASKS
         self._counted += (self.core.work_ns - work) * self._rate  # its work makes up for nothing
-        self.busy_since = min(self.busy_since, since) if self.busy_until >= since else since
-        self.busy_until, self.busy_cause = now, OTHER_TASKS
         self.run_foreign(now)
 
     def _read_memory_counters(self, counts: MemoryCounts) -> None:
@@ -167,16 +205,18 @@ class JitterUnit:
             counts = counts._replace(evictions=marks.evictions)  # the thread that comes next will miss those lines
         else:
             core_stall = counts.core_stall - marks.core_stall
-            self._counted -= core_stall * (self.factor - 1)
-            self.count(BUS, counts.bus - marks.bus)
-            self.count(EVICTIONS, counts.evictions - marks.evictions)
-            self._progress[0] += counts.work - marks.work + core_stall * self.factor
+            if self._throttle != 1:
+                self._count_throttling(core_stall)
+            self._counted -= core_stall * self._throttle * (self.factor - 1)
+            self.detect(BUS, counts.bus - marks.bus)
+            self.detect(EVICTIONS, counts.evictions - marks.evictions)
+            self._progress[0] += (counts.work - marks.work) / (self._pace * self._throttle) + core_stall * self.factor
             self._progress[1] += counts.fixed_stall - marks.fixed_stall
         self._memory_marks = counts
 
     def vacate(self, now: int) -> None:
         """Note that the core's task has left it."""
-        if self._foreign_marks or self._memory:
+        if self._foreign_marks or self._polls:
             self.lost(now)
             self._foreign_marks = None
         self.current = None
@@ -203,13 +243,21 @@ class JitterUnit:
             self._skipped_at = NOT_SET
             self._alarms.set(self.number, due)
 
-    def changed_speed(self, now: int, factor: float, stall: int) -> None:
-        """Note a change of frequency. Its stall is time to make up."""
-        lost, self._rate, self.factor = self.lost(now), 1 - 1 / factor, factor
-        self._counted = lost + self.core.work_ns * self._rate
+    def changed_speed(self, now: int, stall: int, factor: float, throttle: float = 1.0, hindrance: float = 1.0) -> None:
+        """Note the controller's `factor`, and what other parts do to the clock and the work. A stall is lost time."""
+        lost, core = self.lost(now), self.core
+        self.factor, self._throttle, self._hindrance = factor, throttle, hindrance
+        self._pace = core.speed / (factor * throttle)
+        self._rate = (1 - 1 / factor) / self._pace
+        self._counted = lost + core.work_ns * self._rate
         if stall:
             self.aside += stall
-            self.count(TRANSITIONS, stall)
+            self.detect(TRANSITIONS, stall)
+        if not self._polls and (throttle != 1 or hindrance != 1):
+            self._polls, self._worked = True, core.work_ns
+            if self.control:
+                self.skip(0.0, math.inf)
+                self.resume(now, now)
 
     def _run(self) -> Process:
         env, number, alarms, core, subframe = self._env, self.number, self._alarms, self.core, self.subframe

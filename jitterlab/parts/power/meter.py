@@ -1,4 +1,4 @@
-"""A core's energy, in units of what a working core at nominal frequency uses in a nanosecond."""
+"""A core's energy, in units of what a working core of no type uses at nominal frequency in a nanosecond."""
 
 from collections.abc import Callable
 from operator import itemgetter
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from jitterlab.engine import ledger
 from jitterlab.engine.core import Core
-from jitterlab.noise.model import THROTTLING, NoiseModel
+from jitterlab.engine.run import Run
+from jitterlab.noise.model import THROTTLING
 
 
 class Energy(NamedTuple):
@@ -20,15 +21,17 @@ class Energy(NamedTuple):
 class PowerMeter:
     """Switching draws frequency times voltage squared. Leakage follows the voltage, always.
 
-    Nothing switches while the core is idle, throttled, in a transition or stalled for memory.
+    Nothing switches while the core is idle, throttled, in a transition or stalled for memory. What slows its work
+    at the same clock, as a busy SMT sibling does, lowers its switching in proportion.
     """
 
-    def __init__(
-        self, core: Core, noise: NoiseModel, fixed_stall: Callable[[int], float] | None, leakage: float
-    ) -> None:
+    def __init__(self, run: Run, core: Core, fixed_stall: Callable[[int], float] | None, leakage: float) -> None:
         """`fixed_stall` gives a core's stall so far that no frequency shortens."""
-        self.core, self._fixed_stall, self._leakage = core, fixed_stall, leakage
-        self.voltage, self._clock = 1.0, 1.0
+        self.core, self._fixed_stall, noise = core, fixed_stall, run.noise
+        self._shares = 1 - leakage, leakage / run.board.threads_per_core  # siblings leak as one
+        self.voltage, self._clock, self._activity = 1.0, core.clock, core.speed / core.clock
+        self.core_type: str | None = None
+        self.nominal_clock = self._power = 1.0
         throttles = [ledger.FIRST_SOURCE + source for source, cause in enumerate(noise.causes) if cause == THROTTLING]
         self._stopped = itemgetter(ledger.IDLE, ledger.TRANSITION, *throttles)
         # Spinning, switching tasks and delays, which no frequency shortens.
@@ -36,6 +39,11 @@ class PowerMeter:
         self._read_at, self._readings = 0, (0, 0, 0, 0.0)
         self._start = self.busy_ns = 0  # stalls are busy time
         self._switching = self._leaked = self._nominal_switching = self._nominal_busy = 0.0
+
+    def rate(self, core_type: str, clock: float, power: float) -> None:
+        """Give the core a type, whose nominal clock and power are these times the machine's, as the run begins."""
+        self.core_type, self.nominal_clock, self._power = core_type, clock, power
+        self.changed_speed(0)
 
     def restart(self, now: int) -> None:
         """Forget what was spent so far."""
@@ -47,7 +55,8 @@ class PowerMeter:
         """Count what follows at the core's new clock."""
         if now != self._read_at:
             self.settle(now)
-        self._clock = self.core.clock
+        self._clock = clock = self.core.clock / self.nominal_clock
+        self._activity = self.core.speed / self.core.capacity / clock
 
     def settle(self, now: int) -> int:
         """Count the time since the last call, as is due before `voltage` is changed. Return the busy time so far."""
@@ -57,10 +66,10 @@ class PowerMeter:
         fixed_stall = self._fixed_stall(core.number) if self._fixed_stall else 0.0
         after = now - sum(self._stopped(books)), sum(self._fixed(books)), books[ledger.STALL], fixed_stall
         busy, fixed, stall = after[0] - was_busy, after[1] - was_fixed, after[2] - was_stalled
-        self._switching += (busy - stall) * factor * voltage * voltage
+        self._switching += (busy - stall) * factor * voltage * voltage * self._activity
         self._leaked += (now - self._read_at) * voltage
         # Detours arrive by the clock, so a core that needs longer meets more of them: they scale as work does.
-        self._nominal_switching += (busy - stall - fixed) * factor + fixed
+        self._nominal_switching += ((busy - stall - fixed) * factor + fixed) * self._activity
         self._nominal_busy += busy + (busy - fixed - fixed_stall + fixed_stall_before) * (factor - 1)
         self.busy_ns += busy
         self._read_at, self._readings = now, after
@@ -69,7 +78,7 @@ class PowerMeter:
     def energy(self, now: int) -> Energy:
         """Return the totals."""
         self.settle(now)
-        switching, leaking = 1 - self._leakage, self._leakage
+        switching, leaking = (share * self._power for share in self._shares)
         time, busy = self._read_at - self._start, self.busy_ns
         return Energy(
             switching * self._switching + leaking * self._leaked,

@@ -13,6 +13,7 @@ from jitterlab.simulation.scenario import Scenario
 
 _CYCLES = {1: 0, 2: 12, 3: 40}  # assumed, by level; the first level's are part of a program's own CPI
 _FURTHER_CYCLES, _MEMORY_LATENCY = 100, "80ns"
+_LEFT_OUT = ("dvfs", "jitter_estimator", "power")
 _DETAILED_ONLY = {"os_cache": None, "prefetch": False, "pinning": False, "call_graph": None, "trace_cache": None}
 
 
@@ -74,11 +75,14 @@ def target_of(machine: object, cpus: object, changes: Mapping[str, Any]) -> Targ
     if threads and chosen.cores != len(threads):
         raise InputError(f"This machine offers {len(threads)} cores, not {chosen.cores}. Choose some with --cpus.")
     assert chosen.memory is not None
-    ignored = [f"memory.{key}" for key in _DETAILED_ONLY if getattr(chosen.memory, key)] + ["dvfs"] * bool(chosen.dvfs)
+    for key in (key for key in ("core_types", "smt") if getattr(chosen, key)):
+        raise InputError(f"machine.{key}: placement takes cores to be alike and apart. Remove it, or use sweep.")
+    ignored = [f"memory.{key}" for key in _DETAILED_ONLY if getattr(chosen.memory, key)]
+    ignored += [key for key in _LEFT_OUT if getattr(chosen, key)]
     if ignored:
         warnings.append(f"Placement leaves out the machine's {' and '.join(ignored)}.")
     # Programs are processes apart, and one beside its copy must not fight with it over lines.
     analytic = {"kind": "analytic", "sample": 1, "interval": None, "quantum": None, "transfer": 0}
     memory = chosen.memory.model_copy(update=_DETAILED_ONLY | analytic)
-    chosen = chosen.model_copy(update={"memory": memory, "dvfs": None, "groups": ()})
+    chosen = chosen.model_copy(update={"memory": memory, "groups": ()} | dict.fromkeys(_LEFT_OUT))
     return Target(chosen, threads or [(core,) for core in range(chosen.cores)], warnings)

@@ -50,4 +50,7 @@ def test_watching_changes_nothing_no_time_is_lost_and_silence_is_nominal(program
     plain, controlled, silent = run(None, NOISE), run(compensate, NOISE), run(compensate, {}).findings
     assert (run(jl.JitterMonitor(rule=rule), NOISE).ledger == plain.ledger).all()
     assert (controlled.work, list(controlled.ledger.sum(axis=1))) == (plain.work, [controlled.runtime] * 3)
-    assert (sum(silent["machine.dvfs"].transitions), silent["machine.jitter_units"].estimate) == (0, 0)
+    assert (sum(each.transitions for each in silent["machine.dvfs"]), silent["machine.dvfs.jitter_units"].estimate) == (
+        0,
+        0,
+    )

@@ -220,7 +220,9 @@ def test_skipping_decisions_changes_nothing_and_the_ledger_sums(seed, threads, m
         Plan(scenario.update({"machine": jl.Machine(cores=3, dvfs=kind(**keys))})).run(1)
         for kind in (jl.Compensate, AlwaysAsked)
     )
-    assert quick.findings["machine.dvfs"].histories == slow.findings["machine.dvfs"].histories
+    assert [each.history for each in quick.findings["machine.dvfs"]] == [
+        each.history for each in slow.findings["machine.dvfs"]
+    ]
     assert list(quick.ledger.sum(axis=1)) == [quick.runtime] * 3
 
 

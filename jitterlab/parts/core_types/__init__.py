@@ -1,0 +1,1 @@
+"""Cores of different sizes on one chip."""
