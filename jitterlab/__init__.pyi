@@ -22,6 +22,7 @@ from .base.kinds import register as register
 from .base.version import __version__ as __version__
 from .cluster.cluster import Cluster as Cluster
 from .display.boxes import Box as Box
+from .display.picture import Picture as Picture
 from .display.privacy import keep_private as keep_private
 from .display.result import Result as Result
 from .doe.analysis import analyze as analyze

@@ -35,6 +35,11 @@ def is_unknown(value: Any) -> bool:
     return value is None or value is pd.NA or (isinstance(value, float | np.floating) and not math.isfinite(value))
 
 
+def format_frequency(hertz: float) -> str:
+    """Write a clock's frequency, such as "2.4 GHz"."""
+    return f"{hertz / 1e9:.4g} GHz" if hertz >= 1e9 else f"{hertz / 1e6:.4g} MHz"
+
+
 def heading(key: str) -> str:
     """Return the label of a key whose values carry their own unit."""
     return printable(key.removesuffix("_ns"))

@@ -81,8 +81,9 @@ def assemble(
     workload: Workload,
     sources: Mapping[str, NoiseSource],
     compile_noise: Callable[[], NoiseModel],
+    is_checked: bool = True,
 ) -> Board:
-    """Return the board of the `named` parts, once each has checked it."""
+    """Return the board of the `named` parts, once each has checked it. One that is only drawn needs no check."""
     switched_off = {key: part for key, part in named.items() if not part.is_enabled()}
     parts = _with_implied({key: part for key, part in named.items() if key not in switched_off})
     domains = domains_of(parts | switched_off, cores, [Domain("machine.groups", size) for size in groups])
@@ -105,6 +106,6 @@ def assemble(
     for earlier, later in combinations(parts.values(), 2):
         if later.exclusive_role and later.exclusive_role == earlier.exclusive_role:
             raise board.conflict(later, earlier, f"a machine has one {later.exclusive_role}. Keep one of the two.")
-    for part in parts.values():
+    for part in parts.values() if is_checked else ():
         part.check_board(board)
     return board

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from jitterlab.base.config import Config, ConfigError, Count, Frequency, Parsed
 from jitterlab.base.limits import MAX_RANKS
+from jitterlab.display.picture import Picture
 from jitterlab.engine.assembly import cores_per_cache, domains_of, group_sizes, parts_in
 from jitterlab.engine.board import Domain
 from jitterlab.parts.bus.part import Bus
@@ -16,9 +17,10 @@ from jitterlab.parts.jitter_unit.part import JitterEstimator
 from jitterlab.parts.memory.part import Memory
 from jitterlab.parts.power.part import Power
 from jitterlab.parts.smt.part import Smt
+from jitterlab.simulation.picture import Pictured, of_machine
 
 
-class Machine(Config):
+class Machine(Config, Pictured):
     """Cores at a nominal `frequency`, all alike but for those of the `core_types`. With `smt`, they are threads.
 
     The workload's work is time at `work_frequency`, or else at `frequency`. Changing `frequency` with `--set`, a sweep
@@ -48,6 +50,10 @@ class Machine(Config):
                 raise ConfigError("groups", f"{inner} does not divide {outer}. Give sizes that nest, smallest first.")
         self._domains()
         return self
+
+    def picture(self) -> Picture:
+        """Return the cores and parts as nested boxes, to be shown, printed or saved."""
+        return of_machine(parts_in(self, "machine"), self.cores, self.groups, self.frequency)
 
     def _domains(self) -> list[Domain]:
         return domains_of(parts_in(self), self.cores, [Domain("groups", size) for size in self.groups])

@@ -17,6 +17,7 @@ from jitterlab.base.streams import Streams
 from jitterlab.base.toml import read_toml
 from jitterlab.base.units import parse_option_time
 from jitterlab.cluster.cluster import Cluster
+from jitterlab.display.picture import Picture
 from jitterlab.engine.assembly import assemble, parts_in
 from jitterlab.engine.board import Board
 from jitterlab.engine.part import Part
@@ -34,6 +35,7 @@ from jitterlab.recordings.formats.reading import Readable, read
 from jitterlab.recordings.recording import Recording
 from jitterlab.simulation import presets
 from jitterlab.simulation.machine import Machine
+from jitterlab.simulation.picture import Pictured, of_board, of_program
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.replay import workload as _replay  # noqa: F401  (registers its kind)
 from jitterlab.workloads.standins.workload import StandIn  # noqa: F401  (registers its kind)
@@ -44,7 +46,7 @@ _NAMED = {"noise": "source", "parts": "part"}
 _PLATFORMS = ("machine", "cluster")
 
 
-class Scenario(Config):
+class Scenario(Config, Pictured):
     """A machine or a cluster, a scheduler, a workload, named noise sources, and further `parts`.
 
     Each may be a typed object or a table, as in a scenario file.
@@ -176,6 +178,11 @@ class Scenario(Config):
         for name in own.keys() & self.noise.keys():
             raise ConfigError(dotted("noise", name), "the workload brings a source of this name. Rename yours.")
         return NoiseModel(self.noise | own, self.cores, self.cluster.cores_per_node if self.cluster else self.cores)
+
+    def picture(self) -> Picture:
+        """Return the machine, its parts, the workload and the noise as nested boxes, to be shown, printed or saved."""
+        board = self._board()
+        return of_board(board, self._machine.groups, of_program(board), self.cluster)
 
     def to_toml(self) -> str:
         """Return the scenario as the text of a file."""
