@@ -26,6 +26,13 @@ def run(
     engine: Annotated[str, completion.choice("auto|events|arrays", "The engine to run on.")] = "auto",
     what_if: options.WhatIf = False,
     timeline: Annotated[str | None, Option(metavar="FILE", help="Write the first run as a Perfetto trace.")] = None,
+    window: Annotated[
+        str | None, Option(metavar="START:END", help="The time that the timeline plot shows, such as 10ms:20ms.")
+    ] = None,
+    window_cores: Annotated[str | None, Option(metavar="LIST", help="The cores that it shows, such as 0-3,8.")] = None,
+    interval: Annotated[
+        str | None, Option(metavar="TIME", help="Count each core's time in the first run by such intervals.")
+    ] = None,
     seed: options.Seed = None,
     format: options.Format = None,
     unit: options.Unit = None,
@@ -34,7 +41,15 @@ def run(
     """Simulate a parallel program under noise, and report its slowdown."""
     from jitterlab.simulation.simulate import prepare
 
-    prepared = partial(prepare, engine=engine, what_if=what_if, timeline=timeline)
+    prepared = partial(
+        prepare,
+        engine=engine,
+        what_if=what_if,
+        timeline=timeline,
+        window=window,
+        window_cores=window_cores,
+        interval=interval,
+    )
     chosen = scenarios.customise(
         scenarios.load(scenario),
         prepared,

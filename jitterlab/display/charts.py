@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import pandas as pd
 from numpy.typing import ArrayLike
 
 
@@ -14,6 +15,7 @@ class Axis(NamedTuple):
     unit: Literal["time", "percent", "count", "plain"] = "plain"
     log: bool = False
     categories: Sequence[str] = ()  # names for the positions 0, 1, 2, ...
+    step: int = 1  # only every so many of those are written
 
 
 @dataclass(frozen=True)
@@ -64,4 +66,20 @@ class Heatmap:
     values: ArrayLike
 
 
-Chart = Curves | Bars | Heatmap
+@dataclass(frozen=True)
+class Gantt:
+    """A row for each of the `cores`, from `start` to `end` nanoseconds.
+
+    `spans` has `core`, `start_ns`, `end_ns`, `name` and `style`: a task's `bar`, a `share` of such a bar, a `block`
+    beside it, or a source's `mark` or `hatched mark`. `clocks` has `frequency_hz` in place of the last two.
+    """
+
+    title: str
+    start: int
+    end: int
+    cores: Sequence[int]
+    spans: pd.DataFrame
+    clocks: pd.DataFrame | None = None
+
+
+Chart = Curves | Bars | Heatmap | Gantt

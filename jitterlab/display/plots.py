@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from jitterlab.base.units import format_percent, format_time
-from jitterlab.display.charts import Axis, Bars, Chart, Curves, Heatmap, Series
+from jitterlab.display.charts import Axis, Bars, Chart, Curves, Gantt, Heatmap, Series
 from jitterlab.display.colours import PLAIN, Look, looks_of
+from jitterlab.display.gantt import draw_gantt, size_of
 from jitterlab.display.text import printable
 from jitterlab.display.uncertainty import Intervals, make_room
 
@@ -31,7 +32,7 @@ def _literal(text: str, limit: int = 200) -> str:
 def _figure(axis: Axis, value: float, *, tick: bool = False) -> str:
     """Write a value beside its bar or in its cell, or with all the digits that tell one tick from the next."""
     if axis.unit == "time":
-        return format_time(value, 6 if tick else 3) if value else "0"
+        return format_time(value, 12 if tick else 3) if value else "0"
     if axis.unit == "percent":
         return f"{100 * value + 0.0:,.6g}%" if tick else format_percent(value)
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 else f"{value + 0.0:.{6 if tick else 4}g}"
@@ -40,7 +41,7 @@ def _figure(axis: Axis, value: float, *, tick: bool = False) -> str:
 def _dress(target: PlotAxis, axis: Axis) -> None:
     target.set_label_text(_literal(axis.label), wrap=True)
     if axis.categories:
-        step = -(-len(axis.categories) // _MOST_LABELS)
+        step = max(-(-len(axis.categories) // _MOST_LABELS), axis.step)
         names = [_literal(name, 40) for name in axis.categories[::step]]
         crowded = target.axis_name == "x" and sum(map(len, names)) > 60  # type: ignore[attr-defined]
         slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
@@ -170,6 +171,8 @@ def _draw_heatmap(ax: Axes, chart: Heatmap) -> None:
 
 
 def _size(chart: Chart) -> tuple[float, float]:
+    if isinstance(chart, Gantt):
+        return size_of(chart)
     return 7.5, (1.5 + 0.25 * min(len(chart.labels), _MOST_LABELS) if isinstance(chart, Bars) else 4.2)
 
 
@@ -190,6 +193,9 @@ def draw(chart: Chart, ax: Axes | None = None, looks: Mapping[str, Look] | None 
             _draw_bars(ax, chart, looks)
         case Heatmap():
             _draw_heatmap(ax, chart)
+        case Gantt():
+            draw_gantt(ax, chart, looks, _literal)
+            _dress(ax.xaxis, Axis("time", "time"))
     return ax
 
 

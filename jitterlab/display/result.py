@@ -1,15 +1,20 @@
 """The one shape of every answer."""
 
+import inspect
 import io
 import json
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pandas as pd
 
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.manifest import RESULT
 from jitterlab.base.version import __version__
 from jitterlab.display import export, privacy
+from jitterlab.display.charts import Chart
 from jitterlab.display.colours import looks_of
 from jitterlab.display.folder import make_folder as make_folder
 from jitterlab.display.folder import replace_result
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PLOT_FORMATS = ("png", "svg", "pdf")
+_Value = TypeVar("_Value")
 
 
 @dataclass(repr=False, eq=False)
@@ -40,16 +46,25 @@ class Result(Contents):
     @property
     def plots(self) -> list[str]:
         """The names that `plot` takes, the default first."""
-        return list(self._layout.charts)
+        return [*self._layout.charts, *self._saved_views]
 
-    def plot(self, name: str | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw one of `plots`, on `ax` or on a new figure, and return the axes."""
+    def plot(self, name: str | None = None, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw one of `plots`, on `ax` or on a new figure, and return the axes.
+
+        A simulation also draws its first replication's "timeline", with the options `start`, `end` and `cores`, and
+        its "intervals", with `interval`, `cores` and `account`.
+        """
         from jitterlab.display import plots
 
-        chosen = next(iter(self.plots), "") if name is None else name
-        if chosen not in self.plots:
-            raise InputError(f"This result has no plot {shown(chosen)}. {suggest(chosen, self.plots, 'plots')}")
-        return plots.draw(self._layout.charts[chosen], ax, looks_of(self._layout.charts))
+        layout = self._layout
+        makers = {name: view.chart for name, view in layout.views.items() if view.chart}
+        chart = _chosen("plot", next(iter(self.plots), "") if name is None else name, layout.charts, makers, options)
+        return plots.draw(chart, ax, looks_of(layout.charts, [chart]))
+
+    def table(self, name: str, **options: Any) -> pd.DataFrame:
+        """Return one of `tables`, or of a simulation the "timeline", "clocks" or "intervals", with `plot`'s options."""
+        makers = {name: view.table for name, view in self._layout.views.items()}
+        return _chosen("table", name, self.tables, makers, options)
 
     def unmet(self, *requirements: str) -> list[str]:
         """Check requirements such as "max_ns<=200us", and return a sentence for each that is not met."""
@@ -64,7 +79,7 @@ class Result(Contents):
         """Return a report that needs no other file and no network."""
         from jitterlab.display import html
 
-        return html.render(self._shared(), standalone=True)
+        return html.render(self._shared(), standalone=True, later=self._saved_charts())
 
     def save(self, folder: files.PathLike, plot_format: str = "png") -> None:
         """Write result.json, each table as CSV and each plot into `folder`, which is made if need be.
@@ -76,9 +91,11 @@ class Result(Contents):
         require_plot_format(plot_format)
         shared = self._shared()
         contents = {RESULT: files.encode(_as_json(shared) + "\n")}
-        contents |= {f"{name}.csv": files.encode(export.csv_text(table)) for name, table in shared.tables.items()}
-        looks = looks_of(shared._layout.charts)
-        for name, chart in shared._layout.charts.items():
+        tables = shared.tables | self._private({name: self.table(name) for name in self._saved_views})
+        contents |= {f"{name}.csv": files.encode(export.csv_text(table)) for name, table in tables.items()}
+        later = self._saved_charts()
+        looks = looks_of(shared._layout.charts, later.values())
+        for name, chart in (shared._layout.charts | later).items():
             contents[f"{name}.{plot_format}"] = plots.image(chart, plot_format, looks)
         replace_result(folder, self._layout.title.partition(" ")[0], contents, self._inputs)
 
@@ -86,11 +103,24 @@ class Result(Contents):
     def _inputs(self) -> list[str]:
         return list(self.provenance.get("inputs") or ())
 
-    def _shared(self) -> "Result":
-        """Return the result as others may see it. What stands in the user's own columns is data, and stays."""
+    @property
+    def _saved_views(self) -> dict[str, Callable[..., Chart]]:
+        views = self._layout.views.items()
+        return {
+            name: view.chart for name, view in views if view.is_saved and view.chart and name not in self._layout.charts
+        }
+
+    def _saved_charts(self) -> dict[str, Chart]:
+        return self._private({name: make() for name, make in self._saved_views.items()})
+
+    def _private(self, value: _Value) -> _Value:
+        """Return a value as others may see it. What stands in the user's own columns is data, and stays."""
         own = (table[name] for table in self.tables.values() for name in self._layout.plain if name in table)
         typed = {cell for column in own for cell in privacy.texts_in(column)}
-        return privacy.without_folders(self, inputs=self._inputs, typed=typed)
+        return privacy.without_folders(value, inputs=self._inputs, typed=typed)
+
+    def _shared(self) -> "Result":
+        return self._private(self)
 
     def __repr__(self) -> str:
         from jitterlab.display import terminal
@@ -103,6 +133,22 @@ class Result(Contents):
         from jitterlab.display import html
 
         return html.render(self._shared(), standalone=False)
+
+
+def _chosen(
+    noun: str,
+    name: str,
+    ready: Mapping[str, _Value],
+    makers: Mapping[str, Callable[..., _Value]],
+    options: dict[str, Any],
+) -> _Value:
+    """Return the plot or table of this name, which is `ready` or is made with the `options`."""
+    if name not in [*ready, *makers]:
+        raise InputError(f"This result has no {noun} {shown(name)}. {suggest(name, [*ready, *makers], f'{noun}s')}")
+    known = inspect.signature(makers[name]).parameters if name in makers else ()
+    for key in options.keys() - known:
+        raise InputError(f"The {noun} {shown(name)} has no option {shown(key)}. {suggest(key, known, 'options')}")
+    return ready[name] if name in ready and not options else makers[name](**options)
 
 
 def _as_json(result: Result) -> str:

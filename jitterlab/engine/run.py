@@ -1,6 +1,5 @@
 """`Run`: one replication, as a part sees it."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
@@ -8,6 +7,7 @@ from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_LOGGED_ROWS
@@ -15,8 +15,8 @@ from jitterlab.base.streams import Streams
 from jitterlab.engine import ledger
 from jitterlab.engine.board import Board
 from jitterlab.engine.clock import Environment
-from jitterlab.engine.core import Core
-from jitterlab.engine.events import Events
+from jitterlab.engine.core import Core, CoreTimes
+from jitterlab.engine.events import Events, Occupied
 from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
@@ -28,6 +28,7 @@ from jitterlab.workloads.tasks import named_owner
 
 _Kind = TypeVar("_Kind")
 _OWN_COLUMNS = ("time_ns", "replication", "part")
+_CPU = (ledger.WORK, ledger.SPIN, ledger.STALL)  # the accounts of a task's own time
 
 
 class Run:
@@ -135,13 +136,48 @@ class Run:
                 return task
         raise InputError(f"There is no task {shown(name)}. {suggest(name, (t.name for t in self.tasks), 'tasks')}")
 
+    def counters(self, name: str = "cores") -> pd.DataFrame:
+        """Return the counts so far of the "cores", "sources" or "tasks", or one of a part's tables, such as "caches".
+
+        The index says whose they are and every column is a number, so `later - earlier` is what happened between.
+        Reading them changes no result.
+        """
+        own = {"cores": self._core_counters, "sources": self._source_counters, "tasks": self._task_counters}
+        if name in own:
+            return own[name]()
+        tables = {
+            key: table for part, view in self._attached.values() for key, table in part.read_counters(view).items()
+        }
+        if name not in tables:
+            raise InputError(f"There are no counters {shown(name)}. {suggest(name, [*own, *tables], 'counters')}")
+        return tables[name]  # type: ignore[no-any-return]
+
+    def _core_counters(self) -> pd.DataFrame:
+        return pd.DataFrame([core.times for core in self.cores], columns=[*CoreTimes._fields]).rename_axis("core")
+
+    def _source_counters(self) -> pd.DataFrame:
+        stolen = np.sum([core.current_ledger()[ledger.FIRST_SOURCE :] for core in self.cores], axis=0, dtype=np.int64)
+        return pd.DataFrame({"stolen_ns": stolen}, pd.Index(self.noise.names, name="source"))
+
+    def _task_counters(self) -> pd.DataFrame:
+        cpu = {task: task.cpu_ns for task in self.tasks}
+        for core, task in zip(self.cores, self.system.running, strict=True):
+            if task is not None:
+                spans: list[Occupied] = []
+                core.current_ledger(spans.append)
+                cpu[task] += sum(
+                    end - start for _, account, name, start, end in spans if account in _CPU and name == task.name
+                )
+        index = pd.MultiIndex.from_arrays([[task.name for task in cpu], range(len(cpu))], names=["task", "number"])
+        return pd.DataFrame({"cpu_ns": [*cpu.values()]}, index)
+
     def _takes(self, key: str) -> bool:
         return bool(self.board.parts[key].in_ideal_run or not self.ideal)
 
     def _attach(self, key: str) -> Any:
         if key not in self._attached:
-            own, view = self.board.parts[key].copy_for_run(), copy.copy(self)
-            view.key = key
+            own, view = self.board.parts[key].copy_for_run(), Run.__new__(Run)  # a part cannot drive the run
+            vars(view).update(vars(self), key=key)
             vars(view).pop("rng", None)
             self._attached[key] = own, view
             if own.attach(view) is not None:

@@ -3,7 +3,7 @@
 import gc
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 
 import numpy as np
@@ -47,14 +47,15 @@ class Simulator(Run):
         *,
         ideal: bool = False,
         paced: bool = False,
-        observers: Iterable[Callable[[Run], object]] = (),
+        observers: Iterable[Callable[["Simulator"], object]] = (),
     ) -> None:
         """`observers` are called with the run before any part is, to listen. `paced` lets speeds change."""
         env, events, emitters = Environment(), Events(), noise.emitters(streams)
         super().__init__(env, board, noise, streams, Threads(env, board, emitters, events, ideal), ideal)
         self.threads.delays.add_to_calls(noise, streams)
         self._ended_at: int | None = None
-        self._failed = False
+        self.failed = False  # whether an error cut an instant short
+        self.at_end: list[Callable[[], object]] = []  # called once the whole ledger is booked
         self._has_plug_in = has_plug_in([board.workload, *board.parts.values()])
 
         keys = [key for key in board.parts if self._takes(key)]
@@ -85,19 +86,26 @@ class Simulator(Run):
         """Whether the workload is over."""
         return self._ended_at is not None
 
-    def proceed(self, until: int | None = None) -> None:
-        """Run to the end, or until all that is due at the time `until` has happened."""
-        if self._failed:
+    def proceed(self, until: int | None = None, stop: Callable[[], object] | None = None) -> None:
+        """Run to the end, or until all that is due at the time `until` has happened, or an instant ends in `stop`."""
+        if self.failed:
             raise JitterlabError("This run was cut off by an error, and cannot go on. Start another.")
-        if self.ended:
-            return
-        pause = None if until is None else Alarm(self.env, until - self.now, PAUSE_RANK)
-        self._failed = True
+        env = self.env
         with self._guarded(), _rare_garbage_collection():
-            self.env.run(pause)
-            if not self.ended and self.env.peek() == self.now:
-                self.env.step()  # SimPy queues the event that stopped it once more
-        self._failed, self.threads.dispatcher.now = False, self.now
+            while not self.ended:
+                if until is not None and env.peek() > until:
+                    if self.now >= until:
+                        break
+                    Alarm(env, until - self.now, PAUSE_RANK)
+                instant, self.failed = env.peek(), True
+                with suppress(StopSimulation):
+                    if until is None and stop is None:
+                        env.run()
+                    while not self.ended and env.peek() == instant:
+                        env.step()
+                self.failed, self.threads.dispatcher.now = False, self.now
+                if stop and stop():
+                    break
 
     def report_progress(self, time_ns: int, report: Callable[[float], None]) -> None:
         """Tell `report` what part is done of a run that lasts about this long without stalls."""
@@ -121,6 +129,8 @@ class Simulator(Run):
             raise ConfigError("workload.duration", f"{problem} Shorten or remove it.")
         for core in self.cores:
             core.book(now)
+        while self.at_end:
+            self.at_end.pop()()
         books = np.array([core.ledger for core in self.cores], np.int64)
         cpu: Counter[str] = Counter()
         for task in self.tasks:

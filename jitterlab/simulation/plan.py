@@ -20,7 +20,6 @@ from jitterlab.cluster.network import Network
 from jitterlab.cluster.work import Work
 from jitterlab.engine.board import Board
 from jitterlab.engine.report import Outcome
-from jitterlab.engine.run import Run
 from jitterlab.engine.simulator import Simulator
 from jitterlab.noise.model import NoiseModel
 from jitterlab.simulation.scenario import Scenario
@@ -95,14 +94,15 @@ class Plan:
         self._require_space(obstacle)
         self.silence = NoiseModel({}, scenario.cores)
         self._undisturbed: dict[int, Outcome] = {}
+        self.first_observers: list[Callable[[Simulator], object]] = []  # of the next run of replication 1
         self.messaging = _messaging(scenario)
         self.threads = 1 if self.engine == "events" else max(min(host_threads(), scenario.cores // RANKS_A_THREAD), 1)
-        self._time_ns, self.steps, self.instructions = self._estimate_size()
+        self.time_ns, self.steps, self.instructions = self._estimate_size()
 
     @property
     def cost(self) -> float:
         """An estimate of one run's work, in compiled steps."""
-        detours = self.scenario.cores * self._time_ns / 1e9 * self.noise.rate_hz
+        detours = self.scenario.cores * self.time_ns / 1e9 * self.noise.rate_hz
         if self.engine == "arrays":
             return _STEPS_TO_START + self.steps + _DETOUR_STEP * detours
         return (_STEPS_TO_START + self.steps) * _EVENT_STEP + self.instructions
@@ -192,7 +192,7 @@ class Plan:
         replication: int,
         *,
         noise: NoiseModel | None = None,
-        observers: Iterable[Callable[[Run], object]] = (),
+        observers: Iterable[Callable[[Simulator], object]] = (),
         report: Callable[[float], None] = lambda done: None,
         work_factor: float = 1.0,
     ) -> Outcome:
@@ -225,15 +225,17 @@ class Plan:
         self,
         replication: int,
         noise: NoiseModel,
-        observers: Iterable[Callable[[Run], object]],
+        observers: Iterable[Callable[[Simulator], object]],
         report: Callable[[float], None],
     ) -> Outcome:
         ideal = noise is self.silence
         if ideal and replication in self._undisturbed:
             return self._undisturbed.pop(replication)
+        if replication == 1 and noise is self.noise:
+            observers, self.first_observers = [*observers, *self.first_observers], []
         run = Simulator(self.board, noise, Streams(self.scenario.seed, replication), ideal=ideal, observers=observers)
-        if self._time_ns and (self.instructions or self.cost > _WORTH_REPORTING):
-            run.report_progress(int(self._time_ns), report)
+        if self.time_ns and (self.instructions or self.cost > _WORTH_REPORTING):
+            run.report_progress(int(self.time_ns), report)
         outcome = run.outcome()
         is_disturbed = noise.names or outcome.had_background or not all(p.in_ideal_run for p in self.parts.values())
         if noise is self.noise and not is_disturbed:

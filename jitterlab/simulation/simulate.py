@@ -1,16 +1,19 @@
 """Run a scenario's replications."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown
+from jitterlab.base.kinds import has_plug_in
 from jitterlab.display.result import Result
-from jitterlab.engine.report import Outcome
 from jitterlab.simulation import report
+from jitterlab.simulation.history import History, Window, counters_for, parse_interval
 from jitterlab.simulation.plan import Engine, Plan
+from jitterlab.simulation.recorders import Digest, require_room
 from jitterlab.simulation.replications import Variant, replicate
 from jitterlab.simulation.scenario import Scenario
+from jitterlab.simulation.tracing import Tracer
 
 
 @guard.guarding()
@@ -20,31 +23,70 @@ def simulate(
     engine: Engine = "auto",
     what_if: bool = False,
     timeline: files.PathLike | None = None,
+    window: str | Sequence[object] | None = None,
+    window_cores: object = None,
+    interval: object = None,
 ) -> Result:
     """Simulate a scenario, a scenario file or the default preset, and compare it with its ideal run.
 
     `what_if` adds the slowdown with each source removed in turn, on the same draws. `timeline` is a file
-    for a Perfetto trace of the first replication, which needs the event engine.
+    for a Perfetto trace of the first replication. `window`, such as "10ms:20ms" or a pair of times, and `window_cores`
+    choose what the plot "timeline" shows of it. `interval` adds its ledger in each such time, as the table and plot
+    "intervals". These four need the event engine.
     """
-    return prepare(scenario, engine=engine, what_if=what_if, timeline=timeline)()
+    options = {"timeline": timeline, "window": window, "window_cores": window_cores, "interval": interval}
+    return prepare(scenario, engine=engine, what_if=what_if, **options)()  # type: ignore[arg-type]
 
 
-def prepare(scenario: object, *, engine: str, what_if: bool, timeline: files.PathLike | None) -> Callable[[], Result]:
+def prepare(
+    scenario: object,
+    *,
+    engine: str,
+    what_if: bool,
+    timeline: files.PathLike | None = None,
+    window: object = None,
+    window_cores: object = None,
+    interval: object = None,
+) -> Callable[[], Result]:
     """Refuse all that `simulate` can refuse without running, and return the rest of its work."""
-    if timeline is not None and engine == "arrays":
+    over_time = any(option is not None for option in (timeline, window, window_cores, interval))
+    if over_time and engine == "arrays":
         raise InputError("The array engine keeps no timeline. Use the engine auto.")
-    plan = Plan(as_scenario(scenario), "events" if timeline is not None and engine == "auto" else engine)
+    plan = Plan(as_scenario(scenario), "events" if over_time and engine == "auto" else engine)
+    chosen = Window.parse(*_ends_of(window), window_cores, plan.board.cores)
+    counters = None if interval is None else counters_for(plan, parse_interval(interval))
+    if counters:
+        counters.require_room(plan.time_ns)
     if timeline is not None:
-        from jitterlab.simulation import tracing
-
         files.require_writable(timeline, report.inputs(plan), option="--timeline")
-        tracing.require_room(2 * plan.steps)
+        require_room(2 * plan.steps)
 
     def run() -> Result:
-        first = None if timeline is None else _traced(plan, timeline)
-        return report.describe(plan, replicate(plan, without_each_source(plan) if what_if else {}, first), what_if)
+        recorder, tracer = chosen.recorder(plan.board.warm_up_ns), None if timeline is None else Tracer()
+        digest = Digest() if plan.engine == "events" and has_plug_in(plan.scenario) else None
+        plan.first_observers = [each.attach for each in (recorder, tracer, digest, counters) if each]
+        runs = replicate(plan, without_each_source(plan) if what_if else {})
+        if tracer and timeline is not None:
+            tracer.write(timeline)
+        result, first = report.describe(plan, runs, what_if), runs.noisy[0]
+        history = History(plan.scenario, plan.board.cores, first.runtime, recorder.spans, chosen, counters)
+        history.digest, history.stolen = (
+            digest and digest.value,
+            first.stolen.tolist() if first.ledger is None else None,
+        )
+        history.add_to(result)
+        return result
 
     return run
+
+
+def _ends_of(window: object) -> tuple[object, object]:
+    ends = [end.strip() or None for end in window.split(":")] if isinstance(window, str) else window
+    if ends is None:
+        return None, None
+    if not isinstance(ends, Sequence) or len(ends) != 2:
+        raise InputError(f"window: {shown(window)} is not a start and an end. Write it like 10ms:20ms.")
+    return ends[0], ends[1]
 
 
 def as_scenario(scenario: object) -> Scenario:
@@ -61,12 +103,3 @@ def as_scenario(scenario: object) -> Scenario:
 def without_each_source(plan: Plan) -> dict[tuple[str, str], Variant]:
     """Return the variants of `what_if`."""
     return {("source", name): Variant(plan.quickest, partial(plan.noise.without, name)) for name in plan.noise.names}
-
-
-def _traced(plan: Plan, path: files.PathLike) -> Outcome:
-    from jitterlab.simulation import tracing
-
-    tracer = tracing.Tracer(plan.scenario.cores, plan.noise.names)
-    outcome = plan.run(1, observers=[tracer.attach])
-    tracer.write(path, outcome.runtime)
-    return outcome

@@ -1,82 +1,68 @@
 """Record one run of the event engine as a Perfetto trace."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
 
 from jitterlab.base import files
-from jitterlab.base.errors import InputError
-from jitterlab.base.limits import MAX_TIMELINE_SPANS
-from jitterlab.display.perfetto import Span, write_trace
+from jitterlab.display.perfetto import Sample, Span, write_trace
 from jitterlab.engine import ledger
-from jitterlab.engine.events import Occupied, Waited
-from jitterlab.engine.run import Run
+from jitterlab.engine.events import Waited
+from jitterlab.engine.simulator import Simulator
+from jitterlab.simulation.recorders import Recorder
+from jitterlab.simulation.spans import Spans
 
 
-def require_room(spans: float) -> None:
-    """Refuse a timeline that is too large to keep or to open."""
-    if spans > MAX_TIMELINE_SPANS:
-        raise InputError(
-            f"The timeline would hold more than the limit of {MAX_TIMELINE_SPANS:,} spans. "
-            "Trace a shorter run, as with --set workload.phases=100."
-        )
+class Tracer(Recorder):
+    """Each core is a track of threads, detours, and the waits that left it idle, with its frequency if that varies."""
 
-
-class Tracer:
-    """Listens to a run. Each core is a track of threads, detours, and the waits that left it idle."""
-
-    def __init__(self, cores: int, sources: Sequence[str]) -> None:
-        self._accounts = ledger.account_names(sources)
-        self._busy: list[list[Occupied]] = [[] for _ in range(cores)]
-        self._waits: list[dict[int, Waited]] = [{} for _ in range(cores)]  # by start
-        self._spans = 0
-
-    def attach(self, run: Run) -> None:
-        """Listen."""
-        run.listen(Occupied, self._occupied)
+    def attach(self, run: Simulator) -> None:
+        super().attach(run)
+        self._waits: defaultdict[int, dict[int, Waited]] = defaultdict(dict)  # by core and start
         run.listen(Waited, self._waited)
-
-    def _occupied(self, event: Occupied) -> None:
-        spans = self._busy[event.core]
-        last = spans[-1] if spans else None
-        if last and (last.end, last.account, last.task) == (event.start, event.account, event.task):
-            spans[-1] = last._replace(end=event.end)
-        else:
-            spans.append(event)
-            self._count()
 
     def _waited(self, event: Waited) -> None:
         if event.end > event.start:
             self._waits[event.core][event.start] = event
-            self._count()
+            self._kept += 1
 
-    def _count(self) -> None:
-        self._spans += 1
-        require_room(self._spans)
-
-    def _name(self, event: Occupied) -> tuple[str, str]:
-        account = self._accounts[event.account]
-        if event.account >= ledger.FIRST_SOURCE:
-            return account, "detour" if event.task is None else "delay"
-        if event.account == ledger.SPIN:
-            return f"{event.task} spins", "wait"
-        if event.account == ledger.STALL:
-            return f"{event.task} stalls", account
-        return event.task or account, "thread" if event.account == ledger.WORK else account
-
-    def _track(self, core: int, runtime: int) -> Iterator[Span]:
+    def _track(self, spans: Spans, core: int) -> Iterator[Span]:
         waits = sorted(self._waits[core].values(), key=lambda wait: -wait.start)
+        first, last = np.searchsorted(spans.rows["core"], [core, core + 1])
         idle_from, wait = 0, None
-        for event in (*self._busy[core], None):
-            idle_until = event.start if event else runtime
+        for _, account, task, start, end in [*spans.rows[first:last].tolist(), (core, 0, 0, spans.end, spans.end)]:
             while waits and waits[-1].start <= idle_from:
                 wait = waits.pop()
-            if wait and (end := min(wait.end, idle_until)) > idle_from:
-                yield Span(core, f"{wait.task} waits for {wait.reason}", "wait", idle_from, end - idle_from)
-            if event:
-                yield Span(core, *self._name(event), event.start, event.end - event.start)
-                idle_from = event.end
+            if wait and (until := min(wait.end, start)) > idle_from:
+                yield Span(core, f"{wait.task} waits for {wait.reason}", "wait", idle_from, until - idle_from)
+            if end > start:
+                yield Span(core, *_name(account, spans.accounts[account], spans.tasks[task]), start, end - start)
+            idle_from = end
 
-    def write(self, path: files.PathLike, runtime: int) -> None:
-        """Write the trace."""
-        cores = range(len(self._busy))
-        spans = (span for core in cores for span in self._track(core, runtime))
-        write_trace(path, "jitterlab", {core: f"core {core}" for core in cores}, spans)
+    def write(self, path: files.PathLike) -> None:
+        """Write the trace, once the run is over."""
+        spans = self.spans
+        assert spans is not None
+        clocks = spans.clocks.tolist() if (spans.clocks["clock"] != 1).any() else []
+        write_trace(
+            path,
+            "jitterlab",
+            {core: f"core {core}" for core in spans.cores},
+            (span for core in spans.cores for span in self._track(spans, core)),
+            (
+                Sample(f"core {core} frequency", "GHz", time, clock * spans.frequency / 1e9)
+                for core, time, clock in clocks
+            ),
+        )
+
+
+def _name(number: int, account: str, task: str | None) -> tuple[str, str]:
+    """Return a span's name and category."""
+    if number >= ledger.FIRST_SOURCE:
+        return account, "detour" if task is None else "delay"
+    if number == ledger.SPIN:
+        return f"{task} spins", "wait"
+    if number == ledger.STALL:
+        return f"{task} stalls", account
+    return task or account, "thread" if number == ledger.WORK else account

@@ -61,7 +61,7 @@ def test_the_engines_agree_to_the_nanosecond(scenario):
 @given(lock_step_scenarios() | crowded_scenarios())
 def test_the_ledger_sums_exactly_and_listening_changes_nothing(scenario):
     plan = Plan(scenario, "events")
-    quiet, heard = plan.run(1), plan.run(1, observers=[Tracer(scenario.cores, plan.noise.names).attach])
+    quiet, heard = plan.run(1), plan.run(1, observers=[Tracer().attach])
     assert quiet.ledger.min() >= 0
     assert quiet.ledger.sum(axis=1).tolist() == [quiet.runtime] * scenario.cores
     assert quiet.work == plan.run_ideal(1).work

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, cast
 
+import pandas as pd
+
 from jitterlab.base.config import ConfigError, dotted
 from jitterlab.base.kinds import Registry
 from jitterlab.base.units import counted
@@ -18,7 +20,7 @@ from jitterlab.parts.memory import caveats, report, rules
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.interface import MemorySystem
 from jitterlab.parts.memory.references import Cursor, TaskReferences
-from jitterlab.parts.memory.sampling import NOTABLY_AHEAD, Findings, Monitor, fixed_stall
+from jitterlab.parts.memory.sampling import NOTABLY_AHEAD, Findings, Monitor, counters, fixed_stall
 
 _MAX_INSTRUCTIONS = 10**13  # of detailed memory over a whole simulation, which is days of work
 _USUAL_RATE = 5 * 10**7  # of them in a second; only a message uses it
@@ -112,6 +114,9 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
             if (duration := board.workload.duration) and self.quantum_ns > NOTABLY_AHEAD * duration:
                 core.horizon = int(duration)
         self._monitor = None if run.ideal else Monitor(run, system, self.interval)
+
+    def read_counters(self, run: Run) -> Mapping[str, pd.DataFrame]:
+        return counters(run, self.system)
 
     def end_run(self, run: Run) -> Findings | float:
         return self._monitor.findings() if self._monitor else fixed_stall(run, self.system)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base.config import ConfigError
@@ -80,6 +81,25 @@ class Monitor:
 def fixed_stall(run: Run, memory: MemorySystem) -> float:
     """Return the time for which all cores have waited for main memory and for one another's caches."""
     return sum(memory.core_counts(core.number).fixed_stall_ns for core in run.cores)
+
+
+def counters(run: Run, memory: MemorySystem) -> dict[str, pd.DataFrame]:
+    """Return the counts so far by level, by task and level, and by core. They run up to a quantum ahead."""
+    stats = memory.stats()
+    counts = {"accesses": stats.accesses.sum(axis=1), "misses": stats.misses.sum(axis=1)}
+    counts |= {"writebacks": stats.writebacks, "occupancy_bytes": stats.occupancy}
+    owners = [(KERNEL_NAME, -1), *((task.name, task.number) for task in run.tasks)]
+    unseen = ((0, max(len(owners) - len(stats.instructions), 0)), (0, 0))  # tasks that have made no reference yet
+    keys = [(*owner, level) for owner in owners for level in stats.levels]
+    by_task = {name: np.pad(each[: len(owners)], unseen).ravel() for name, each in counts.items()}
+    by_core = pd.DataFrame([memory.core_counts(core.number) for core in run.cores])
+    return {
+        "caches": pd.DataFrame(
+            {name: each.sum(axis=0) for name, each in counts.items()}, pd.Index(stats.levels, name="level")
+        ),
+        "task_caches": pd.DataFrame(by_task, pd.MultiIndex.from_tuples(keys, names=["task", "number", "level"])),
+        "core_caches": by_core[["instructions", "misses"]].rename_axis("core"),
+    }
 
 
 def _cut(stats: CacheStats, reached: NDArray[np.float64]) -> CacheStats:
