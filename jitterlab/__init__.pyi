@@ -65,13 +65,6 @@ from .parts.schedulers.cfs import Cfs as Cfs
 from .parts.schedulers.eevdf import Eevdf as Eevdf
 from .parts.schedulers.priority import Fifo as Fifo, RoundRobin as RoundRobin
 from .parts.schedulers.scheduler import Scheduler as Scheduler
-from .parts.superfunctions.techniques import (
-    DisAggregateOs as DisAggregateOs,
-    FlexSc as FlexSc,
-    SchedTask as SchedTask,
-    SelectiveOffload as SelectiveOffload,
-    Slicc as Slicc,
-)
 from .predict.caching.cache import cache as cache
 from .predict.fit import fit as fit
 from .predict.placement.place import place as place
@@ -103,3 +96,16 @@ from .workloads.tasks import TaskConfig as TaskConfig, Tasks as Tasks
 from .workloads.traces.profiling import derive_profile as derive_profile
 from .workloads.traces.trace import Trace as Trace
 from .workloads.workload import Workload as Workload
+from .parts.superfunctions.regions import FlexSc as FlexSc
+from .parts.superfunctions.regions import DisAggregateOs as DisAggregateOs
+from .parts.superfunctions.schedtask import SchedTask as SchedTask
+from .parts.superfunctions.offloading import SelectiveOffload as SelectiveOffload
+from .parts.superfunctions.slicc import Slicc as Slicc
+from .parts.superfunctions.functions import SuperFunction as SuperFunction
+from .parts.superfunctions.part import SuperFunctionsPart as SuperFunctionsPart
+from .workloads.superfunctions.mix import Routine as Routine
+from .parts.placement.monitors import Reading as Reading
+from .parts.placement.policies import Watch as Watch
+from .parts.placement.policies import ByMisses as ByMisses
+from .parts.placement.policies import ByCapacity as ByCapacity
+from .parts.placement.policies import Hybrid as Hybrid

@@ -15,7 +15,7 @@ import tomli_w
 from joblib import Parallel, delayed
 
 import jitterlab as jl
-from jitterlab.parts.superfunctions.tmigrate import heatmap_instructions
+from jitterlab.parts.superfunctions.schedtask import heatmap_instructions
 from jitterlab.studies.schedtask import published, scenarios
 from jitterlab.workloads.superfunctions import stand_ins
 

@@ -1,5 +1,6 @@
 """Means over replications, with 95% intervals."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,3 +53,9 @@ def columns(key: str, estimate: Estimate) -> dict[str, Any]:
         low: np.maximum(estimate.low, 0 if key.endswith("_ns") else -np.inf),
         high: estimate.high,
     }
+
+
+def means(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return each key's mean over the rows, and its bounds."""
+    found = {key: mean([row[key] for row in rows]) for key in rows[0]}
+    return {name: value[()] for key, estimate in found.items() for name, value in columns(key, estimate).items()}

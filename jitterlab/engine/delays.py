@@ -8,9 +8,9 @@ import numpy as np
 
 from jitterlab.base.sampling import Components, draw_many
 from jitterlab.base.streams import Streams
-from jitterlab.engine.dispatcher import Dispatcher
 from jitterlab.engine.events import Delaying, Events
 from jitterlab.engine.ledger import FIRST_SOURCE
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
 from jitterlab.noise.emitters import Emitters
 from jitterlab.noise.model import NoiseModel
@@ -21,7 +21,7 @@ from jitterlab.workloads import ops
 from jitterlab.workloads.delays import Delayed
 from jitterlab.workloads.replay.gates import Await, Release
 
-Handler = Callable[[Task, Any], None]
+Handler = Callable[[Task, Any], object]
 _CALLS = (ops.Lock, ops.Unlock, ops.Wait, ops.Signal, ops.Arrive, Await, Release)
 
 
@@ -63,7 +63,7 @@ class Delays:
     """Adds one run's delays to tasks' pending steps, and carries them out."""
 
     def __init__(
-        self, emitters: Emitters, events: Events, dispatcher: Dispatcher, handlers: dict[type[Any], Handler], start: int
+        self, emitters: Emitters, events: Events, system: System, handlers: dict[type[Any], Handler], start: int
     ) -> None:
         """It adds the `handlers` of its own steps, and wraps those of the operations that can bear a delay.
 
@@ -71,7 +71,7 @@ class Delays:
         """
         self.of_calls = False
         self._start = start
-        self._emitters, self._dispatcher, self._handlers = emitters, dispatcher, handlers
+        self._emitters, self._system, self._handlers = emitters, system, handlers
         self._listeners = events.listeners(Delaying)
         self._of_phases = [
             (int(delay["account"]), None if mask < 0 else emitters.masks[mask].tolist())
@@ -159,7 +159,7 @@ class Delays:
 
     def _delay(self, task: Task, delay: _Delay) -> None:
         source, time, cores = delay
-        if time and self._dispatcher.now >= self._start and (cores is None or cores[(task.core or 0) % len(cores)]):
+        if time and self._system.now >= self._start and (cores is None or cores[(task.core or 0) % len(cores)]):
             task.left, task.account = time, FIRST_SOURCE + source
             if self._listeners:
                 self._announce(task, source, entering=True)
@@ -167,7 +167,7 @@ class Delays:
 
     def _announce(self, task: Task, source: int, entering: bool) -> None:
         for listener in self._listeners:
-            listener(Delaying(task.core or 0, source, entering, self._dispatcher.now))
+            listener(Delaying(task.core or 0, source, entering, self._system.now))
 
 
 def _kind_of_wait(task: Task, wakers_kind: int | None) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 __all__ = [
     "Created", "Delaying", "Detoured", "Dispatched", "Ended", "Framed", "Joined", "Occupied", "SpeedChanged",
-    "Switched", "SystemCall", "Waited", "Waiting", "Woke",
+    "Stopped", "Switched", "SystemCall", "Waited", "Waiting", "Woke",
 ]  # fmt: skip
 
 
@@ -76,6 +76,14 @@ class Switched(NamedTuple):
 
     core: int
     thread: Identity | None
+    time: int
+
+
+class Stopped(NamedTuple):
+    """A `task` left its core, for whatever reason."""
+
+    core: int
+    task: Any
     time: int
 
 

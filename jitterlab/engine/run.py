@@ -129,6 +129,13 @@ class Run:
         context = Context(thread.name, 0, named_owner(f"{self.key}\0{thread.name}"), self.streams, lambda: self.now)
         self.threads.start(thread, context, node=self.threads.nodes.of_child(thread, 0))
 
+    def handle(self, operation: type[_Kind], handler: Callable[[Task, _Kind], object]) -> None:
+        """Call `handler(task, it)` whenever a thread yields an object of this type, which so is an operation.
+
+        It takes no time itself. It may leave other operations in `task.pending`, or call `task.block`.
+        """
+        self.threads.handlers[operation] = handler
+
     def task(self, name: str) -> Task:
         """Return the first task of this name."""
         for task in self.tasks:

@@ -10,12 +10,7 @@ from jitterlab.workloads.ops import Thread
 
 
 class Task:
-    """A running thread.
-
-    A scheduler may read `name`, `number` (the order of creation), `nice`, `priority`, `background`,
-    `cores` (its affinity, within its node), `core` (where it last ran, or None) and `cpu_ns`.
-    It keeps what it likes in `state`.
-    """
+    """A running thread. Times are nanoseconds. A part may change its `state` and `pending`, and only read the rest."""
 
     # With thousands of cores the engine is bound by the host's caches, so what it touches is kept small.
     __slots__ = (
@@ -25,48 +20,75 @@ class Task:
         "waiting_since", "work_ns",
     )  # fmt: skip
 
+    name: str
+    """Its thread's. Several may have the same."""
+    number: int
+    """Its place in `run.tasks`, which is the order of creation. A bottom half's is -1."""
+    nice: int
+    """From -20 to 19."""
+    priority: int
+    """The higher, the more urgent."""
+    time_slice: int | None
+    """The slice that it asks for, if any."""
+    background: bool
+    """Whether it is interference, which the ideal run lacks."""
+    node: int
+    """The node of a cluster that it stays on."""
+    cores: range | tuple[int, ...]
+    """Its affinity, within that node."""
+    core: int | None
+    """Where it runs or last ran, or None if it has not yet."""
+    cpu_ns: int
+    """Its time on a core, with stalls and spinning and without detours, up to when its core last chose."""
+    work_ns: int
+    """The work that it had done by then, at nominal frequency."""
+    queued: bool
+    """Whether it waits for a core."""
+    blocked: bool
+    """Whether it waits, off its core, for anything else."""
+    ended: bool
+    """Whether its program is over."""
+    function: Any
+    """The `SuperFunction` that it is in. None before it first runs, and in a workload without them."""
+    state: Any
+    """The scheduler's own, at first None. The built-in schedulers use it."""
+    pending: list[Any]
+    """Operations that it carries out before the rest of its program, last first."""
+
     def __init__(
         self, thread: Thread, context: Context, number: int, node: int, cores: range | tuple[int, ...]
     ) -> None:
-        self.name = thread.name
-        self.number = number
-        self.nice = thread.nice
-        self.priority = thread.priority
-        self.time_slice: int | None = thread.time_slice
-        self.background = thread.background
-        self.node = node
-        self.cores = cores
-        self.core: int | None = None
-        self.state: Any = None
+        self.name, self.number, self.background = thread.name, number, thread.background
+        self.nice, self.priority, self.time_slice = thread.nice, thread.priority, thread.time_slice
+        self.node, self.cores = node, cores
+        self.core = self.function = self.state = None
+        self.queued = self.blocked = self.ended = False
+        self.cpu_ns = self.work_ns = 0
+        self.pending = []
 
-        self.left = 0
-        self.account = WORK
-        self.work_ns = 0
-        self.cpu_ns = 0
-
+        # The rest is the engine's.
+        self.left, self.account = 0, WORK
         self.cursor: Cursor | None = None  # the references of its current operation
         self.cursors: dict[tuple[int, bool], Cursor] | None = None
         self.stall = self.covered = 0
         self.carry = 0.0
-        self.function: Any = None  # the SuperFunction that it is in, if its workload has them
-
         self.context = context
         self.program = thread.program(context)
         self.reply: object = None  # what its last yield gives back
-        self.pending: list[Any] = []  # the rest of an operation with several steps, last first
         self.delays: Iterator[list[int]] | None = None
         self.calls: Any = None  # its draws of synchronisation delays
-        self.queued = False
-        self.blocked = False
         self.awaited: object = None  # what it spins or blocks for
         self.waiting_since = 0
         self.released: int | None = None  # when it was created or woken, if it has done no work since
-        self.ended = False
 
     @property
     def asleep(self) -> bool:
-        """Whether it waits for the clock, rather than for another task."""
+        """Whether it waits for the clock or a part, rather than for another task."""
         return isinstance(self.awaited, str)
+
+    def block(self, reason: str) -> None:
+        """From the handler of one of its operations, take it off its core until `system.make_runnable`."""
+        self.blocked, self.awaited = True, reason
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"

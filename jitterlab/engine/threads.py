@@ -11,7 +11,7 @@ from jitterlab.engine.board import Board
 from jitterlab.engine.clock import Environment
 from jitterlab.engine.delays import Delays
 from jitterlab.engine.dispatcher import Dispatcher
-from jitterlab.engine.events import Created, Ended, Events, Joined, Switched, SystemCall
+from jitterlab.engine.events import Created, Ended, Events, Joined, SystemCall
 from jitterlab.engine.nodes import Nodes
 from jitterlab.engine.task import Task
 from jitterlab.engine.waits import Waits
@@ -46,19 +46,18 @@ class Threads:
         self.tasks: list[Task] = []
         self.finished = env.event()
         self.nodes = Nodes(board.cores, board.cores_per_node)
-        self.dispatcher = Dispatcher(env, board, self.nodes, self._proceed)
+        self.dispatcher = Dispatcher(env, board, self.nodes, events, self._proceed)
         self._all_cores = range(board.cores)
         self._task_of: dict[ops.Thread, Task] = {}
         self._instant, self._operations = 0, 0
         self.operations = 0  # carried out before the present instant
         self._call_listeners = events.listeners(SystemCall)
         self.events = events
-        self.dispatcher.switch_listeners = events.listeners(Switched)
-        self._handlers: dict[type[Any], Callable[[Task, Any], None]] = {ops.Phase: self._compute}
-        self.delays = Delays(noise, events, self.dispatcher, self._handlers, self._warm_up)
-        self.waits = Waits(env, self.dispatcher, events, self.delays, self.tasks, self._handlers)
+        self.handlers: dict[type[Any], Callable[[Task, Any], object]] = {ops.Phase: self._compute}
+        self.delays = Delays(noise, events, self.dispatcher, self.handlers, self._warm_up)
+        self.waits = Waits(env, self.dispatcher, events, self.delays, self.tasks, self.handlers)
         self._sync = sync = self.waits.sync
-        self._handlers |= {
+        self.handlers |= {
             ops.Compute: self._compute,
             ops.Syscall: self._enter_kernel,
             ops.Sleep: lambda task, sleep: self.waits.sleep(task, sleep.time_ns, _SLEEP),
@@ -75,10 +74,6 @@ class Threads:
             _EndOfJoin: lambda task, end: self.events.send(Joined(task.core or 0, end.other, self.dispatcher.now)),
             _KernelStep: self._continue_in_kernel,
         }
-
-    def handle(self, operation: type[Any], handler: Callable[[Task, Any], None]) -> None:
-        """Carry out one more type of operation. The handler may leave steps in `task.pending`, last first."""
-        self._handlers[operation] = handler
 
     def start(self, thread: ops.Thread, context: Context, parent_core: int | None = None, node: int = 0) -> None:
         """Create a task and hand it to the scheduler."""
@@ -121,7 +116,7 @@ class Threads:
                     self._end(task)
                     return False
                 task.reply = None
-            handler = self._handlers.get(type(operation))
+            handler = self.handlers.get(type(operation))
             self._operations += 1
             if handler is None or self._operations > _MOST_OPERATIONS_AT_ONE_INSTANT:
                 raise self._bad_operation(task, operation)
@@ -131,7 +126,7 @@ class Threads:
         return True
 
     def _bad_operation(self, task: Task, operation: object) -> InputError:
-        if type(operation) not in self._handlers:
+        if type(operation) not in self.handlers:
             return InputError(
                 f"Thread {task.name!r} yielded {shown(operation)}. Yield operations, such as ops.compute('1ms')."
             )

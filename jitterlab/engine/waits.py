@@ -8,9 +8,9 @@ import simpy
 from jitterlab.engine import ledger
 from jitterlab.engine.clock import SLEEPER_RANK, Alarm
 from jitterlab.engine.delays import Delays
-from jitterlab.engine.dispatcher import Dispatcher
 from jitterlab.engine.events import Events, Waited, Waiting, Woke
 from jitterlab.engine.sync import Synchronisation, describe
+from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
 from jitterlab.workloads import ops
 
@@ -25,17 +25,17 @@ class Waits:
     def __init__(
         self,
         env: simpy.Environment,
-        dispatcher: Dispatcher,
+        system: System,
         events: Events,
         delays: Delays,
         tasks: Sequence[Task],
-        handlers: dict[type[Any], Callable[[Task, Any], None]],
+        handlers: dict[type[Any], Callable[[Task, Any], object]],
     ) -> None:
         """It adds the `handlers` of its own steps."""
         self.sync = Synchronisation(self._wait, self._release)
         self.alive = 0  # foreground tasks that have not ended
         self._stuck = 0  # those of them that only another task can release
-        self._env, self._dispatcher, self._delays, self._tasks = env, dispatcher, delays, tasks
+        self._env, self._system, self._delays, self._tasks = env, system, delays, tasks
         self._wait_listeners = events.listeners(Waited)
         self._waiting_listeners, self._wake_listeners = events.listeners(Waiting), events.listeners(Woke)
         handlers[_EndOfSpin] = self._end_spin
@@ -45,37 +45,37 @@ class Waits:
         # The ideal run has no background tasks, so the others can never count on one to release them.
         if 0 < self.alive == self._stuck:
             stuck = [task for task in self._tasks if not task.background and not task.ended]
-            raise self.sync.deadlock(stuck, self._dispatcher.now)
+            raise self.sync.deadlock(stuck, self._system.now)
 
     def sleep(self, task: Task, time: int, reason: str) -> None:
         """Take a running task off its core for a time."""
         if time:
             self.set_alarm(task, time, reason)
             for listener in self._waiting_listeners:
-                listener(Waiting(task.core or 0, False, True, self._dispatcher.now))
+                listener(Waiting(task.core or 0, False, True, self._system.now))
 
     def set_alarm(self, task: Task, time: int, reason: str) -> None:
         """Block a task, and make it runnable after a time."""
-        task.blocked, task.awaited, task.waiting_since = True, reason, self._dispatcher.now
+        task.blocked, task.awaited, task.waiting_since = True, reason, self._system.now
         Alarm(self._env, time, SLEEPER_RANK + task.number).callbacks.append(lambda _: self._wake_sleeper(task))
 
     def _wake_sleeper(self, task: Task) -> None:
-        self._dispatcher.now = int(self._env.now)
+        self._system.now = int(self._env.now)
         self._announce_wait(task)
         for listener in self._wake_listeners:
-            listener(Woke(None, (task,), False, self._dispatcher.now))
-        task.blocked, task.awaited, task.released = False, None, self._dispatcher.now
-        self._dispatcher.make_runnable(task, None)
+            listener(Woke(None, (task,), False, self._system.now))
+        task.released = self._system.now
+        self._system.make_runnable(task, None)
 
     def _wait(self, task: Task, awaited: object, spin: int, for_lock: bool) -> None:
-        task.awaited, task.waiting_since = awaited, self._dispatcher.now
+        task.awaited, task.waiting_since = awaited, self._system.now
         if spin:
             task.left, task.account = spin, ledger.SPIN
             task.pending.append(_EndOfSpin())
         else:
             task.blocked = True
         for listener in self._waiting_listeners:
-            listener(Waiting(task.core or 0, for_lock, not spin, self._dispatcher.now))
+            listener(Waiting(task.core or 0, for_lock, not spin, self._system.now))
         if not task.background:
             self._stuck += 1
             if self._stuck == self.alive:
@@ -84,37 +84,34 @@ class Waits:
     def _end_spin(self, task: Task, _: _EndOfSpin) -> None:
         task.blocked = task.awaited is not None
         for listener in self._waiting_listeners if task.blocked else ():
-            listener(Waiting(task.core or 0, isinstance(task.awaited, ops.Mutex), True, self._dispatcher.now))
+            listener(Waiting(task.core or 0, isinstance(task.awaited, ops.Mutex), True, self._system.now))
 
     def _release(self, waiters: Sequence[Task], waker: Task, kind: int | None, at_barrier: bool) -> None:
-        dispatcher = self._dispatcher
+        system = self._system
         if self._delays.of_calls:
             self._delays.woke(waiters, waker, kind)
         for listener in self._wake_listeners:
-            listener(Woke(waker.core, waiters, at_barrier, dispatcher.now))
+            listener(Woke(waker.core, waiters, at_barrier, system.now))
         if at_barrier:
-            waker.released = dispatcher.now
+            waker.released = system.now
         for task in waiters:
             if self._wait_listeners:
                 self._announce_wait(task)
             if (
                 task.released is None or type(task.awaited) is not ops.Mutex
             ):  # on the way to its work, a lock is a queue
-                task.released = dispatcher.now
+                task.released = system.now
             task.awaited = None
             self._stuck -= not task.background
             if task.blocked:
-                task.blocked = False
-                dispatcher.make_runnable(task, waker.core)
+                system.make_runnable(task, waker.core)
                 continue
             if not task.queued:  # it is spinning on its core now
-                core = dispatcher.hardware[task.core or 0]
-                core.book(dispatcher.now)
-                core.poke(dispatcher.now)
+                core = system.hardware[task.core or 0]
+                core.book(system.now)
+                core.poke(system.now)
             task.left = 0
 
     def _announce_wait(self, task: Task) -> None:
         for listener in self._wait_listeners:
-            listener(
-                Waited(task.name, task.core or 0, describe(task.awaited), task.waiting_since, self._dispatcher.now)
-            )
+            listener(Waited(task.name, task.core or 0, describe(task.awaited), task.waiting_since, self._system.now))

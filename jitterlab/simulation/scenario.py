@@ -30,7 +30,7 @@ from jitterlab.parts.placement.policies import Placement
 from jitterlab.parts.schedulers import eevdf, priority  # noqa: F401  (registers their kinds)
 from jitterlab.parts.schedulers.cfs import Cfs
 from jitterlab.parts.schedulers.scheduler import Scheduler
-from jitterlab.parts.superfunctions import techniques  # noqa: F401  (registers their kinds, and their workload's)
+from jitterlab.parts.superfunctions import offloading, regions, schedtask, slicc  # noqa: F401  (likewise)
 from jitterlab.recordings.formats.reading import Readable, read
 from jitterlab.recordings.recording import Recording
 from jitterlab.simulation import presets

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar, cast
 
-from jitterlab.base import intervals
 from jitterlab.base.config import Time
+from jitterlab.base.intervals import means
 from jitterlab.base.kinds import Registry, is_built_in
-from jitterlab.base.units import parse_time
 from jitterlab.engine.board import Board
 from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.part import Part
@@ -28,7 +27,7 @@ class Bus(Part):
     draws_at_random = varies_pace = False
 
     bandwidth: Bandwidth | None = None
-    latency: Time = parse_time(0)
+    latency: Time = 0
 
     def needs_event_engine(self, board: Board) -> str | None:
         return "it simulates a bus" if board.find(MemoryConfig) or not is_built_in(type(self)) else None
@@ -51,6 +50,4 @@ class Bus(Part):
         return self.interconnect.figures(run.now) if self.interconnect.limited else {}
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
-        found = runs.findings
-        means = {key: intervals.mean([figures[key] for figures in found]) for key in found[0]}
-        return {name: value for key, mean in means.items() for name, value in intervals.columns(key, mean).items()}
+        return means(runs.findings)

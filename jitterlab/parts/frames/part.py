@@ -74,7 +74,7 @@ class Frames(Part):
     draws_at_random = varies_pace = False
 
     def attach(self, run: Run) -> None:
-        self.releases, self.log = Releases(run.threads), (log := _Log())
+        self.releases, self.log = Releases(run), (log := _Log())
         run.listen(Framed, lambda event: log.mark(event.thread, event.frame, event.time))
         run.listen(Ended, lambda event: log.mark(event.thread, None, event.time))
         run.listen(Skipped, log.skip)

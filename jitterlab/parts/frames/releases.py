@@ -6,8 +6,8 @@ from typing import NamedTuple
 from jitterlab.base.errors import InputError
 from jitterlab.base.units import exact_time
 from jitterlab.engine.events import Frame, Framed
+from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
-from jitterlab.engine.threads import Threads
 from jitterlab.workloads import ops
 
 _MOST_SKIPPED = 10**6  # periods in a row; each is a row of the result
@@ -30,31 +30,30 @@ class _Begin(NamedTuple):
 class Releases:
     """Carries out `ops.frame` and `ops.end_frame`."""
 
-    def __init__(self, threads: Threads) -> None:
-        self._dispatcher, self._waits, events = threads.dispatcher, threads.waits, threads.events
+    def __init__(self, run: Run) -> None:
+        self._system, events = run.system, run.events
         self._listeners, self._skip_listeners = events.listeners(Framed), events.listeners(Skipped)
         self._latest: dict[tuple[Task, str], Frame] = {}
         self._periodic: dict[Task, ops.Frame] = {}  # the mark of a periodic frame that the thread is in
-        threads.handle(ops.Frame, self._mark)
-        threads.handle(_Begin, lambda task, step: self._send(task, step.frame))
+        run.handle(ops.Frame, self._mark)
+        run.handle(_Begin, lambda task, step: self._send(task, step.frame))
 
     def _mark(self, task: Task, mark: ops.Frame) -> None:
-        now = self._dispatcher.now
+        now = self._system.now
         frame = self._next(task, mark, now if task.released is None else task.released) if mark.begins else None
         self._periodic.pop(task, None)
         if mark.period_ns:
             self._periodic[task] = mark
         if frame and mark.period_ns and frame.number > 1:
             self._send(task, None)
-            task.pending.append(_Begin(frame))
-            self._waits.sleep(task, max(frame.release - now, 0), "sleep")
+            task.pending.extend((_Begin(frame), ops.Sleep(max(frame.release - now, 0))))
         else:
             self._send(task, frame)
 
     def _send(self, task: Task, frame: Frame | None) -> None:
         task.released = None
         for listener in self._listeners:
-            listener(Framed(task.core or 0, task, frame, self._dispatcher.now))
+            listener(Framed(task.core or 0, task, frame, self._system.now))
 
     def _next(self, task: Task, mark: ops.Frame, ready: int) -> Frame:
         """Return the frame that a mark begins, for a thread that could have begun it at `ready`."""

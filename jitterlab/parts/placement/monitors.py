@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from jitterlab.engine.events import Stopped
+from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
 from jitterlab.parts.memory.interface import MemorySystem, TaskCounts
-
-if TYPE_CHECKING:
-    from jitterlab.engine.dispatcher import Dispatcher
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +24,11 @@ class Reading:
 class Monitors:
     """The counters of one run. Reading them changes nothing in the caches, and costs no simulated time."""
 
-    def __init__(self, memory: MemorySystem, dispatcher: "Dispatcher") -> None:
-        self._memory, self._running = memory, dispatcher.running
+    def __init__(self, run: Run, memory: MemorySystem) -> None:
+        self._memory, self._running = memory, run.system.running
         self._samples: defaultdict[Task, list[float]] = defaultdict(lambda: [0.0, 0])  # their sum and number
         self._last: dict[Task, tuple[TaskCounts, float, float]] = {}
-        dispatcher.leave_listeners.append(self._sample)
+        run.listen(Stopped, lambda event: self._sample(event.task, event.core))
 
     def _sample(self, task: Task, core: int) -> None:
         if task.number >= 0 and not task.background:

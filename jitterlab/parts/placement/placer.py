@@ -39,16 +39,16 @@ class Placer:
 
     def __init__(self, run: Run, memory: MemorySystem, name: str, place: Place) -> None:
         self._name, self._place = name, place
-        self._env, self._tasks, self._dispatcher = run.env, run.tasks, run.threads.dispatcher
-        self._monitors = Monitors(memory, self._dispatcher)
-        self._size = size = self._dispatcher.cores_per_cache
+        self._run = run
+        self._monitors = Monitors(run, memory)
+        self._size = size = run.system.cores_per_cache
         self._caches = tuple(range(first, first + size) for first in range(0, run.board.cores, size))
         self._rows: list[Row] = []
         self._start = self._decisions = self._core_moves = self._cache_moves = 0
 
     def _read(self) -> dict[Reading, Task]:
-        now = int(self._env.now)
-        readings = self._monitors.read(task for task in self._tasks if not task.background)
+        now = self._run.now
+        readings = self._monitors.read(task for task in self._run.tasks if not task.background)
         for each, task in readings.items():
             if each.instructions or not task.ended:
                 cache = None if each.core is None else each.core // self._size
@@ -66,15 +66,14 @@ class Placer:
         self._decisions += 1
         for reading, cores in chosen.items():
             try:
-                allowed = self._dispatcher.checked_affinity(tasks[reading], cores)
+                allowed = self._run.system.set_affinity(tasks[reading], cores)
             except InputError as error:
                 raise InputError(f"{name}.place(): {error}") from None
-            self._dispatcher.set_affinity(tasks[reading], allowed)
             if reading.core is not None and reading.core not in allowed:
                 self._core_moves += 1
                 self._cache_moves += all(core // self._size != reading.core // self._size for core in allowed)
 
     def gather(self) -> Findings:
-        if self._env.now > self._start:
+        if self._run.now > self._start:
             self._read()
         return Findings(self._rows, self._decisions, self._core_moves, self._cache_moves)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from jitterlab.base.config import ConfigError, Number, PositiveTime
 from jitterlab.base.kinds import Registry, register
-from jitterlab.base.units import exact_time, parse_time
+from jitterlab.base.units import exact_time
 from jitterlab.engine.board import Board
 from jitterlab.engine.part import Part
 from jitterlab.engine.report import Runs, Section
@@ -17,7 +17,6 @@ from jitterlab.parts.memory.part import Memory
 from jitterlab.parts.placement import report
 from jitterlab.parts.placement.monitors import Reading
 from jitterlab.parts.placement.placer import Findings, Placer
-from jitterlab.parts.schedulers.scheduler import Scheduler
 
 MOST_INTERVALS = 100_000
 _Item = TypeVar("_Item")
@@ -34,14 +33,14 @@ class Placement(Part):
     in_ideal_run = moves_tasks = True
     varies_pace = False
 
-    interval: PositiveTime = parse_time("800ms")
+    interval: PositiveTime = "800ms"
 
     def place(self, tasks: Sequence[Reading], caches: Sequence[range]) -> Mapping[Reading, object]:
         """Return the core, or cores, of each task that is to move. `caches` are the cores of each last-level cache."""
         raise ConfigError("placement", f"{type(self).__name__} has no place(). Add it.")
 
     def check_board(self, board: Board) -> None:
-        memory, scheduler = board.find(Memory), cast(Scheduler, board.find(Scheduler))
+        memory = board.find(Memory)
         if memory is None:
             problem = "its monitors read the caches, and none are simulated."
             raise ConfigError("placement", f"{problem} Give a [machine.memory] that is detailed or analytic.")
@@ -52,10 +51,6 @@ class Placement(Part):
             )
             raise ConfigError("placement.interval", f"{problem} Lengthen it, or shorten machine.memory.quantum.")
         self._require_few_intervals(board.workload.duration or 0)
-        if not scheduler.follows_affinity:
-            raise board.conflict(
-                self, scheduler, f"{scheduler.kind} ignores affinities. Remove this table, or use cfs."
-            )
 
     def _require_few_intervals(self, duration: int) -> None:
         if duration > MOST_INTERVALS * self.interval:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jitterlab.base import intervals
-from jitterlab.base.intervals import columns
+from jitterlab.base.intervals import means
 from jitterlab.base.units import format_time
 from jitterlab.display.charts import Axis, Chart, Curves, Heatmap, Series
 from jitterlab.engine.report import Runs, Section
@@ -17,10 +16,7 @@ _MOST_SERIES, _MOST_IN_A_HEATMAP = 8, 24
 
 def summarise(runs: Runs) -> dict[str, Any]:
     """Return how many tasks the policy moved in a run: to another core, and of those to another cache."""
-    summary: dict[str, Any] = {}
-    for key in ("core_moves", "cache_moves"):
-        summary |= columns(key, intervals.mean([getattr(found, key) for found in runs.findings]))
-    return summary
+    return means([{"core_moves": found.core_moves, "cache_moves": found.cache_moves} for found in runs.findings])
 
 
 def describe(runs: Runs, interval: int) -> Section:

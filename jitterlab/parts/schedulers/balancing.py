@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
@@ -15,7 +15,7 @@ _TRIES_BEFORE_A_PUSH = _CACHE_NICE_TRIES + 2
 _MOST_TASKS_A_PASS = 32
 
 
-class Queue(Protocol):
+class RunQueue(Protocol):
     """What the balancer needs of a core's queue."""
 
     load: int  # the summed weight of its runnable tasks, the running one included
@@ -23,61 +23,86 @@ class Queue(Protocol):
     def waiting(self) -> Iterator[tuple[Task, int]]:
         """Yield each task that is not running, with the time at which it last ran."""
 
-    def usual_load(self, now: int) -> float:
+    def load_avg(self, now: int) -> float:
         """Return the load by which this kernel tells a busy group from a quiet one."""
 
 
-class Rules(NamedTuple):
-    """The constants that differ between kernels."""
+class Tunables(Protocol):
+    """The scheduler's keys that the balancer goes by."""
 
     tick: int
-    intervals: Callable[[int], tuple[int, int]]  # the shortest and the longest, for a domain of so many cores
+    balance_interval: int
     busy_factor: int
     imbalance: float
     active_push: bool
 
 
 @dataclass
-class _Domain:
+class _SchedDomain:
     """One core's view of one level: the groups whose loads it compares."""
 
     span: int
     group_size: int
-    shortest_interval: int
-    longest_interval: int
+    min_interval: int
+    max_interval: int
     interval: int = 0
-    last_pass: int = 0
+    last_balance: int = 0
     failures: int = 0
 
     def __post_init__(self) -> None:
-        self.interval = self.shortest_interval
+        self.interval = self.min_interval
 
 
 class Balancer:
     """Cores pull waiting tasks from the busiest queue of the busiest group, periodically and before they idle.
 
     Where pulling keeps failing, the busy core is made to push its running task away. For that, the scheduler calls
-    `finish_push` when a task stops while `pushes` has entries, and `watch` at each pick if `spreads`.
+    `finish_push` when a task stops while `pushes` has entries, and `watch` at each pick while `is_watchful`.
     """
 
     def __init__(
-        self, system: System, queues: Sequence[Queue], rules: Rules, move: Callable[[Task, int, int], None]
+        self,
+        system: System,
+        queues: Sequence[RunQueue],
+        keys: Tunables,
+        move: Callable[[Task, int, int], None],
+        *,
+        by_span: bool,
     ) -> None:
-        """`move(task, source, target)` takes a waiting task from one queue to another."""
-        self._system, self._queues, self._rules, self._move = system, queues, rules, move
+        """`move(task, source, target)` takes a waiting task to another queue. `by_span` is later kernels' interval."""
+        self._system, self._queues, self._move, self._by_span = system, queues, move, by_span
+        self._tick, self._interval, self._busy_factor = keys.tick, keys.balance_interval, keys.busy_factor
+        self._imbalance, self._active_push = keys.imbalance, keys.active_push
         sizes = sorted({1, *system.groups, system.cores_per_node})
         self._levels = list(zip(sizes[1:], sizes, strict=False))
-        self._domains: dict[int, list[_Domain]] = {}
+        self._domains: dict[int, list[_SchedDomain]] = {}
         self.pushes: dict[int, tuple[Task, int]] = {}  # by source: the task and its target
-        self.spreads = rules.active_push and len(self._levels) > 1
+        self.movable: set[Task] = set()  # waiting tasks that may use another core. `pick` removes them
+        self.is_watchful = False
+        self._spreads = keys.active_push and len(self._levels) > 1
         self._watching = False
         self._last_change = 0
         self._hopeful: set[int] = set()
 
-    def _domains_of(self, core: int) -> list[_Domain]:
+    def _domains_of(self, core: int) -> list[_SchedDomain]:
         if core not in self._domains:
-            self._domains[core] = [_Domain(span, size, *self._rules.intervals(span)) for span, size in self._levels]
+            self._domains[core] = [_SchedDomain(span, size, *self._intervals(span)) for span, size in self._levels]
         return self._domains[core]
+
+    def _intervals(self, span: int) -> tuple[int, int]:
+        interval = self._interval
+        return (span * interval, 2 * span * interval) if self._by_span else (interval, 4 * interval)
+
+    def add_movable(self, task: Task) -> None:
+        """Note that a task which may use several cores waits."""
+        self.movable.add(task)
+        self.is_watchful = self._spreads
+
+    def unpinned(self) -> None:
+        """Note that a running task may use several cores from now on."""
+        if self._spreads:
+            self.is_watchful = True
+            self.watch()
 
     def _load(self, first: int, size: int) -> int:
         return sum(queue.load for queue in self._queues[first : first + size])
@@ -98,22 +123,20 @@ class Balancer:
         now = self._system.now
         for domain in self._domains_of(core):
             busy = self._queues[core].load > 0
-            if now - domain.last_pass < domain.interval * (self._rules.busy_factor if busy else 1):
+            if now - domain.last_balance < domain.interval * (self._busy_factor if busy else 1):
                 continue
-            domain.last_pass = now
+            domain.last_balance = now
             moved = self._pull(core, domain, periodic=True)
             domain.failures = domain.failures + 1 if moved is False else 0
-            domain.interval = (
-                min(2 * domain.interval, domain.longest_interval) if moved is None else domain.shortest_interval
-            )
+            domain.interval = min(2 * domain.interval, domain.max_interval) if moved is None else domain.min_interval
 
-    def before_idling(self, core: int) -> None:
+    def newidle_balance(self, core: int) -> None:
         """Look for work, in the nearest cores first."""
         for domain in self._domains_of(core):
             if self._pull(core, domain, periodic=False):
                 return
 
-    def _pull(self, core: int, domain: _Domain, *, periodic: bool) -> bool | None:
+    def _pull(self, core: int, domain: _SchedDomain, *, periodic: bool) -> bool | None:
         """Return whether a task was moved, or None if there was no reason to try."""
         size, start = domain.group_size, core - core % domain.span
         loads = {first: self._load(first, size) for first in range(start, start + domain.span, size)}
@@ -139,9 +162,9 @@ class Balancer:
     def _is_busier(self, theirs: int, ours: int, size: int) -> bool:
         now, queues = self._system.now, self._queues
         if size == 1:
-            return queues[theirs].usual_load(now) > self._rules.imbalance * queues[ours].usual_load(now)
-        busy, quiet = (sum(each.usual_load(now) for each in queues[first : first + size]) for first in (theirs, ours))
-        return busy > self._rules.imbalance * quiet
+            return queues[theirs].load_avg(now) > self._imbalance * queues[ours].load_avg(now)
+        busy, quiet = (sum(each.load_avg(now) for each in queues[first : first + size]) for first in (theirs, ours))
+        return busy > self._imbalance * quiet
 
     def _pull_from(self, source: int, core: int, surplus: int, even_hot: bool) -> bool | None:
         theirs, ours, outcome = self._queues[source], self._queues[core], None
@@ -162,7 +185,7 @@ class Balancer:
     def _could_push(self, source: int, target: int, surplus: int) -> bool:
         """Tell whether the task that runs on `source` would even out the two groups by moving."""
         task = self._system.running[source]
-        if not self._rules.active_push or task is None or target not in task.cores:
+        if not self._active_push or task is None or target not in task.cores:
             return False
         weight = weight_of(task.nice)
         return weight < surplus and weight <= self._queues[source].load - self._queues[target].load
@@ -195,7 +218,7 @@ class Balancer:
         self._last_change = self._system.now
         if not self._watching:
             self._watching = True
-            self._system.after(self._rules.tick - self._system.now % self._rules.tick, self._look)
+            self._system.after(self._tick - self._system.now % self._tick, self._look)
 
     def _look(self) -> None:
         self._watching, hopeful = False, self._could_be_pushed_to()
@@ -207,10 +230,10 @@ class Balancer:
             self.tick(core)
             if self._queues[core].load:
                 self._system.reschedule(core)
-            elif any(each.failures or each.last_pass <= self._last_change for each in self._domains_of(core)):
+            elif any(each.failures or each.last_balance <= self._last_change for each in self._domains_of(core)):
                 self._watching = True
         if self._watching:
-            self._system.after(self._rules.tick, self._look)
+            self._system.after(self._tick, self._look)
 
     def _could_be_pushed_to(self) -> set[int]:
         """Return the idle cores whose group is lighter than a neighbour would be without one of its running tasks."""

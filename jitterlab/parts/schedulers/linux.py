@@ -1,26 +1,29 @@
-"""What the configs of the two Linux schedulers share."""
+"""What the two Linux schedulers share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated
 
-from jitterlab.base.kinds import is_built_in
+from pydantic import Field
+
+from jitterlab.base.config import Count, Number, PositiveTime
 from jitterlab.engine.rules import NO_MOVES, Rule
-from jitterlab.engine.system import Hooks, System
 from jitterlab.engine.task import Task
+from jitterlab.parts.schedulers.balancing import Balancer, RunQueue
 from jitterlab.parts.schedulers.scheduler import Scheduler
 
+Imbalance = Annotated[Number, Field(ge=1)]
 _MOST_CORES_THAT_SCALE = 8
 
 
-def scaling_factor(system: System, *, capped: bool = True) -> int:
-    """Return what Linux multiplies its slices by: 1 + floor(log2(cores)). Later kernels count 8 cores at most."""
-    return (min(system.cores_per_node, _MOST_CORES_THAT_SCALE) if capped else system.cores_per_node).bit_length()
-
-
 class LinuxScheduler(Scheduler):
-    """Passes each hook on to the queues of the run, which are a plain object because a config's attributes are slow."""
+    """Keeps one of its `run_queues` for each core, and balances them. A task's `state` is its `SchedEntity`."""
 
-    def _queues_of_a_run(self) -> Hooks:
-        raise NotImplementedError
+    tick: PositiveTime = "1ms"
+    scale_with_cores: bool = True
+    balance_interval: PositiveTime = "1ms"
+    busy_factor: Count = 16
+    imbalance: Imbalance = 1.17
+    active_push: bool = True
 
     def key_rules(self) -> Iterable[Rule]:
         balancing = "balance_interval busy_factor imbalance active_push"
@@ -30,24 +33,14 @@ class LinuxScheduler(Scheduler):
             Rule(LinuxScheduler, "scale_with_cores", lambda _, facts: facts.board.cores_per_node == 1, "on one core."),
         ]
 
-    def setup(self) -> None:
-        self._run = self._queues_of_a_run()
+    def _balance(self, queues: Sequence[RunQueue], move: Callable[[Task, int, int], None], *, by_span: bool) -> None:
+        self._balancer = Balancer(self.system, queues, self, move, by_span=by_span)
 
-    def _hooks(self) -> Hooks:
-        # Unless a user's subclass has its own, the dispatcher calls the run directly and saves a call each time.
-        return self._run if is_built_in(type(self)) else self
+    def affinity_changed(self, task: Task) -> None:
+        if len(task.cores) > 1:
+            self._balancer.unpinned()
 
-    def enqueue(self, task: Task, waker: int | None) -> None:
-        self._run.enqueue(task, waker)
-
-    def pick(self, core: int) -> Task | None:
-        return self._run.pick(core)
-
-    def stopped(self, task: Task, core: int, runnable: bool) -> None:
-        self._run.stopped(task, core, runnable)
-
-    def withdraw(self, task: Task) -> bool:
-        return self._run.withdraw(task)
-
-    def _note_running(self, task: Task) -> None:
-        self._run._note_running(task)
+    def _scaling_factor(self, *, capped: bool = True) -> int:
+        """Return what Linux multiplies its slices by: 1 + floor(log2(cores)). Later kernels count 8 cores at most."""
+        cores = self.system.cores_per_node if self.scale_with_cores else 1
+        return (min(cores, _MOST_CORES_THAT_SCALE) if capped else cores).bit_length()

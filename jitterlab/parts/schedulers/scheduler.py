@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, ClassVar
 
 from jitterlab.base.config import ConfigError, Time
 from jitterlab.base.kinds import Registry, is_built_in
-from jitterlab.base.units import parse_time
 from jitterlab.engine.board import Board
 from jitterlab.engine.part import Part
 from jitterlab.engine.rules import OWN_CORES, Rule
 from jitterlab.engine.run import Run
-from jitterlab.engine.system import SCHEDULER, Hooks, System
+from jitterlab.engine.system import SCHEDULER, System
 from jitterlab.engine.task import Task
+from jitterlab.workloads.superfunctions.mix import Routine
 
 _KEYS_A_SCHEDULER_CAN_READ = ("nice", "priority", "time_slice", "groups", "subsystem", "single_threaded")
 
@@ -29,10 +29,11 @@ class Scheduler(Part):
     in_ideal_run = True
     draws_at_random = varies_pace = False
 
-    follows_affinity: ClassVar[bool] = True
+    follows_affinity: ClassVar[bool] = True  # otherwise it is refused beside a part that moves tasks
+    places_bottom_halves: ClassVar[bool] = False  # as tasks. Otherwise each runs after its interrupt, on that core
     _keys_read: ClassVar[tuple[str, ...]] = ()  # of other tables, by a built-in one
 
-    switch_cost: Time = parse_time(0)
+    switch_cost: Time = 0
 
     if TYPE_CHECKING:
 
@@ -67,19 +68,26 @@ class Scheduler(Part):
         """
         return False
 
-    def _note_running(self, task: Task) -> None:
-        """Note that the affinity of a task on a core has changed."""
+    def affinity_changed(self, task: Task) -> None:
+        """Note that a task on a core has other `cores`. If that core is not among them, `stopped` comes next."""
 
-    def _can_withdraw(self) -> bool:
-        """Tell whether `withdraw` knows the queues: an inherited one does not, if `enqueue` or `pick` is newer."""
-        hooks = {"withdraw", "enqueue", "pick"}
-        return "withdraw" in next(vars(part) for part in type(self).__mro__ if hooks & vars(part).keys())
+    def function_changed(self, task: Task) -> None:
+        """Note that a thread on a core has entered or left a system call's SuperFunction, or begun its own.
 
-    def _hooks(self) -> Hooks:
-        return self
+        It is in `task.function`. To place the thread anew, call `self.system.reschedule(task.core)`.
+        """
+
+    def route_interrupt(self, routine: Routine, origin: int) -> int:
+        """Return the core for an interrupt's SuperFunction, which Linux would send to `origin`."""
+        return origin
 
     def check_board(self, board: Board) -> None:
-        if board.cores_per_node < board.cores and not self.follows_affinity:
+        if self.follows_affinity:
+            return
+        for part in board.parts.values():
+            if part.moves_tasks:
+                raise board.conflict(part, self, f"{self.kind} ignores affinities. Remove this table, or use cfs.")
+        if board.cores_per_node < board.cores:
             problem = f"{self.kind} shares out the cores of one machine, and this cluster has several nodes."
             raise board.conflict("scheduler.kind", "cluster.cores_per_node", f"{problem} Give a [machine], or use cfs.")
 
@@ -97,4 +105,4 @@ class Scheduler(Part):
     def attach(self, run: Run) -> None:
         self.__dict__["system"] = run.system
         self.setup()
-        run.threads.dispatcher.install(type(self).__name__, self._hooks(), int(self.switch_cost), self._can_withdraw())
+        run.system.install(self)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 Allocation = dict[int, tuple[int, ...]]
+USUAL_GATE = 0.98  # the cosine of two epochs from which SchedTask keeps its allocation
 _OWN_CORE = 0.5  # a sort that needs less of a core than this shares one
 
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
+from jitterlab.engine.events import Stopped
+from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
-from jitterlab.engine.threads import Threads
+from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.parts.superfunctions.functions import Functions, SuperFunction
 from jitterlab.parts.superfunctions.interrupts import Interrupts
-from jitterlab.parts.superfunctions.policy import Policy
 from jitterlab.workloads.superfunctions.mix import Execute, Exit, Request, Start
 from jitterlab.workloads.superfunctions.types import APPLICATION
 
@@ -26,20 +27,20 @@ class _Rest(NamedTuple):
 
 
 class Execution:
-    """The handlers of the workload's operations. A technique is asked before each stint whether to place it anew."""
+    """The handlers of the workload's operations. The scheduler is told whenever a thread changes function."""
 
-    def __init__(self, threads: Threads, functions: Functions, interrupts: Interrupts, policy: Policy | None) -> None:
+    def __init__(self, run: Run, functions: Functions, interrupts: Interrupts, scheduler: Scheduler) -> None:
         self.migrations = 0
         self.rounds = [0] * len(functions.routines)  # finished, by application
         self.instructions: Counter[int] = Counter()  # by thread
-        self._dispatcher, self._point = threads.dispatcher, threads.point
-        self._functions, self._interrupts, self._policy = functions, interrupts, policy
-        threads.handle(Start, self._start)
-        threads.handle(Execute, self._execute)
-        threads.handle(Exit, self._exit)
-        threads.handle(_Block, self._block)
-        threads.handle(_Rest, lambda task, rest: functions.begin_stint(task, rest.instructions))
-        threads.dispatcher.leave_listeners.append(self._note_core)
+        self._point, self._function_changed = run.threads.point, scheduler.function_changed
+        self._functions, self._interrupts = functions, interrupts
+        run.handle(Start, self._start)
+        run.handle(Execute, self._execute)
+        run.handle(Exit, self._exit)
+        run.handle(_Block, self._block)
+        run.handle(_Rest, lambda task, rest: functions.begin_stint(task, rest.instructions))
+        run.listen(Stopped, lambda event: self._note_core(event.task, event.core))
 
     def _start(self, task: Task, start: Start) -> None:
         task.function = self._functions.begin(start.routine, None, task, task.core or 0)
@@ -78,12 +79,11 @@ class Execution:
         if self._point:
             self._point(task, routine.profile, privileged)
         self._functions.begin_stint(task, instructions)
-        if self._policy and self._policy.began(task):
-            self._dispatcher.reschedule(task.core or 0)
+        self._function_changed(task)
 
     def _block(self, task: Task, block: _Block) -> None:
         self._end_stint(task)
-        task.blocked, task.awaited = True, "device"
+        task.block("device")
         task.pending.append(_Rest(block.instructions or 1))
         self._interrupts.submit(task.function, block.request)
 

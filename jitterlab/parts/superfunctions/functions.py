@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from jitterlab.engine.events import Events
+from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
-from jitterlab.workloads.superfunctions.mix import Mix, Request, Routine
+from jitterlab.workloads.superfunctions.mix import Request, Routine
+from jitterlab.workloads.superfunctions.types import CATEGORIES, Category
+from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
 _IDS = 2**64
 
@@ -16,18 +18,8 @@ class SuperFunction:
     """
 
     __slots__ = (
-        "core",
-        "cpu_mark",
-        "id",
-        "parent",
-        "raised",
-        "request",
-        "routine",
-        "stint",
-        "thread",
-        "waited",
-        "work",
-    )
+        "core", "cpu_mark", "id", "parent", "raised", "request", "routine", "stint", "thread", "waited", "work",
+    )  # fmt: skip
 
     def __init__(
         self, routine: Routine, id: int, parent: "SuperFunction | None", thread: Task | None, core: int
@@ -38,6 +30,11 @@ class SuperFunction:
         self.stint = 0  # the instructions of the one under way
         self.work = 0  # and their nanoseconds without stalls
         self.cpu_mark = 0
+
+    @property
+    def category(self) -> Category:
+        """Its routine's, in words."""
+        return CATEGORIES[self.routine.category]
 
 
 class Began(NamedTuple):
@@ -60,14 +57,16 @@ def id_range(core: int, cores: int) -> range:
 class Functions:
     """Makes one run's SuperFunctions, and counts their stints. The lists of counts are by routine, and only grow."""
 
-    def __init__(self, mix: Mix, cores: int, frequency_hz: float, events: Events) -> None:
+    def __init__(self, run: Run, workload: SuperFunctions) -> None:
+        mix, cores, events = workload._mix, run.board.cores, run.events
+        self.threads = {mix.applications[name]: count for name, count in workload._threads().items()}  # as made
         self.routines = mix.routines
         self.started = [0] * len(mix.routines)
         self.stints = [0] * len(mix.routines)
         self.instructions = [0] * len(mix.routines)
         self.time_ns = [0] * len(mix.routines)  # on a core, with stalls and without detours or interrupts
         self.answers_ns = [0] * len(mix.routines)  # of the handlers that answered a system call's requests
-        self.ns_a_cycle = 1e9 / frequency_hz
+        self.ns_a_cycle = 1e9 / run.board.frequency
         self._ns_an_instruction = [routine.profile.cpi * self.ns_a_cycle for routine in mix.routines]
         self._ids = [id_range(core, cores) for core in range(cores)]
         self._next_id = [ids.start for ids in self._ids]

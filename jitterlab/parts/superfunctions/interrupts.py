@@ -1,4 +1,4 @@
-"""Devices, their interrupts and bottom halves, and all else that takes a core unknown to its scheduler."""
+"""Devices, their interrupts and bottom halves."""
 
 import itertools
 import math
@@ -6,13 +6,12 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jitterlab.base.streams import Streams
+from jitterlab.base.errors import InputError, shown
 from jitterlab.engine.core import Job
-from jitterlab.engine.dispatcher import SchedulerWork
+from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
-from jitterlab.engine.threads import Threads
+from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.parts.superfunctions.functions import Functions, SuperFunction
-from jitterlab.parts.superfunctions.policy import Policy
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.superfunctions.mix import Line, Mix, Request, chances
@@ -35,73 +34,66 @@ def _no_program(_: Context) -> ops.Program:
 
 
 class Interrupts:
-    """Runs on each core, before its task: the scheduler's overhead, then interrupts, then bottom halves.
+    """Runs on each core, before its task: interrupts, then bottom halves.
 
-    An interrupt preempts a bottom half, but waits for another interrupt. Without a technique, it comes to the core
-    that made the request, and its bottom half follows there.
+    An interrupt preempts a bottom half, but waits for another interrupt. Unless the scheduler says otherwise, it comes
+    to the core that made the request, and its bottom half follows there.
     """
 
-    def __init__(self, threads: Threads, functions: Functions, streams: Streams) -> None:
-        self.policy: Policy | None = None
+    def __init__(self, run: Run, functions: Functions, scheduler: Scheduler) -> None:
         self.carriers: list[Task] = []  # the tasks that handlers run as, which are used again and again
         self.served = 0
         self.latency_ns = 0  # from being raised to the handler's start, summed
         self.response_ns = 0  # and to its end
-        self._dispatcher = dispatcher = threads.dispatcher
-        self._point, self._functions, self._streams = threads.point, functions, streams
+        self._system, self._scheduler = run.system, scheduler
+        self._point, self._functions, self._streams = run.threads.point, functions, run.streams
         self._free: list[Task] = []
-        self._overheads = [SchedulerWork() for _ in range(dispatcher.cores)]
-        self._interrupts: list[deque[Task]] = [deque() for _ in range(dispatcher.cores)]
-        self._bottom_halves: list[deque[Task]] = [deque() for _ in range(dispatcher.cores)]
+        self._interrupts: list[deque[Task]] = [deque() for _ in run.cores]
+        self._bottom_halves: list[deque[Task]] = [deque() for _ in run.cores]
         self._stacks: dict[int, Task] = {}
-        threads.handle(_Picked, lambda task, _: self._begin(task, task.core or 0))
-        threads.handle(_Done, self._end_scheduled)
-
-    def charge(self, core: int, time_ns: int) -> None:
-        """Make a core that has just picked a task first spend this long in the scheduler."""
-        self._overheads[core].left += time_ns
-        self._dispatcher.urgent[core] = self._next
+        run.handle(_Picked, lambda task, _: self._begin(task, task.core or 0))
+        run.handle(_Done, self._end_scheduled)
 
     def submit(self, call: SuperFunction, request: Request) -> None:
         """Send a device the request of a system call, which has blocked."""
-        self._dispatcher.after(request.latency_ns, lambda: self._raise(request, call, call.core))
+        self._system.after(request.latency_ns, lambda: self._raise(request, call, call.core))
 
     def start_unasked(self, mix: Mix) -> None:
         """Start the interrupts that nobody waits for."""
         for line in mix.lines.values():
             if line.device.rate:
                 draws = chances(self._context(f"device {line.name}"))
-                self._await_unasked(mix, line, draws, itertools.cycle(range(self._dispatcher.cores)))
+                self._await_unasked(mix, line, draws, itertools.cycle(range(self._system.cores)))
 
     def _await_unasked(self, mix: Mix, line: Line, draws: Iterator[float], cores: Iterator[int]) -> None:
         def arrive() -> None:
             self._raise(mix.request(line, 0, draws), None, next(cores))
             self._await_unasked(mix, line, draws, cores)
 
-        self._dispatcher.after(math.ceil(-1e9 * math.log1p(-next(draws)) / (line.device.rate or 1)), arrive)
+        self._system.after(math.ceil(-1e9 * math.log1p(-next(draws)) / (line.device.rate or 1)), arrive)
 
     def _context(self, name: str) -> Context:
-        return Context(name, 0, named_owner(name), self._streams, lambda: self._dispatcher.now)
+        return Context(name, 0, named_owner(name), self._streams, lambda: self._system.now)
 
     def _kernel_task(self, name: str) -> Task:
-        return Task(ops.Thread(name, _no_program), self._context(name), _NO_THREAD, 0, range(self._dispatcher.cores))
+        return Task(ops.Thread(name, _no_program), self._context(name), _NO_THREAD, 0, range(self._system.cores))
 
     def _raise(self, request: Request, call: SuperFunction | None, origin: int) -> None:
-        routine, dispatcher = request.line.interrupt, self._dispatcher
-        core = self.policy.route(routine, origin) if self.policy else origin
+        routine, system = request.line.interrupt, self._system
+        core = self._scheduler.route_interrupt(routine, origin)
+        if core not in range(system.cores):
+            problem = f"{type(self._scheduler).__name__}.route_interrupt() returned {shown(core)}."
+            raise InputError(f"{problem} Return a core from 0 to {system.cores - 1}.")
         if not self._free:
             self.carriers.append(self._kernel_task("handler"))
             self._free.append(self.carriers[-1])
         task = self._free.pop()
         function = task.function = self._functions.begin(routine, call, call.thread if call else None, core)
-        function.request, function.raised = request, dispatcher.now
+        function.request, function.raised = request, system.now
         self._interrupts[core].append(task)
-        dispatcher.urgent[core] = self._next
-        dispatcher.hardware[core].poke(dispatcher.now)
+        system.interrupt(core, self._next)
 
     def _next(self, core: int) -> Job | None:
-        if self._overheads[core].left:
-            return self._overheads[core]
         while queue := self._interrupts[core] or self._bottom_halves[core]:
             task = queue[0]
             if not task.function.stint:
@@ -109,7 +101,6 @@ class Interrupts:
             if task.left:
                 return task
             self._end(queue.popleft(), core)
-        self._dispatcher.urgent[core] = None
         return None
 
     def _begin(self, task: Task, core: int) -> None:
@@ -117,7 +108,7 @@ class Interrupts:
         routine, request = function.routine, function.request
         assert request is not None
         task.name, function.core = routine.name, core
-        function.waited = self._dispatcher.now - function.raised
+        function.waited = self._system.now - function.raised
         self._functions.begin_stint(task, request.interrupt if routine.category == INTERRUPT else request.bottom_half)
         if self._point:
             # Handlers run on their core's own stack, so their private regions are the core's.
@@ -137,7 +128,7 @@ class Interrupts:
         if function.routine.category == INTERRUPT:
             self.served += 1
             self.latency_ns += function.waited
-            self.response_ns += self._dispatcher.now - function.raised
+            self.response_ns += self._system.now - function.raised
             if request.line.bottom_half:
                 task.function = self._functions.begin(request.line.bottom_half, function, function.thread, core)
                 task.function.request = request
@@ -145,17 +136,16 @@ class Interrupts:
                 return
         self._free.append(task)
         if thread:
-            thread.blocked, thread.awaited = False, None
-            self._dispatcher.make_runnable(thread, core)
+            self._system.make_runnable(thread, core)
 
     def _defer(self, task: Task, core: int) -> None:
-        if self.policy and self.policy.places_bottom_halves:
-            task.blocked, task.core = False, core
+        if self._scheduler.places_bottom_halves:
+            task.core = core
             task.pending += (_Done(), _Picked())
-            self._dispatcher.make_runnable(task, core)
+            self._system.make_runnable(task, core)
         else:
             self._bottom_halves[core].append(task)
 
     def _end_scheduled(self, task: Task, _: _Done) -> None:
-        task.blocked = True
+        task.block("interrupt")
         self._end(task, task.core or 0)

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jitterlab.engine import ledger
-from jitterlab.engine.threads import Threads
+from jitterlab.engine.run import Run
 from jitterlab.parts.memory.config import MemoryConfig
-from jitterlab.parts.memory.interface import PRIVILEGED, USER, MemorySystem
+from jitterlab.parts.memory.interface import PRIVILEGED, USER
+from jitterlab.parts.memory.part import Memory
 from jitterlab.parts.superfunctions.allocation import cosine
 from jitterlab.parts.superfunctions.execution import Execution
 from jitterlab.parts.superfunctions.functions import Functions, under_way
@@ -58,14 +59,9 @@ class Meter:
     """Reads the counters of a run's parts."""
 
     def __init__(
-        self,
-        workload: SuperFunctions,
-        threads: Threads,
-        parts: tuple[Functions, Execution, Interrupts],
-        memory: MemorySystem | None,
-        config: MemoryConfig | None,
+        self, workload: SuperFunctions, run: Run, parts: tuple[Functions, Execution, Interrupts], memory: Memory | None
     ) -> None:
-        self._workload, self._threads, self._memory, self._config = workload, threads, memory, config
+        self._workload, self._run, self._memory = workload, run, memory
         self._functions, self._execution, self._interrupts = parts
         self._levels: list[str] = []
         self._epochs: list[tuple[int, list[int]]] = [(0, list(self._functions.instructions))]
@@ -73,7 +69,7 @@ class Meter:
     def read(self, now: int) -> Reading:
         """Return the counters, with the done part of each stint that is under way."""
         functions, execution, interrupts = self._functions, self._execution, self._interrupts
-        cores, tasks = self._threads.dispatcher.hardware, self._threads.tasks
+        cores, tasks = self._run.cores, self._run.tasks
         for core in cores:
             core.book(now)
         instructions, time_ns = np.array(functions.instructions, float), np.array(functions.time_ns, float)
@@ -81,11 +77,11 @@ class Meter:
             if task.function and task.function.stint:
                 instructions[task.function.routine.index] += under_way(task)
                 time_ns[task.function.routine.index] += task.cpu_ns - task.function.cpu_mark
-        by_thread = np.zeros(sum(self._workload._threads().values()))
+        by_thread = np.zeros(sum(functions.threads.values()))
         by_thread[: len(tasks)] = [execution.instructions[task.number] + under_way(task) for task in tasks]
         retired, accesses, misses = math.nan, np.zeros(0), np.zeros(0)
         if self._memory:
-            stats = self._memory.stats()
+            stats = self._memory.system.stats()
             self._levels, retired = stats.levels, stats.instructions.sum()
             accesses, misses = stats.accesses.sum(axis=0), stats.misses.sum(axis=0)
         return Reading(
@@ -149,8 +145,8 @@ class Meter:
             figures |= {
                 f"instructions_per_second[{name}]": row["instructions_per_second"] for name, row in programs.items()
             }
-        if self._config:
-            figures |= {"retired_per_second": ratio(span.retired, seconds)} | self._hit_rates(span, self._config)
+        if self._memory:
+            figures |= {"retired_per_second": ratio(span.retired, seconds)} | self._hit_rates(span, self._memory)
         return figures
 
     def _hit_rates(self, span: Reading, config: MemoryConfig) -> dict[str, float]:

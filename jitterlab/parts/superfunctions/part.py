@@ -1,14 +1,13 @@
-"""Run a workload's SuperFunctions, under Linux or a technique, and report their measures."""
+"""Run a workload's SuperFunctions, under any scheduler, and report their measures."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from jitterlab.base import intervals
-from jitterlab.base.intervals import columns
+from jitterlab.base.intervals import means
 from jitterlab.base.kinds import register
-from jitterlab.base.units import exact_time, format_percent
+from jitterlab.base.units import format_percent
 from jitterlab.display.bars import bars
 from jitterlab.display.charts import Axis, Chart, Curves, Series
 from jitterlab.engine.board import Board
@@ -18,17 +17,13 @@ from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.run import Run
 from jitterlab.parts.memory.part import Memory
 from jitterlab.parts.schedulers.scheduler import Scheduler
+from jitterlab.parts.superfunctions.allocation import USUAL_GATE
 from jitterlab.parts.superfunctions.execution import Execution
 from jitterlab.parts.superfunctions.functions import Functions
 from jitterlab.parts.superfunctions.interrupts import Interrupts
 from jitterlab.parts.superfunctions.meter import Meter, Reading, ratio
-from jitterlab.parts.superfunctions.policy import Facilities, Policy
-from jitterlab.parts.superfunctions.techniques import SchedTask, Slicc, Technique
 from jitterlab.workloads.superfunctions.types import CATEGORIES
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
-
-if TYPE_CHECKING:
-    from jitterlab.parts.memory.detailed import DetailedMemory
 
 _MOST_DRIFT = 0.05
 _MOST_EPOCHS = 10**5  # of the similarity, which has long been known by then
@@ -45,7 +40,10 @@ class Findings(NamedTuple):
 
 @register("superfunctions")
 class SuperFunctionsPart(Part):
-    """Carries out and measures the SuperFunctions of a workload that has them. That workload brings it."""
+    """Carries out and measures the SuperFunctions of a workload that has them. That workload brings it.
+
+    In a run, its `functions` has the routines and their counters.
+    """
 
     exclusive_role = "set of SuperFunctions"
     in_ideal_run = True
@@ -62,26 +60,20 @@ class SuperFunctionsPart(Part):
         return key == "frequency"
 
     def attach(self, run: Run) -> None:
-        workload, technique, memory = cast(SuperFunctions, run.board.workload), run.part(Technique), run.part(Memory)
-        mix, threads, caches = workload._mix, run.threads, memory.system if memory else None
-        functions = Functions(mix, run.board.cores, run.board.frequency, run.events)
-        interrupts = Interrupts(threads, functions, run.streams)
-        self.policy: Policy | None = None
-        if technique:
-            counts = {mix.applications[name]: count for name, count in workload._threads().items()}
-            facilities = Facilities(functions, counts, interrupts.charge, cast("DetailedMemory | None", caches))
-            self.policy = interrupts.policy = technique._policy(threads.dispatcher, facilities)
-            threads.dispatcher.follow(self.policy)
-        execution = Execution(threads, functions, interrupts, self.policy)
-        interrupts.start_unasked(mix)
+        workload, memory = cast(SuperFunctions, run.board.workload), run.part(Memory)
+        self.functions = functions = Functions(run, workload)  # first, since the scheduler may attach only now
+        scheduler = cast(Scheduler, run.part(Scheduler))
+        interrupts = Interrupts(run, functions, scheduler)
+        execution = Execution(run, functions, interrupts, scheduler)
+        interrupts.start_unasked(workload._mix)
 
-        self.meter = meter = Meter(workload, threads, (functions, execution, interrupts), caches, memory)
+        self.meter = meter = Meter(workload, run, (functions, execution, interrupts), memory)
         self.readings = [] if workload.warm_up else [meter.read(0)]
         run.env.process(_reading(run, workload, meter, self.readings))
         run.env.process(_ending_epochs(run, int(workload.epoch), meter))
 
     def end_run(self, run: Run) -> Findings:
-        meter, readings, policy = self.meter, self.readings, self.policy
+        meter, readings = self.meter, self.readings
         if not run.now % cast(SuperFunctions, run.board.workload).epoch:  # the end of the run comes before the epoch's
             meter.end_epoch(run.now)
         first, last = readings[0], meter.read(run.now)
@@ -89,11 +81,11 @@ class SuperFunctionsPart(Part):
         rates = [
             ratio(half.instructions.sum(), half.time) for half in (readings[-1].since(first), last.since(readings[-1]))
         ]
-        figures = meter.figures(span) | {"drift": ratio(rates[1], rates[0]) - 1} | (policy.figures() if policy else {})
+        figures = meter.figures(span) | {"drift": ratio(rates[1], rates[0]) - 1}
         return Findings(figures, meter.programs(span), span, meter.similarities())
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
-        return _means([found.figures for found in runs.findings])
+        return means([found.figures for found in runs.findings])
 
     def report_section(self, runs: Runs) -> Section:
         return _describe(runs, self.report_summary(runs))
@@ -113,12 +105,6 @@ def _ending_epochs(run: Run, epoch: int, meter: Meter) -> Process:
         meter.end_epoch(int(run.env.now))
 
 
-def _means(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """Return each key's mean over the replications, with its interval."""
-    means = {key: intervals.mean([row[key] for row in rows]) for key in rows[0]}
-    return {name: value[()] for key, mean in means.items() for name, value in columns(key, mean).items()}
-
-
 def _types(workload: SuperFunctions, found: list[Findings]) -> pd.DataFrame:
     routines = workload._mix.routines
     names = {
@@ -135,11 +121,11 @@ def _types(workload: SuperFunctions, found: list[Findings]) -> pd.DataFrame:
         }
         for span in spans
     ]
-    return pd.DataFrame(names | _means(counts)).sort_values("share", ascending=False, kind="stable", ignore_index=True)
+    return pd.DataFrame(names | means(counts)).sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 
-def _warnings(board: Board, workload: SuperFunctions, summary: dict[str, Any]) -> list[str]:
-    scheduler, config, found = board.find(Scheduler), board.find(Memory), []
+def _warnings(workload: SuperFunctions, summary: dict[str, Any]) -> list[str]:
+    found = []
     if workload.stand_in:
         found.append(
             f"{workload.stand_in} is a stand-in, built from a paper's description and not from the real program."
@@ -148,20 +134,6 @@ def _warnings(board: Board, workload: SuperFunctions, summary: dict[str, Any]) -
         found.append(
             f"Throughput changed by {format_percent(summary['drift'])} between the halves of the measured time, so the "
             "run is not steady. Lengthen workload.warm_up and workload.duration."
-        )
-    if not isinstance(scheduler, Technique):
-        return found
-    if config is None or not config.path("instructions"):
-        found.append(
-            f"{scheduler.kind} is built around instruction caches, and this machine has none. "
-            "Add one to [machine.memory.caches]."
-        )
-    elif isinstance(scheduler, Slicc) and config.sample > 1:
-        found.append("slicc decides on single misses, which sampling thins out. Set machine.memory.sample = 1.")
-    if (epoch := getattr(scheduler, "epoch", 0)) > workload.warm_up:
-        found.append(
-            f"{scheduler.kind} gives out no cores in its first epoch of {exact_time(epoch)}, and the measures include "
-            "time from it. Give a workload.warm_up of two epochs or more."
         )
     return found
 
@@ -172,14 +144,14 @@ def _describe(runs: Runs, summary: dict[str, Any]) -> Section:
     found: list[Findings] = runs.findings
     types = _types(workload, found)
     applications = pd.DataFrame(
-        {"program": name, "threads": count} | _means([each.programs[name] for each in found])
+        {"program": name, "threads": count} | means([each.programs[name] for each in found])
         for name, count in workload._threads().items()
     )
     epochs = pd.DataFrame(found[0].similarities, columns=["end_ns", "similarity"])
     share = Axis("share of the instructions", "percent")
     charts: dict[str, Chart] = {"superfunctions": bars(types, "name", "share", "Instructions by type", share)}
     if len(epochs) > 1:
-        gate = getattr(scheduler, "gate", SchedTask().gate)
+        gate = getattr(scheduler, "gate", USUAL_GATE)
         series = [
             Series("similarity", epochs["end_ns"], epochs["similarity"], "marked"),
             Series("SchedTask's gate", epochs["end_ns"], [gate] * len(epochs), "reference"),
@@ -194,7 +166,7 @@ def _describe(runs: Runs, summary: dict[str, Any]) -> Section:
     return Section(
         {"superfunctions": types, "applications": applications, "epochs": epochs},
         charts,
-        _warnings(runs.board, workload, summary),
+        _warnings(workload, summary),
         headline,
         fractions=["drift", *(key for key in summary if key.startswith(("icache", "dcache", "itlb", "dtlb")))],
         details=["epochs", "threads", "programs", "thread_caches", "evictions"],

@@ -14,14 +14,16 @@ from jitterlab.workloads.superfunctions.types import APPLICATION, INTERRUPT
 
 if TYPE_CHECKING:
     from jitterlab.parts.memory.detailed import DetailedMemory
-    from jitterlab.parts.superfunctions.techniques import SchedTask
 
 
 class TAlloc:
     """The stats, allocation and overlap tables. A type's row in them is its `sort`."""
 
-    def __init__(self, config: "SchedTask", cores: int, functions: Functions, memory: "DetailedMemory | None") -> None:
-        self._config, self._cores, self._functions, self._memory = config, cores, functions, memory
+    def __init__(
+        self, cores: int, functions: Functions, memory: "DetailedMemory | None", gate: float, is_exact: bool
+    ) -> None:
+        self._cores, self._functions, self._memory = cores, functions, memory
+        self._gate, self._is_exact = gate, is_exact
         categories = {routine.type: routine.category for routine in functions.routines}
         self.sort_of = [list(categories).index(routine.type) for routine in functions.routines]
         self._categories = list(categories.values())
@@ -37,8 +39,6 @@ class TAlloc:
         self.similar: list[list[int]] = [[] for _ in range(cores)]  # the others, by their overlap with those
         self.allocations = 0
         self.taus: list[float] = []
-        if memory:
-            memory.watch_pages([routine.profile for routine in functions.routines], config.heatmap_bits, True)
 
     def plan(self) -> bool:
         """Make the tables of the next epoch. Tell whether the cores were allocated anew."""
@@ -49,7 +49,7 @@ class TAlloc:
             self.mean_ns[sort] = max(round(times[sort] / stints[sort]), ONE_TASK)
         if self._memory:
             self.overlap = self._measure_overlaps(self._memory, seen)
-        changed = bool(seen) and (not self.allocation or cosine(times, self._times) < self._config.gate)
+        changed = bool(seen) and (not self.allocation or cosine(times, self._times) < self._gate)
         self._times = times
         if changed:
             self._allocate(times)
@@ -68,7 +68,7 @@ class TAlloc:
             others = [other for other in seen if other != sort and self._comparable(sort, other)]
             if not math.isnan(tau := kendall_tau(estimated[sort, others], exact[sort, others])):
                 self.taus.append(tau)
-        return exact if self._config.ranking == "exact" else estimated
+        return exact if self._is_exact else estimated
 
     def _allocate(self, times: list[float]) -> None:
         def likeness(first: int, second: int) -> float | None:

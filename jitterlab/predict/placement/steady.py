@@ -43,9 +43,9 @@ class _DriftingTurns(RoundRobin):
 
     sweep: int = 1  # a core's turns are longer for half of this time, and shorter for the other
 
-    def _begin_turn(self, core: int, length: int) -> None:
+    def begin_turn(self, core: int, length: int) -> None:
         sign = 1 if self.system.now % self.sweep < self.sweep / 2 else -1
-        super()._begin_turn(core, max(round(length / (1 + sign * (core % 4 - 1.5) * 2 / _ROUNDS)), 1))
+        super().begin_turn(core, max(round(length / (1 + sign * (core % 4 - 1.5) * 2 / _ROUNDS)), 1))
 
 
 def _fill_ns(memory: Memory) -> int:

@@ -83,13 +83,13 @@ def test_weighted_lags_sum_to_zero_and_are_saved_within_their_bound(mix):
         def pick(self, core):
             task = super().pick(core)
             self.entities |= {task.state} if task else set()
-            for queue in self._run.queues:
-                asleep = [each for each in self.entities if each.delayed and each.queue is queue]
-                counted = [*queue.waiters, *asleep, *filter(None, [queue.current])]
-                weighted = sum(each.weight * queue.lag_of(each) for each in counted)
+            for queue in self.run_queues:
+                asleep = [each for each in self.entities if each.sched_delayed and each.rq is queue]
+                counted = [*queue.waiters, *asleep, *filter(None, [queue.curr])]
+                weighted = sum(each.weight * queue.vlag_of(each) for each in counted)
                 assert abs(weighted) <= sum(each.weight for each in counted)  # the mean is rounded to 2^-32 ns
                 checked.append(len(counted))
-            assert all(abs(each.lag) <= 2 * 6 * each.pace for each in self.entities)
+            assert all(abs(each.vlag) <= 2 * 6 * each.inv_weight for each in self.entities)
             return task
 
     threads = [thread(str(n), *(make(t) for make, t in steps), nice=nice) for n, (steps, nice) in enumerate(mix)]

@@ -54,4 +54,5 @@ def heard(chosen, *types):
 
 
 def figures(*parts):
-    return Plan(scenario(*parts)).run(1).findings["workload.superfunctions"].figures
+    findings = Plan(scenario(*parts)).run(1).findings
+    return findings["workload.superfunctions"].figures | (findings["scheduler"] or {})

@@ -11,8 +11,8 @@ from jitterlab.engine.events import Events, Occupied
 from jitterlab.parts.superfunctions.allocation import allocate, cosine
 from jitterlab.parts.superfunctions.functions import Functions
 from jitterlab.parts.superfunctions.overlaps import heatmap_overlaps, kendall_tau, line_overlaps
-from jitterlab.parts.superfunctions.policy import Facilities
-from jitterlab.parts.superfunctions.techniques import SchedTask
+from jitterlab.parts.superfunctions.queues import Queues
+from jitterlab.parts.superfunctions.schedtask import SchedTask
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 from tests.parts.superfunctions.mixes import DEVICE, caches, code, figures, heard, scenario, scheduler, two_footprints
 
@@ -20,18 +20,20 @@ PAGES = {"p": [9], "read": [0, 1, 2], "pread": [0, 1, 3], "fork": [2, 4], "ide":
 
 
 class Bench:
-    """SchedTask's policy, with statistics and heatmaps that the test dictates."""
+    """SchedTask, with statistics and heatmaps that the test dictates."""
 
     def __init__(self, cores, **keys):
         program = {"instructions": 1, "calls": {"read": 0.5, "pread": 0.25, "fork": 0.25}}
-        mix = SuperFunctions(programs={"p": program}, duration="1ms")._mix
-        self.routines = {routine.name: routine for routine in mix.routines}
-        self.functions = Functions(mix, cores, 1e9, Events())
+        run = SimpleNamespace(board=SimpleNamespace(cores=cores, frequency=1e9), events=Events())
+        self.functions = Functions(run, SuperFunctions(programs={"p": program}, duration="1ms"))
+        self.routines = {routine.name: routine for routine in self.functions.routines}
         lines = [np.array(PAGES[name]) for name in self.routines]
         heatmaps = np.array([np.isin(np.arange(10), each) for each in lines])
         memory = SimpleNamespace(watch_pages=lambda *_: None, take_heatmaps=lambda: (heatmaps, lines))
         system = SimpleNamespace(cores=cores, reschedule=lambda core: None, every=self._every)
-        self.policy = SchedTask(**keys)._policy(system, Facilities(self.functions, {}, None, memory))
+        self.policy = SchedTask(**keys).copy_for_run()
+        vars(self.policy).update(system=system, functions=self.functions, memory=memory, queues=Queues(system))
+        self.policy.setup()
 
     def _every(self, period, action, always):
         self._end_epoch = action
@@ -50,7 +52,7 @@ class Bench:
     def fill(self, core, *names):
         """Make a core busy with the first, while the others wait for it."""
         for name in names:
-            self.policy._place(self.task(name, core), core, stay=True)
+            self.policy.enqueue(self.task(name, core), None)
         self.policy.pick(core)
 
     def waiting(self, core):
@@ -100,9 +102,9 @@ def test_cores_are_given_anew_only_below_the_gate():
 def test_an_interrupt_goes_to_its_core_and_an_unseen_one_to_core_0():
     bench = Bench(4)
     bench.epoch(p=300, read=100)
-    assert bench.policy.route(bench.routines["ide"], 2) == 0
+    assert bench.policy.route_interrupt(bench.routines["ide"], 2) == 0
     cores = bench.epoch(p=200, read=100, ide=100)["ide"]
-    assert cores == (bench.policy.route(bench.routines["ide"], 1),) != (0,)
+    assert cores == (bench.policy.route_interrupt(bench.routines["ide"], 1),) != (0,)
 
 
 def test_a_superfunction_goes_where_the_wait_is_least_and_not_the_queue_shortest():
