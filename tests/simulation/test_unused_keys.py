@@ -1,15 +1,15 @@
 """Changing a key changes the result, or the run says that it has no effect."""
 
 from functools import cache
+from typing import get_args
 
 import pytest
 
 import jitterlab as jl
 from jitterlab import ops
-from jitterlab.base.config import dotted
+from jitterlab.base.config import Config, dotted
 from jitterlab.base.distributions import Distribution
 from jitterlab.base.kinds import is_built_in
-from jitterlab.simulation.schema import _Builder
 from jitterlab.simulation.unused_keys import of_scenario, unused_keys
 from tests.engine.programs import plan_of, thread
 from tests.simulation.every_key import WITH_CACHES, WITHOUT_CACHES, changed, keys_of, other_values
@@ -76,21 +76,27 @@ def test_a_key_changes_the_result_or_is_named_and_never_both(name):
     assert [path for path, (_, key), each in found if each == "silent" and key not in spared] == []
 
 
+def tables_in(annotation):
+    """Yield the classes of the tables that a field can hold, with every kind of a family."""
+    if isinstance(annotation, type) and issubclass(annotation, Config) and not issubclass(annotation, Distribution):
+        yield annotation
+        if "registry" in vars(annotation):
+            annotation.registry.load_installed()
+            yield from filter(is_built_in, annotation.registry.classes.values())
+    for inner in get_args(annotation):
+        yield from tables_in(inner)
+
+
 def all_keys():
     """Return each key of a scenario file that holds a plain value, by the class that brings it."""
-    builder = _Builder()
-    builder.keys_of(jl.Scenario)
-    tables = set(builder._names) | {
-        kind for family in builder._names if hasattr(family, "registry") for kind in family.registry.classes.values()
-    }
-    inner = [f"/{name}'" for table, name in builder._names.items() if table is not Distribution]
-    return {
-        declared(table, key)
-        for table in tables
-        if is_built_in(table) and not issubclass(table, Distribution)
-        for key, value in builder.keys_of(table)["properties"].items()
-        if not any(reference in str(value) for reference in inner)
-    }
+    tables, keys = [jl.Scenario], set()
+    for table in tables:
+        for key, field in table.model_fields.items():
+            inner = [*tables_in(field.annotation)]
+            tables += [each for each in inner if each not in tables]
+            if not inner and table is not jl.Scenario and key != "recording":
+                keys.add(declared(table, key))
+    return keys
 
 
 @pytest.mark.slow
