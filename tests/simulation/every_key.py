@@ -153,6 +153,17 @@ def _noise():
         yield f"{kind} frequency", Case("machine.dvfs machine.bus machine.frequency", controlled(kind), spared)
 
 
+def _cores():
+    tables = controlled("compensate")
+    machine = tables["machine"]
+    little = {"core_types": {"little": {"cores": 1, "frequency": "2GHz"}}, "power": {}}
+    yield "core types", Case("machine.core_types machine.power machine.frequency", tables | on(2, **little))
+    siblings = on(4, smt={"speed": 0.6}) | {"workload": PHASES | {"spin": "30us"}}
+    yield "smt", Case("machine.smt workload.spin", tables | siblings)
+    estimated = {"machine": machine | {"jitter_estimator": {"kind": "jitter-units"}}}
+    yield "estimator", Case("machine.jitter_estimator", tables | estimated)
+
+
 def _programs():
     for name, pattern in (("barriers", {}), ("sections", {"sections": 3, "held": "4us"})):
         yield name, Case("workload", on(5) | {"workload": stand_in({"kind": "barriers"} | pattern)}, "pinned")
@@ -227,7 +238,7 @@ def _caches():
         yield kind, Case("scheduler workload.programs.p.single_threaded workload.handlers.get.subsystem", tables)
 
 
-WITHOUT_CACHES = dict((*_scheduling(), *_noise(), *_programs()))
+WITHOUT_CACHES = dict((*_scheduling(), *_noise(), *_cores(), *_programs()))
 WITH_CACHES = dict(_caches())
 
 # What a key is changed to, where its type does not tell or it has no value yet.
@@ -249,14 +260,16 @@ _OTHER_VALUES = {
     "offset": ["11us"],
     "offsets": [["1us", "90us"]],
     "period": ["333us"],
+    "power": [0.3],
     "preset": ["alps"],
     "profile": [{"data": {"other": {"size": "4KiB"}}, "cpi": 3}],
     "rate": ["30kHz"],
     "shared": ["another"],
     "shared_by": ["all"],
     "size": [64, 100_000],
+    "speed": [0.3],
     "subsystem": ["put"],
-    "threads": [3, 9],
+    "threads": [3, 9, 4],
     "threshold": ["10us", "50us"],
     "time_slice": ["200us", "1us"],
     "without": [["a"]],
