@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -21,8 +22,9 @@ _MOST_LABELLED_ROWS, _MOST_NAMED_ROWS = 32, 40
 _MOST_TRACES = 4  # of frequency, as lines
 _COLUMNS = 2000  # finer than any picture's pixels
 _SHARE_COLUMNS = 150
-_LETTERS_ACROSS = 125
+_LETTERS_ACROSS = 135
 _PANEL = 0.26  # of the height, for frequency
+_FAINT = 0.45
 _OTHER, _PLAIN_BAR = "#444444", "#D5DDE5"
 _Key = tuple[Artist, str]
 
@@ -35,7 +37,8 @@ def size_of(chart: Gantt) -> tuple[float, float]:
 
 def _boxes(ax: Axes, left: Any, right: Any, top: Any, bottom: Any, **style: Any) -> PolyCollection:
     corners = np.stack(np.broadcast_arrays(left, top, right, top, right, bottom, left, bottom), axis=1)
-    boxes = PolyCollection(corners.reshape(-1, 4, 2), linewidths=0, snap=False, rasterized=len(corners) > 5000, **style)
+    style["snap"] = not style.get("antialiased", True)
+    boxes = PolyCollection(corners.reshape(-1, 4, 2), linewidths=0, rasterized=len(corners) > 5000, **style)
     ax.add_collection(boxes, autolim=False)
     return boxes
 
@@ -57,6 +60,7 @@ class _Drawing:
     def __init__(self, ax: Axes, chart: Gantt, looks: Mapping[str, Look], literal: Callable[[str, int], str]) -> None:
         self.ax, self.chart, self.looks, self.literal = ax, chart, looks, literal
         self.length, self.rows = max(chart.end - chart.start, 1), len(chart.cores)
+        self.has_ticks = False
         self.half = 0.42 if self.rows <= 100 else 0.5
         self.spans = chart.spans.assign(row=np.searchsorted(chart.cores, chart.spans["core"]))
 
@@ -113,32 +117,39 @@ class _Drawing:
                 self._ticks(own, colour, at_top=is_mark)
             label = "other sources" if colour == _OTHER else self.literal(name, 28)
             label += {"share": " (share of\nthe bar's height)", "hatched mark": " (delay)"}.get(style, "")
-            keys[label] = Patch(facecolor=colour, edgecolor="white", hatch=hatch)
+            keys[label] = Patch(
+                facecolor=colour, edgecolor="white", hatch=hatch, alpha=_FAINT if style == "share" else 1
+            )
         return [(keys[label], label) for label in sorted(keys, key=lambda label: label.startswith("other sources"))]
 
     def _ticks(self, spans: pd.DataFrame, colour: str, *, at_top: bool) -> None:
         short = spans[(spans["end_ns"] - spans["start_ns"]) * 500 < self.length]
         short = short[~short.assign(column=self._column(short["start_ns"])).duplicated(["row", "column"])]
         x, edge = short["start_ns"], short["row"] + (-self.half if at_top else self.half)
-        reach = max(0.8 * self.half, self.rows / 250) * (1 if at_top else -1)
+        is_dense = len(short) > 200 * self.rows  # so that a band of ticks is not taken for a share of the time
+        self.has_ticks |= len(short) > 0
+        reach = max((0.15 if is_dense else 0.8) * self.half, self.rows / 250) * (1 if at_top else -1)
         lines = np.stack([x, edge, x, edge + reach], axis=1).reshape(-1, 2, 2)
         self.ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.9, zorder=4, rasterized=len(x) > 5000))
 
     def _share(self, spans: pd.DataFrame, colour: str) -> None:
-        """Fill the bars from below by the share of their time that these spans take, column by column."""
+        """Fill the bars from below by the share of their time that these spans take, column by column.
+
+        A core pays for a batch's stalls before its work, so each span is spread over the work that follows it.
+        """
         bars = dict(list(self.spans[self.spans["style"] == "bar"].groupby("row")))
         columns = np.linspace(self.chart.start, self.chart.end, _SHARE_COLUMNS + 1)
         pieces = []
         for row, own in spans.groupby("row"):
-            ends = [each[["start_ns", "end_ns"]].to_numpy() for each in (own, bars[row])]
-            edges = columns if len(ends[1]) > _COLUMNS else np.union1d(columns, ends[1])
-            # The time that has been spent in spans by each edge
-            taken = np.diff(ends[0]).ravel().cumsum()
-            sums = np.interp(edges, ends[0].ravel(), np.column_stack([np.r_[0, taken[:-1]], taken]).ravel())
+            starts, ends = own["start_ns"].to_numpy(), bars[row][["start_ns", "end_ns"]].to_numpy()
+            edges = columns if len(ends) > _COLUMNS else np.union1d(columns, ends)
+            until = np.minimum(np.r_[starts[1:], self.chart.end], ends[np.searchsorted(ends[:, 1], starts, "right"), 1])
+            taken = np.r_[0, (own["end_ns"] - own["start_ns"]).cumsum()]
+            sums = np.interp(edges, np.column_stack([starts, until]).ravel(), np.repeat(taken, 2)[1:-1])
             share, bottom = np.diff(sums) / np.diff(edges), row + self.half
             piece = np.broadcast_arrays(edges[:-1], edges[1:], bottom - 2 * self.half * share, bottom)
             pieces.append(np.array(piece)[:, share > 0])
-        _boxes(self.ax, *np.concatenate(pieces, axis=1), facecolors=colour, alpha=0.6, zorder=2, antialiased=False)
+        _boxes(self.ax, *np.concatenate(pieces, axis=1), facecolors=colour, alpha=_FAINT, zorder=2, antialiased=False)
 
     def frequency(self, clocks: pd.DataFrame) -> list[_Key]:
         """Add a panel below the rows, with a line for each set of cores that keep in step, or else a row a core."""
@@ -183,6 +194,8 @@ def draw_gantt(ax: Axes, chart: Gantt, looks: Mapping[str, Look], literal: Calla
     drawing = _Drawing(ax, chart, looks, literal)
     ax.set_xlim(chart.start, chart.start + drawing.length)
     keys = drawing.bars() + drawing.others() + [(Patch(facecolor="white", edgecolor="#999999"), "idle")]
+    if drawing.has_ticks:
+        keys.append((Line2D([], [], color=_OTHER, marker="|", linestyle=""), "too short to draw"))
     share = 1.0 if chart.clocks is None else 0.96 - _PANEL
     drawing.number_rows(ax, _MOST_NAMED_ROWS)
     ax.set_ylim(drawing.rows / share - 0.5, -0.5)

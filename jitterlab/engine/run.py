@@ -169,7 +169,7 @@ class Run:
     def _task_counters(self) -> pd.DataFrame:
         cpu = {task: task.cpu_ns for task in self.tasks}
         for core, task in zip(self.cores, self.system.running, strict=True):
-            if task is not None:
+            if task in cpu:  # an interrupt's handler is none of the run's tasks
                 spans: list[Occupied] = []
                 core.current_ledger(spans.append)
                 cpu[task] += sum(

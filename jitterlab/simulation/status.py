@@ -19,12 +19,12 @@ _ROWS = 32
 
 
 def _core(run: Run, core: Core) -> dict[str, Any]:
-    detour, task = core.next_detour, run.system.running[core.number]
+    detour = core.next_detour
     source = run.accounts[ledger.FIRST_SOURCE + detour.source] if detour.start <= run.now else None
     return {
         "core": core.number,
         "state": "in a detour" if source is not None else "idle" if core.running is None else "busy",
-        "task": task.name if task else core.running,
+        "task": core.running,
         "source": source,
         "frequency": format_frequency(core.clock * run.board.frequency),
     }
