@@ -1,7 +1,7 @@
 """What a part shows of itself in the picture of a machine."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 
 class Box(NamedTuple):
@@ -18,3 +18,10 @@ class Box(NamedTuple):
     shared_by: int | None = None
     cores: Collection[int] | None = None
     level: float = 0
+
+
+def key_lines(keys: Mapping[str, Any], path: str = "") -> list[str]:
+    """Write keys as details, with those of inner tables last, by their dotted paths."""
+    inner = {key: table for key, table in keys.items() if isinstance(table, Mapping) and table}
+    lines = [f"{path}{key} = {getattr(value, '__name__', value)}" for key, value in keys.items() if key not in inner]
+    return lines + [line for key, table in inner.items() for line in key_lines(table, f"{path}{key}.")]

@@ -36,9 +36,11 @@ def size_of(chart: Gantt) -> tuple[float, float]:
 
 
 def _boxes(ax: Axes, left: Any, right: Any, top: Any, bottom: Any, **style: Any) -> PolyCollection:
-    corners = np.stack(np.broadcast_arrays(left, top, right, top, right, bottom, left, bottom), axis=1)
+    corners: Any = np.stack(np.broadcast_arrays(left, top, right, top, right, bottom, left, bottom), 1).reshape(
+        -1, 4, 2
+    )
     style["snap"] = not style.get("antialiased", True)
-    boxes = PolyCollection(corners.reshape(-1, 4, 2), linewidths=0, rasterized=len(corners) > 5000, **style)
+    boxes = PolyCollection(corners, linewidths=0, rasterized=len(corners) > 5000, **style)
     ax.add_collection(boxes, autolim=False)
     return boxes
 
@@ -129,7 +131,7 @@ class _Drawing:
         is_dense = len(short) > 200 * self.rows  # so that a band of ticks is not taken for a share of the time
         self.has_ticks |= len(short) > 0
         reach = max((0.15 if is_dense else 0.8) * self.half, self.rows / 250) * (1 if at_top else -1)
-        lines = np.stack([x, edge, x, edge + reach], axis=1).reshape(-1, 2, 2)
+        lines: Any = np.stack([x, edge, x, edge + reach], axis=1).reshape(-1, 2, 2)
         self.ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.9, zorder=4, rasterized=len(x) > 5000))
 
     def _share(self, spans: pd.DataFrame, colour: str) -> None:
@@ -146,7 +148,7 @@ class _Drawing:
             until = np.minimum(np.r_[starts[1:], self.chart.end], ends[np.searchsorted(ends[:, 1], starts, "right"), 1])
             taken = np.r_[0, (own["end_ns"] - own["start_ns"]).cumsum()]
             sums = np.interp(edges, np.column_stack([starts, until]).ravel(), np.repeat(taken, 2)[1:-1])
-            share, bottom = np.diff(sums) / np.diff(edges), row + self.half
+            share, bottom = np.diff(sums) / np.diff(edges), own["row"].iloc[0] + self.half
             piece = np.broadcast_arrays(edges[:-1], edges[1:], bottom - 2 * self.half * share, bottom)
             pieces.append(np.array(piece)[:, share > 0])
         _boxes(self.ax, *np.concatenate(pieces, axis=1), facecolors=colour, alpha=_FAINT, zorder=2, antialiased=False)

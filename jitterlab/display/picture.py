@@ -109,7 +109,8 @@ class Picture:
             _row([_label(_lines(box), next(fill for least, fill in _FILLS if level >= least)) for box in boxes])
             for level, boxes in groupby(node.boxes, lambda box: box.level)
         ]
-        within, core = [], first
+        within: list[_Shape] = []
+        core = first
         for child, count in node.children:
             drawn = range(count) if count <= most else [0, count - 1][:most]
             shapes = [self._shape(child, core + index * child.size, most) for index in drawn]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jitterlab.base.config import ConfigError
 from jitterlab.base.kinds import Kind, Registry, is_built_in
-from jitterlab.display.boxes import Box
+from jitterlab.display.boxes import Box, key_lines
 from jitterlab.engine.board import Board, Domain
 from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.rules import Rule
@@ -89,7 +89,7 @@ class Part(Kind):
         name = board.key_of(self).removeprefix("machine.").removeprefix("parts.").removeprefix("workload.")
         kind = keys.pop(self._selector, name)
         kind = getattr(kind, "__name__", kind)
-        return [Box(name if kind == name else f"{name}: {kind}", [f"{key} = {value}" for key, value in keys.items()])]
+        return [Box(name if kind == name else f"{name}: {kind}", key_lines(keys))]
 
     def attach(self, run: Run) -> None:
         """Start its processes and listeners. It is called once for each run, before any thread starts."""

@@ -1,7 +1,7 @@
 """Each core's ledger and frequency, interval by interval."""
 
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -86,10 +86,10 @@ class IntervalCounters:
         lengths = np.diff(ends, prepend=0)[:, None]
         times = self._times[:count, list(cores)]
         times[:, :, ledger.IDLE] = lengths - times.sum(axis=2)
-        used = self._times.any(axis=(0, 1))
+        used = np.asarray(self._times.any(axis=(0, 1)))
         used[[ledger.WORK, ledger.IDLE]] = True
         hertz = self._frequency * (1 + self._gained[:count, list(cores)] / lengths)
-        keys = [ends, list(cores), np.array(self._accounts, object)[used]]
+        keys: list[Any] = [ends, list(cores), np.array(self._accounts, object)[used]]
         figures = {"spent_ns": times[:, :, used].ravel(), "frequency_hz": np.repeat(hertz, used.sum())}
         return pd.DataFrame(
             figures, pd.MultiIndex.from_product(keys, names=["time_ns", "core", "account"])

@@ -136,8 +136,8 @@ class History:
         chosen = Window.parse(None, None, cores, self.cores).cores
         return self._counters(interval).chart(chosen or range(self.cores), account)
 
-    def _spans(self, *asked: object) -> Spans:
-        start, end, cores = Window.parse(*asked, count=self.cores)  # type: ignore[misc]
+    def _spans(self, since: object, until: object, which: object) -> Spans:
+        start, end, cores = Window.parse(since, until, which, self.cores)
         if start is None and end is None:
             start, end, cores = self.window.start, self.window.end, cores or self.window.cores
         if start and start >= self.runtime:

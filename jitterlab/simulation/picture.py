@@ -9,7 +9,7 @@ from jitterlab.base.errors import shown
 from jitterlab.base.plug_ins import naming_plug_ins
 from jitterlab.base.units import counted
 from jitterlab.cluster.cluster import Cluster
-from jitterlab.display.boxes import Box
+from jitterlab.display.boxes import Box, key_lines
 from jitterlab.display.picture import Picture
 from jitterlab.display.privacy import without_folders
 from jitterlab.display.text import format_frequency
@@ -64,8 +64,9 @@ def of_program(board: Board) -> list[Box]:
     keys = board.workload.to_dict()
     kind = keys.pop("kind")
     tasks = [f"tasks: {', '.join(keys.pop('tasks'))}"] if isinstance(keys.get("tasks"), dict) else []
-    workload = Box(f"workload: {getattr(kind, '__name__', kind)}", [*(f"{k} = {v}" for k, v in keys.items()), *tasks])
-    sources = [f"{name}: {each.kind or type(each).__name__}" for name, each in board.sources.items() if each.enabled]
+    workload = Box(f"workload: {getattr(kind, '__name__', kind)}", tasks + key_lines(keys))
+    named = {**board.sources, **board.workload._noise()}
+    sources = [f"{name}: {each.kind or type(each).__name__}" for name, each in named.items() if each.enabled]
     noise = Box(f"noise: {counted(len(sources), 'source')}" if sources else "no noise", sources)
     return [_checked("workload", box, board.cores) for box in (workload, noise)]
 

@@ -70,10 +70,8 @@ def prepare(
             tracer.write(timeline)
         result, first = report.describe(plan, runs, what_if), runs.noisy[0]
         history = History(plan.scenario, plan.board.cores, first.runtime, recorder.spans, chosen, counters)
-        history.digest, history.stolen = (
-            digest and digest.value,
-            first.stolen.tolist() if first.ledger is None else None,
-        )
+        history.digest = digest.value if digest else None
+        history.stolen = first.stolen.tolist() if plan.engine == "arrays" else None
         history.add_to(result)
         return result
 

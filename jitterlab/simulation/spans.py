@@ -25,7 +25,7 @@ def joined(rows: Rows) -> Rows:
     goes_on = rows["start"][1:] == rows["end"][:-1]
     for key in ("core", "account", "task"):
         goes_on &= rows[key][1:] == rows[key][:-1]
-    whole = rows[np.r_[True, ~goes_on][: len(rows)]]
+    whole: Rows = rows[np.r_[True, ~goes_on][: len(rows)]]
     whole["end"] = rows["end"][np.r_[~goes_on, True][: len(rows)]]
     return whole
 

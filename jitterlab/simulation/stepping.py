@@ -159,7 +159,7 @@ class PausedRun(Simulator):
             return bool(heard) or also()
 
         cores = self.cores if events.Detoured in types else []
-        listeners = [self.events.listeners(each) for each in types if each is not events.Detoured]
+        listeners: list[list[Any]] = [self.events.listeners(each) for each in types if each is not events.Detoured]
         for each in listeners:
             each.append(heard.append)
         try:
