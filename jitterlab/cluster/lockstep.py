@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from jitterlab.base.compiled import kernel
-from jitterlab.cluster.crew import Crew, Share
+from jitterlab.cluster.team import Partition, ThreadTeam
 from jitterlab.cluster.work import STEPS_A_CALL, TILE, Work, add_phase
 from jitterlab.noise.emitters import NEVER, Emitters
 from jitterlab.noise.timeline import Cursors, stretch
@@ -11,18 +11,18 @@ from jitterlab.noise.timeline import Cursors, stretch
 
 @kernel
 def _run_phases(
-    work: Work, noise: Emitters, cursors: Cursors, share: Share, ranks: int, phases: tuple[int, int], now: int
+    work: Work, noise: Emitters, cursors: Cursors, partition: Partition, ranks: int, phases: tuple[int, int], now: int
 ) -> int:
-    last_rank = min(share.end, ranks)
+    last_rank = min(partition.end, ranks)
     for phase in range(*phases):
         latest = now
-        for first in range(share.first, last_rank, TILE):
+        for first in range(partition.first, last_rank, TILE):
             count = min(TILE, last_rank - first)
-            starts, ends = share.scratch[0, :count], share.scratch[1, :count]
+            starts, ends = partition.scratch[0, :count], partition.scratch[1, :count]
             for place in range(count):
                 starts[place] = now
-            add_phase(work, noise, first, phase, starts, ends, share.stolen)
-            stretch(noise, cursors, first, starts, ends, share.stolen, NEVER)
+            add_phase(work, noise, first, phase, starts, ends, partition.stolen)
+            stretch(noise, cursors, first, starts, ends, partition.stolen, NEVER)
             for place in range(count):
                 latest = max(latest, ends[place])
         now = latest
@@ -30,12 +30,18 @@ def _run_phases(
 
 
 def run_lockstep(
-    work: Work, noise: Emitters, crew: Crew, ranks: int, phases: int, report: Callable[[float], None], detours: int = 0
+    work: Work,
+    noise: Emitters,
+    team: ThreadTeam,
+    ranks: int,
+    phases: int,
+    report: Callable[[float], None],
+    detours: int = 0,
 ) -> int:
     """Return the run time. `report` hears what part is done, more often the more `detours` a rank has a phase."""
-    now, at_once = 0, max(STEPS_A_CALL // (8 + detours) // ranks, 1) if len(crew.shares) == 1 else 1
+    now, at_once = 0, max(STEPS_A_CALL // (8 + detours) // ranks, 1) if len(team.partitions) == 1 else 1
     for first in range(0, phases, at_once):
         span = first, min(first + at_once, phases)
-        now = max(crew.each(lambda share: _run_phases(work, noise, crew.cursors, share, ranks, span, now)))  # noqa: B023
+        now = max(team.each(lambda partition: _run_phases(work, noise, team.cursors, partition, ranks, span, now)))  # noqa: B023
         report(span[1] / phases)
     return now

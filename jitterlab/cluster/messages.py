@@ -7,9 +7,9 @@ import numpy as np
 
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.cluster.collectives import Collective
-from jitterlab.cluster.crew import Crew, Share
 from jitterlab.cluster.network import Costs, for_bytes
 from jitterlab.cluster.passes import ARRIVE, COMPUTE, CONFIRM, POST, SEND, Passes, plan_passes
+from jitterlab.cluster.team import Partition, ThreadTeam
 from jitterlab.cluster.work import STEPS_A_CALL, TILE, TOO_LATE, Work, add_phase
 from jitterlab.noise.emitters import NEVER, Emitters
 from jitterlab.noise.timeline import Cursors, Times, stretch
@@ -83,31 +83,45 @@ def _begin(starts: Times, clock: Times, floor: Times, work: int) -> None:
 
 @inlined
 def _send(
-    cost: _Message, noise: Emitters, cursors: Cursors, share: Share, ranks: _Ranks, first: int, end: int, channel: int
+    cost: _Message,
+    noise: Emitters,
+    cursors: Cursors,
+    partition: Partition,
+    ranks: _Ranks,
+    first: int,
+    end: int,
+    channel: int,
 ) -> None:
     clock, sent, can_send = ranks.clock[first:end], ranks.sent[channel, first:end], ranks.can_send[first:end]
     _at_least(clock[: len(can_send)], can_send, 0)
     _copy(sent, clock, cost.overhead)
-    stretch(noise, cursors, first, clock, sent, share.stolen, NEVER)
+    stretch(noise, cursors, first, clock, sent, partition.stolen, NEVER)
     _copy(can_send, sent, cost.spacing - cost.overhead)
     _copy(clock, sent, cost.cpu)
     if cost.cpu:
-        stretch(noise, cursors, first, sent, clock, share.stolen, NEVER)
+        stretch(noise, cursors, first, sent, clock, partition.stolen, NEVER)
 
 
 @inlined
 def _receive(
-    cost: _Message, noise: Emitters, cursors: Cursors, share: Share, ranks: _Ranks, first: int, end: int, rows: int
+    cost: _Message,
+    noise: Emitters,
+    cursors: Cursors,
+    partition: Partition,
+    ranks: _Ranks,
+    first: int,
+    end: int,
+    rows: int,
 ) -> None:
-    clock, can_receive, starts = ranks.clock[first:end], ranks.can_receive[first:end], share.scratch[0]
-    _sort_arrivals(share.scratch, rows, end - first)
+    clock, can_receive, starts = ranks.clock[first:end], ranks.can_receive[first:end], partition.scratch[0]
+    _sort_arrivals(partition.scratch, rows, end - first)
     for row in range(1, rows + 1):
-        arrivals = share.scratch[row]
+        arrivals = partition.scratch[row]
         for place in range(len(can_receive)):
             taken_in = max(arrivals[place], can_receive[place])
             can_receive[place], arrivals[place] = taken_in + cost.spacing, taken_in + max(cost.wire - cost.cpu, 0)
         _begin(starts, clock, arrivals, cost.overhead + cost.cpu)
-        stretch(noise, cursors, first, starts, clock, share.stolen, NEVER)
+        stretch(noise, cursors, first, starts, clock, partition.stolen, NEVER)
 
 
 @kernel
@@ -118,29 +132,29 @@ def _run_passes(
     cost: _Message,
     noise: Emitters,
     cursors: Cursors,
-    share: Share,
+    partition: Partition,
     ranks: _Ranks,
 ) -> None:
     """Run the passes numbered `span`, counted from the first phase's first, on one thread's ranks."""
-    last_rank = min(share.end, len(ranks.clock))
+    last_rank = min(partition.end, len(ranks.clock))
     for number in range(*span):
         phase, position = divmod(number, len(passes.order))
         low, high = passes.bounds[passes.order[position]], passes.bounds[passes.order[position] + 1]
-        for tile in range(share.first, last_rank, TILE):
+        for tile in range(partition.first, last_rank, TILE):
             for index in range(low, high):
                 action: Any = passes.actions[index]
                 first, end = max(action.first, tile), min(action.end, tile + TILE, last_rank)
                 if first >= end:
                     continue
-                clock, row = ranks.clock[first:end], share.scratch[action.row, : end - first]
+                clock, row = ranks.clock[first:end], partition.scratch[action.row, : end - first]
                 if action.kind == COMPUTE:
                     _copy(row, clock, 0)
-                    add_phase(work, noise, first, phase, row, clock, share.stolen)
-                    stretch(noise, cursors, first, row, clock, share.stolen, NEVER)
+                    add_phase(work, noise, first, phase, row, clock, partition.stolen)
+                    stretch(noise, cursors, first, row, clock, partition.stolen, NEVER)
                 elif action.kind == POST:
                     _copy(ranks.posted[action.posting, first:end], clock, 0)
                 elif action.kind == SEND:
-                    _send(cost, noise, cursors, share, ranks, first, end, action.channel)
+                    _send(cost, noise, cursors, partition, ranks, first, end, action.channel)
                 elif action.kind == ARRIVE:
                     _fetch(row, ranks.sent[action.channel], first, action, cost.latency)
                     if ranks.posted.shape[1]:
@@ -149,7 +163,7 @@ def _run_passes(
                     _fetch(row, ranks.posted[action.posting], first, action, 0)
                     _at_least(clock, row, 0)
                 else:
-                    _receive(cost, noise, cursors, share, ranks, first, end, action.row)
+                    _receive(cost, noise, cursors, partition, ranks, first, end, action.row)
 
 
 class Messaging:
@@ -175,7 +189,13 @@ class Messaging:
         return float(one_message) * max(len(self._passes.order) - 1, self.messages / self._ranks)
 
     def run(
-        self, work: Work, noise: Emitters, crew: Crew, phases: int, report: Callable[[float], None], detours: int = 0
+        self,
+        work: Work,
+        noise: Emitters,
+        team: ThreadTeam,
+        phases: int,
+        report: Callable[[float], None],
+        detours: int = 0,
     ) -> Times:
         """Return when each rank finishes. `report` and `detours` are as in `run_lockstep`."""
         count, cost, passes = self._ranks, self._cost, self._passes
@@ -187,12 +207,14 @@ class Messaging:
             can_receive=np.zeros(count * self._nic_matters, np.int64),
         )
         a_phase = len(passes.order)
-        at_once = max(STEPS_A_CALL // (1 + detours // a_phase) // count, 1) if len(crew.shares) == 1 else 1
+        at_once = max(STEPS_A_CALL // (1 + detours // a_phase) // count, 1) if len(team.partitions) == 1 else 1
 
         def run_between(first_phase: int, end_phase: int) -> None:
             for first in range(first_phase * a_phase, end_phase * a_phase, at_once):
                 span = first, min(first + at_once, end_phase * a_phase)
-                crew.each(lambda share: _run_passes(passes, span, work, cost, noise, crew.cursors, share, ranks))  # noqa: B023
+                team.each(
+                    lambda partition: _run_passes(passes, span, work, cost, noise, team.cursors, partition, ranks)
+                )
                 report(span[1] / a_phase / phases)
 
         done = 0

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from jitterlab.base.errors import InputError
-from jitterlab.experiments.parcels import Parcel, unpack
+from jitterlab.experiments.pickling import Payload, unpack
 from jitterlab.experiments.simulated import Runner, loaded_code
 from jitterlab.experiments.store import Trial
 
@@ -24,15 +24,15 @@ _last = threading.local()
 
 
 class Batch(NamedTuple):
-    """Trials, the parcel of each of their treatments, and the time after which no more of them begin."""
+    """Trials, the payload of each of their treatments, and the time after which no more of them begin."""
 
     keys: list[Key]
-    parcels: dict[int, Parcel]
+    payloads: dict[int, Payload]
     seconds: float = 0
 
-    def cargo(self) -> set[str]:
+    def blobs(self) -> set[str]:
         """Return the keys of the recordings and files that it needs."""
-        return {key for parcel in self.parcels.values() for key in parcel.cargo}
+        return {key for payload in self.payloads.values() for key in payload.blobs}
 
 
 class Done(NamedTuple):
@@ -74,21 +74,21 @@ def require_code(wanted: str) -> None:
         )
 
 
-def run_batch(batch: Batch, cargo: Callable[[str], bytes]) -> Done:
+def run_batch(batch: Batch, blobs: Callable[[str], bytes]) -> Done:
     """In a worker, run trials until they or the time for a batch are used up."""
     trials, began = [], time.perf_counter()
     for position, replication in batch.keys:
-        parcel = batch.parcels[position]
-        if getattr(_last, "treatment", None) != (position, parcel):
-            _last.runner = Runner(position, unpack(parcel, cargo), getattr(_last, "runner", None))
-            _last.treatment = position, parcel
+        payload = batch.payloads[position]
+        if getattr(_last, "treatment", None) != (position, payload):
+            _last.runner = Runner(position, unpack(payload, blobs), getattr(_last, "runner", None))
+            _last.treatment = position, payload
         trials.append(_last.runner.run(replication))
         if time.perf_counter() - began > batch.seconds:
             break
     return Done(trials, time.perf_counter() - began)
 
 
-def share_out(keys: Iterator[Key], pack: Callable[[int], Parcel], pool: Pool) -> Iterator[list[Trial]]:
+def share_out(keys: Iterator[Key], pack: Callable[[int], Payload], pool: Pool) -> Iterator[list[Trial]]:
     """Yield trials as they end. A trial that was lost with a worker runs again alone, and fails if it is lost again."""
     pack = lru_cache(maxsize=64)(pack)
     running: dict[Future[Done], list[Key]] = {}

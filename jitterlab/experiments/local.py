@@ -22,7 +22,7 @@ from jitterlab.experiments.simulated import loaded_code
 _ONE_THREAD = dict.fromkeys(("JITTERLAB_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def _prepare(parent: int, shelf: Path) -> None:
+def _prepare(parent: int, spool: Path) -> None:
     """Leave Ctrl-C and a hang-up to the sweep, and end with it even if it is killed."""
     for name in {"SIGINT", "SIGHUP"} & signal.Signals.__members__.keys():
         signal.signal(signal.Signals[name], signal.SIG_IGN)
@@ -34,7 +34,7 @@ def _prepare(parent: int, shelf: Path) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
-        shutil.rmtree(shelf, ignore_errors=True)
+        shutil.rmtree(spool, ignore_errors=True)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -45,22 +45,22 @@ def _context() -> BaseContext | None:
     return multiprocessing.get_context("fork") if sys.platform == "linux" and threading.active_count() == 1 else None
 
 
-def _run(batch: Batch, shelf: Path, code: str) -> Done:
+def _run(batch: Batch, spool: Path, code: str) -> Done:
     require_code(code)
-    return run_batch(batch, lambda key: (shelf / key).read_bytes())
+    return run_batch(batch, lambda key: (spool / key).read_bytes())
 
 
 class LocalPool:
-    """`jobs` processes, which are started again if one dies. They take cargo from a temporary folder."""
+    """`jobs` processes, which are started again if one dies. They take blobs from a temporary folder."""
 
-    def __init__(self, jobs: int, cargo: Mapping[str, bytes]) -> None:
-        self._jobs, self._cargo = jobs, cargo
-        self._shelf = Path(tempfile.mkdtemp(prefix="jitterlab-"))
+    def __init__(self, jobs: int, blobs: Mapping[str, bytes]) -> None:
+        self._jobs, self._blobs = jobs, blobs
+        self._spool = Path(tempfile.mkdtemp(prefix="jitterlab-"))
         self._start()
 
     def _start(self) -> None:
         self._executor = ProcessPoolExecutor(
-            self._jobs, context=_context(), initializer=_prepare, initargs=(os.getpid(), self._shelf), env=_ONE_THREAD
+            self._jobs, context=_context(), initializer=_prepare, initargs=(os.getpid(), self._spool), env=_ONE_THREAD
         )
         try:
             self._executor.submit(int).result()  # so that no trial takes the blame for workers that cannot start
@@ -77,16 +77,16 @@ class LocalPool:
         return 2 * self._jobs
 
     def submit(self, batch: Batch) -> "Future[Done]":
-        for key in batch.cargo():
-            if not (self._shelf / key).exists():
-                (self._shelf / key).write_bytes(self._cargo[key])
+        for key in batch.blobs():
+            if not (self._spool / key).exists():
+                (self._spool / key).write_bytes(self._blobs[key])
         future: Future[Done]
         try:
-            future = self._executor.submit(_run, batch, self._shelf, loaded_code())
+            future = self._executor.submit(_run, batch, self._spool, loaded_code())
         except BrokenExecutor:
             self._executor.shutdown(kill_workers=True)
             self._start()
-            future = self._executor.submit(_run, batch, self._shelf, loaded_code())
+            future = self._executor.submit(_run, batch, self._spool, loaded_code())
         return future
 
     def result(self, future: "Future[Done]") -> Done:
@@ -97,4 +97,4 @@ class LocalPool:
 
     def close(self) -> None:
         self._executor.shutdown(kill_workers=True)
-        shutil.rmtree(self._shelf, ignore_errors=True)
+        shutil.rmtree(self._spool, ignore_errors=True)

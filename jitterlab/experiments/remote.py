@@ -24,11 +24,11 @@ def _process() -> tuple[str, int]:
     return socket.gethostname(), os.getpid()
 
 
-def _run(batch: Batch, cargo: Mapping[str, bytes], wanted: str, sender: tuple[str, int]) -> Done:
+def _run(batch: Batch, blobs: Mapping[str, bytes], wanted: str, sender: tuple[str, int]) -> Done:
     require_code(wanted)
     if _process() != sender:  # a cluster of threads must leave its user's own process as it was
         os.environ["JITTERLAB_THREADS"] = "1"
-    return run_batch(batch, cargo.__getitem__)
+    return run_batch(batch, blobs.__getitem__)
 
 
 async def _fetch(task: Any) -> Done:
@@ -48,13 +48,13 @@ def _require_dask() -> Any:
 class DaskPool:
     """A scheduler's workers, however many come and go. Dask itself moves a lost worker's batches to others."""
 
-    def __init__(self, where: object, cargo: Mapping[str, bytes]) -> None:
+    def __init__(self, where: object, blobs: Mapping[str, bytes]) -> None:
         """`where` is an address, a scheduler file, a cluster, or a client, which is left open."""
         self._distributed = _require_dask()
         self._owned = not isinstance(where, self._distributed.Client)
         self._client = self._connect(where) if self._owned else cast(Any, where)
         self._running: dict[Future[Done], Any] = {}
-        self._cargo = cargo
+        self._blobs = blobs
         self._sent: dict[str, Any] = {}
         self._room, self._counted = 0, -float("inf")
 
@@ -99,13 +99,13 @@ class DaskPool:
 
     def submit(self, batch: Batch) -> "Future[Done]":
         try:
-            for key in batch.cargo() - self._sent.keys():
+            for key in batch.blobs() - self._sent.keys():
                 # Scattered data would go with a lost worker. The scheduler keeps a task, and can send it again.
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    self._sent[key] = self._client.submit(bytes, self._cargo[key], key=f"jitterlab-{key}")
-            cargo = {key: self._sent[key] for key in batch.cargo()}
-            task = self._client.submit(_Call(batch), cargo, pure=False)
+                    self._sent[key] = self._client.submit(bytes, self._blobs[key], key=f"jitterlab-{key}")
+            blobs = {key: self._sent[key] for key in batch.blobs()}
+            task = self._client.submit(_Call(batch), blobs, pure=False)
             future = asyncio.run_coroutine_threadsafe(_fetch(task), self._client.loop.asyncio_loop)
         except Exception as error:
             raise self._lost(error) from None
@@ -148,6 +148,6 @@ class _Call:
     def __init__(self, batch: Batch) -> None:
         self._arguments = batch, loaded_code(), _process()
 
-    def __call__(self, cargo: Mapping[str, bytes]) -> Done:
+    def __call__(self, blobs: Mapping[str, bytes]) -> Done:
         batch, wanted, sender = self._arguments
-        return _run(batch, cargo, wanted, sender)
+        return _run(batch, blobs, wanted, sender)

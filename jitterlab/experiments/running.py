@@ -10,7 +10,7 @@ from jitterlab.base.limits import require_memory
 from jitterlab.base.progress import progress
 from jitterlab.base.units import counted
 from jitterlab.experiments.batches import Key, Pool, share_out
-from jitterlab.experiments.parcels import Packer
+from jitterlab.experiments.pickling import Packer
 from jitterlab.experiments.real import Real
 from jitterlab.experiments.remote import DaskPool
 from jitterlab.experiments.simulated import Runner, Simulated
@@ -42,7 +42,7 @@ def run_simulated(
             ending, label = _here(simulated, keys), counted(count, "trial")
         else:
             packer = Packer(simulated.describer, with_files=dask is not None)
-            pool = stack.enter_context(closing(_start_pool(jobs, dask, packer.cargo)))
+            pool = stack.enter_context(closing(_start_pool(jobs, dask, packer.blobs)))
             ending = share_out(keys, lambda position: packer.pack(simulated.scenario(position)), pool)
             label = f"{counted(count, 'trial')} on {pool.describe()}"
         done, total = 0.0, float(missing.sum(axis=1) @ simulated.costs)
@@ -62,10 +62,10 @@ def _here(simulated: Simulated, keys: Iterator[Key]) -> Iterator[list[Trial]]:
         yield [runner.run(replication)]
 
 
-def _start_pool(jobs: int, dask: object, cargo: Mapping[str, bytes]) -> Pool:
+def _start_pool(jobs: int, dask: object, blobs: Mapping[str, bytes]) -> Pool:
     if dask is not None:
-        return DaskPool(dask, cargo)
+        return DaskPool(dask, blobs)
     from jitterlab.experiments.local import LocalPool
 
     require_memory(jobs * _BYTES_A_WORKER, f"A sweep with {jobs:,} jobs", "Use fewer.")
-    return LocalPool(jobs, cargo)
+    return LocalPool(jobs, blobs)

@@ -20,7 +20,7 @@ EMITTER = np.dtype(
         ("account", "i8"),
         ("aligned", "i8"),
         ("first_mask", "i8"),  # the row of `masks` that says which cores have it, or -1 for all
-        ("first", "i8"),  # its components or clusters; TRACES: its row of `seats`
+        ("first", "i8"),  # its components or clusters; TRACES: its row of `cpu_map`
         ("count", "i8"),
         ("period", "i8"),  # TICKS
         ("offset", "i8"),  # TICKS: the first start, or -1 for a random one
@@ -50,7 +50,7 @@ class Emitters(NamedTuple):
     tracks: NDArray[np.void]
     events: NDArray[np.void]
     buckets: NDArray[np.int64]
-    seats: NDArray[np.int64]  # by source and core: its track, and its place in that at time zero
+    cpu_map: NDArray[np.int64]  # by source and core: its track, and its place in that at time zero
     masks: NDArray[np.bool_]  # by core of a node
     warm_up: int  # how long before time zero the timeline begins
 
@@ -162,10 +162,10 @@ def _scan_half(
 
 @inlined
 def _scan_traces(noise: Emitters, emitter: Any, core: int, time: int, hints: Hints) -> tuple[int, int, int]:
-    track: Any = noise.tracks[noise.seats[emitter.first, core, 0]]
+    track: Any = noise.tracks[noise.cpu_map[emitter.first, core, 0]]
     if track.count == 0:
         return 0, 0, NEVER
-    position = time + noise.seats[emitter.first, core, 1]
+    position = time + noise.cpu_map[emitter.first, core, 1]
     if emitter.blocks != WHOLE:
         duration, account, ahead = _scan_half(noise, track, emitter.blocks, position, hints, core)
         return duration, account, NEVER if ahead == NEVER else time + ahead

@@ -12,6 +12,7 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.streams import Streams
 from jitterlab.base.units import format_percent
 from jitterlab.noise import delays as _delays  # noqa: F401  (registers its kind)
+from jitterlab.noise.cpu_mapping import CpuMapper
 from jitterlab.noise.emitters import Emitters
 from jitterlab.noise.halves import WHOLE, Half
 from jitterlab.noise.node import node_cpus
@@ -26,7 +27,6 @@ from jitterlab.noise.primitives import (
     Traces,
 )
 from jitterlab.noise.sample import Sample, is_sample
-from jitterlab.noise.seats import Seating
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.noise.throttle import Throttle
 from jitterlab.recordings.recording import Recording
@@ -68,13 +68,13 @@ class NoiseModel:
     def _use(self, half: Half) -> None:
         """Make ready all that is the same in every replication."""
         self._rows = self._packing.arrays.detours.copy()
-        self._seatings: list[tuple[Placed, Seating]] = []
+        self._mappers: list[tuple[Placed, CpuMapper]] = []
         for row, (item, _, tracks) in zip(self._rows, self._packing.sources, strict=True):
             own = half if is_sample(item.primitive) else Half()
             row["blocks"] = own.blocks
             if isinstance(item.primitive, Traces):
-                row["first"] = len(self._seatings)
-                self._seatings.append((item, Seating(item.primitive, tracks.start, self.node_cores, own)))
+                row["first"] = len(self._mappers)
+                self._mappers.append((item, CpuMapper(item.primitive, tracks.start, self.node_cores, own)))
             elif own.blocks != WHOLE:  # half of the clusters that arrive are dropped
                 if not (own.blocks >> self._packing.arrays.tracks["block"][tracks] & 1).any():
                     set_blocks(row, 0)  # or else the search for the next one would never end
@@ -253,13 +253,13 @@ class NoiseModel:
         detours, delays = self._rows.copy(), packing.arrays.delays.copy()
         detours["key"] = [streams.key(f"noise\0{source.item.stream}") for source in packing.sources]
         delays["key"] = [streams.key(f"noise\0{stream}") for stream in packing.delay_streams]
-        seats = np.empty((len(self._seatings), self.cores, 2), np.int64)
-        for own, (item, seating) in zip(seats, self._seatings, strict=True):
-            seating.fill(own, f"noise\0{item.stream}", streams)
+        cpu_map = np.empty((len(self._mappers), self.cores, 2), np.int64)
+        for own, (item, mapper) in zip(cpu_map, self._mappers, strict=True):
+            mapper.fill(own, f"noise\0{item.stream}", streams)
             if item.aligned:  # the noisiest CPU's detours can hide the others', but aligning removes none
                 applies = np.resize(True if item.mask is None else item.mask, self.cores)
                 own[:] = own[np.where(applies, packing.arrays.tracks["share"][own[:, 0]], -1).argmax()].copy()
-        return packing.arrays._replace(detours=detours, delays=delays, seats=seats)
+        return packing.arrays._replace(detours=detours, delays=delays, cpu_map=cpu_map)
 
 
 def _exact(primitive: Primitive) -> Primitive:

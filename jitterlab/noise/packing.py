@@ -102,7 +102,7 @@ class Packing:
             tracks=self._tracks.joined(),
             events=self._events.joined(),
             buckets=self._index.joined(),
-            seats=np.empty((0, 0, 2), np.int64),
+            cpu_map=np.empty((0, 0, 2), np.int64),
             masks=np.array(masks, bool).reshape(len(masks), node_width),
             warm_up=_warm_up([source.load for source in self.sources]),
         )

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.units import counted
+from jitterlab.noise.cpu_mapping import copies, housekeeping_on
 from jitterlab.noise.halves import BLOCKS
 from jitterlab.noise.node import whole_detours
 from jitterlab.noise.packing import Packed, Packing
 from jitterlab.noise.primitives import Clusters, Primitive, Ticks, Traces, Track
-from jitterlab.noise.seats import copies, housekeeping_on
 from jitterlab.recordings.figures import watched_ns
 
 Floats = NDArray[np.float64]

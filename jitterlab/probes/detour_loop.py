@@ -42,7 +42,7 @@ def _spin(
 
 
 @dataclass
-class Watch:
+class LoopResult:
     """What one CPU's loop saw, in nanoseconds of the raw monotonic clock."""
 
     cpu: int
@@ -67,7 +67,7 @@ class DetourLoops:
     ) -> None:
         """`thread_name` is what a Linux kernel trace will call the threads."""
         self._thread_name = thread_name
-        self.watches = [Watch(cpu) for cpu in cpu_list]
+        self.watches = [LoopResult(cpu) for cpu in cpu_list]
         self.interrupted = False
         self.start_ns = 0
         self.threshold_ns, self.capacity, self.use_counter = threshold_ns, capacity, use_counter
@@ -86,7 +86,7 @@ class DetourLoops:
         self.interrupted = True
         self._shared[_STOP] = 1
 
-    def _watch(self, watch: Watch) -> None:
+    def _watch(self, watch: LoopResult) -> None:
         try:
             if self._thread_name:
                 Path("/proc/thread-self/comm").write_text(self._thread_name)

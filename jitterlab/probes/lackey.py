@@ -37,7 +37,7 @@ def _fetch_at(text: bytes, number: int) -> int:
     return len(text) - len(pieces[-1]) - 1 if len(pieces) == number + 2 else len(text)
 
 
-class Sieve:
+class RecordFilter:
     """Writes whole instructions, each with its data references: after the first `skip`, and at most `limit`."""
 
     def __init__(self, stream: IO[Any], skip: int, limit: int | None) -> None:

@@ -19,7 +19,7 @@ from jitterlab.base.limits import memory_room
 from jitterlab.base.units import counted, exact_time, format_time, parse_option_time
 from jitterlab.probes import clocks, interrupts
 from jitterlab.probes import cpus as host_cpus
-from jitterlab.probes.detour_loop import DetourLoops, Watch
+from jitterlab.probes.detour_loop import DetourLoops, LoopResult
 from jitterlab.recordings.recording import Recording
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ def _run(loops: DetourLoops, duration_ns: int, quota: Quota | None) -> dict[str,
     }
 
 
-def _detours(watch: Watch, start: int, end: int, threshold_ns: int) -> pd.DataFrame:
+def _detours(watch: LoopResult, start: int, end: int, threshold_ns: int) -> pd.DataFrame:
     """Return a CPU's gaps less the pass that each also holds, cut to the window that all CPUs share."""
     assert watch.gaps is not None
     begins = np.clip(watch.gaps[:, 0] + round(watch.pass_ns), start, end)

@@ -18,7 +18,7 @@ from jitterlab.base.rescue import rescued_stream
 from jitterlab.base.units import counted
 from jitterlab.display import privacy
 from jitterlab.display.result import Layout, Result
-from jitterlab.probes.lackey import Sieve, open_compressed
+from jitterlab.probes.lackey import RecordFilter, open_compressed
 
 Stream = IO[Any] | int | None
 _PIPE_BYTES = 2**20
@@ -63,26 +63,26 @@ def record_memory(
     files.require_no_record(output)
 
     with signals.deferred(), rescued_stream(output) as raw, open_compressed(raw, Path(output).suffix) as stream:
-        sieve = Sieve(stream, skip, limit)
-        status, had_children = _run(valgrind, words, sieve, {"stdin": stdin, "stdout": stdout, "stderr": stderr})
-        said = f" valgrind said: {' '.join(sieve.messages)}" if sieve.messages else ""
-        if not sieve.seen:
+        records = RecordFilter(stream, skip, limit)
+        status, had_children = _run(valgrind, words, records, {"stdin": stdin, "stdout": stdout, "stderr": stderr})
+        said = f" valgrind said: {' '.join(records.messages)}" if records.messages else ""
+        if not records.seen:
             raise JitterlabError(f"valgrind could not run {words[0]} (exit status {status}).{said}")
-        if not sieve.instructions:
-            raise InputError(f"skip: {words[0]} ran only {counted(sieve.seen, 'instruction')}. Skip fewer.{said}")
+        if not records.instructions:
+            raise InputError(f"skip: {words[0]} ran only {counted(records.seen, 'instruction')}. Skip fewer.{said}")
 
-    warnings = [said.strip()] if said and not sieve.is_full else []
-    if not sieve.saw_the_end and not sieve.is_full:
+    warnings = [said.strip()] if said and not records.is_full else []
+    if not records.saw_the_end and not records.is_full:
         warnings.append(
             f"The trace ends early: {words[0]} was killed, or it became another program by exec, which is not in the "
             "trace. Name that program itself, without a wrapper."
         )
     if had_children:
         warnings.append(f"{words[0]} ran other processes, which are not in the trace. To trace one, name it itself.")
-    summary = {"instructions": sieve.instructions, "references": sieve.references, "reached_limit": sieve.is_full}
-    summary |= {"exit_status": None if sieve.is_full else status}  # type: ignore[dict-item]
-    headline = f"Recorded {counted(sieve.instructions, 'instruction')} and their data references in {output}."
-    headline += " The program was ended at the limit." * sieve.is_full
+    summary = {"instructions": records.instructions, "references": records.references, "reached_limit": records.is_full}
+    summary |= {"exit_status": None if records.is_full else status}  # type: ignore[dict-item]
+    headline = f"Recorded {counted(records.instructions, 'instruction')} and their data references in {output}."
+    headline += " The program was ended at the limit." * records.is_full
     provenance = {"command": privacy.command_text(words), "skip": skip, "limit": limit}
     return Result(summary, {}, warnings, provenance, headline, Layout("Memory trace"))
 
@@ -108,7 +108,7 @@ def _log_pipe() -> Iterator[tuple[str, int]]:
             os.close(pipe)
 
 
-def _run(valgrind: str, words: list[str], sieve: Sieve, streams: dict[str, Any]) -> tuple[int, bool]:
+def _run(valgrind: str, words: list[str], records: RecordFilter, streams: dict[str, Any]) -> tuple[int, bool]:
     """Run the program to its end, and return its status as a shell gives it, and whether it waited for children."""
     from jitterlab.probes.sync.child import own_environment, passing_signals_to
 
@@ -120,7 +120,7 @@ def _run(valgrind: str, words: list[str], sieve: Sieve, streams: dict[str, Any])
             raise InputError(f"{valgrind} cannot be run: {error.strerror}. Install valgrind again.") from None
         try:
             with passing_signals_to(child.pid):
-                _drain(pipe, child.pid, sieve)
+                _drain(pipe, child.pid, records)
             had_children = _had_children(child.pid)
         finally:
             child.kill()  # if it still runs
@@ -128,7 +128,7 @@ def _run(valgrind: str, words: list[str], sieve: Sieve, streams: dict[str, Any])
     return 128 - code if code < 0 else code, had_children
 
 
-def _drain(pipe: int, pid: int, sieve: Sieve) -> None:
+def _drain(pipe: int, pid: int, records: RecordFilter) -> None:
     """Read until the program has ended, not the pipe: a child that it left behind may hold that open."""
     asked_at = None
     while asked_at is None or time.monotonic() < asked_at + _GRACE_S:
@@ -136,10 +136,10 @@ def _drain(pipe: int, pid: int, sieve: Sieve) -> None:
         content = b""
         with suppress(BlockingIOError):
             content = os.read(pipe, _PIPE_BYTES)
-        sieve.take(content)
+        records.take(content)
         if has_ended and not content:
             return
-        if sieve.is_full and asked_at is None:
+        if records.is_full and asked_at is None:
             os.kill(pid, signal.SIGTERM)
             asked_at = time.monotonic()
         if len(content) < 2**15:

@@ -13,10 +13,10 @@ from jitterlab.base.streams import Streams
 from jitterlab.base.threads import host_threads, thread_map
 from jitterlab.base.units import counted, format_time
 from jitterlab.cluster.collectives import collective
-from jitterlab.cluster.crew import RANKS_A_THREAD, Crew
 from jitterlab.cluster.lockstep import run_lockstep
 from jitterlab.cluster.messages import Messaging
 from jitterlab.cluster.network import Network
+from jitterlab.cluster.team import RANKS_A_THREAD, ThreadTeam
 from jitterlab.cluster.work import Work
 from jitterlab.engine.board import Board
 from jitterlab.engine.report import Outcome
@@ -209,14 +209,14 @@ class Plan:
         emitters = noise.emitters(streams)
         detours = int(workload.work.reduced.mean / 1e9 * noise.rate_hz)
         with thread_map(self.threads) as mapper:
-            crew = Crew(emitters, scenario.cores, len(noise.names), self.threads, mapper)
+            team = ThreadTeam(emitters, scenario.cores, len(noise.names), self.threads, mapper)
             if self.messaging:
-                runtime = int(self.messaging.run(work, emitters, crew, workload.phases, report, detours).max())
+                runtime = int(self.messaging.run(work, emitters, team, workload.phases, report, detours).max())
             else:
                 runtime = run_lockstep(
-                    work, emitters, crew, workload.threads or scenario.cores, workload.phases, report, detours
+                    work, emitters, team, workload.threads or scenario.cores, workload.phases, report, detours
                 )
-            stolen = crew.stolen_by(min(runtime, limits.MAX_TIME_NS))
+            stolen = team.stolen_by(min(runtime, limits.MAX_TIME_NS))
         if runtime > limits.MAX_TIME_NS:
             raise ConfigError("workload", "the run passed the limit of 36 years. Give heavy tails a maximum.")
         return Outcome(runtime, stolen)

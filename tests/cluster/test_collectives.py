@@ -11,9 +11,9 @@ import jitterlab as jl
 from jitterlab.base.streams import Streams
 from jitterlab.base.threads import thread_map
 from jitterlab.cluster.collectives import collective, grid
-from jitterlab.cluster.crew import Crew
 from jitterlab.cluster.goal import default_rules
 from jitterlab.cluster.goal.schedule import Schedule
+from jitterlab.cluster.team import ThreadTeam
 from jitterlab.cluster.work import Work
 from jitterlab.predict.schedules import prepare_export
 from jitterlab.simulation.plan import Plan
@@ -33,9 +33,9 @@ def by_arrays(scenario, threads=1):
     plan, streams = Plan(scenario), Streams(scenario.seed, 1)
     noise = plan.noise.emitters(streams)
     with thread_map(threads) as mapper:
-        crew = Crew(noise, scenario.cores, len(plan.noise.names), threads, mapper)
+        team = ThreadTeam(noise, scenario.cores, len(plan.noise.names), threads, mapper)
         work = Work.of(scenario.workload.work, streams)
-        return plan.messaging.run(work, noise, crew, scenario.workload.phases, lambda done: None).tolist()
+        return plan.messaging.run(work, noise, team, scenario.workload.phases, lambda done: None).tolist()
 
 
 def by_schedule(scenario, path):

@@ -5,7 +5,8 @@ import pytest
 
 import jitterlab as jl
 from jitterlab.base import source
-from jitterlab.experiments import batches, identity, parcels, simulated
+from jitterlab.experiments import batches, identity, simulated
+from jitterlab.experiments import pickling as payloads
 from jitterlab.experiments.identity import Describer
 from jitterlab.studies.cache_scheduling.runner import Runner
 
@@ -108,11 +109,11 @@ def test_a_worker_with_other_code_for_an_installed_plug_in_is_refused(scenario, 
     file.write_text("import jitterlab as jl\nclass Idle(jl.Workload):\n    def start(self, cores): return []\n")
     monkeypatch.syspath_prepend(file.parent)
     monkeypatch.setitem(sys.modules, "installed_idle", module := importlib.import_module("installed_idle"))
-    monkeypatch.setattr(parcels, "_loaded_digest", identity.package_digest)
+    monkeypatch.setattr(payloads, "_loaded_digest", identity.package_digest)
     describer, idle = Describer(), scenario.update({"workload": module.Idle(), "noise": {}})
     describer.describe(idle)
-    parcel = parcels.Packer(describer, with_files=True).pack(idle)
-    assert parcels.unpack(parcel, {}.get) == idle
+    payload = payloads.Packer(describer, with_files=True).pack(idle)
+    assert payloads.unpack(payload, {}.get) == idle
     file.write_text(file.read_text() + "# a later release\n")
     with pytest.raises(jl.InputError, match="other code for it"):
-        parcels.unpack(parcel, {}.get)
+        payloads.unpack(payload, {}.get)

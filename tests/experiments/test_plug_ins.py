@@ -8,7 +8,7 @@ import pytest
 
 import jitterlab as jl
 from jitterlab.experiments.identity import Describer
-from jitterlab.experiments.parcels import Packer, unpack
+from jitterlab.experiments.pickling import Packer, unpack
 
 CELL = """
 import jitterlab as jl
@@ -97,9 +97,9 @@ def test_a_plug_ins_file_counts_by_content_and_travels(scenario, tmp_path):
     describer, quiet = Describer(), reading.update({"noise": {}})
     describer.describe(quiet)
     packer = Packer(describer, with_files=True)
-    parcel = packer.pack(quiet)
+    payload = packer.pack(quiet)
     table.unlink()
-    assert jl.simulate(unpack(parcel, packer.cargo.get)).summary["runtime_ns"] == 9_000_000
+    assert jl.simulate(unpack(payload, packer.blobs.get)).summary["runtime_ns"] == 9_000_000
 
 
 def test_a_plug_in_source_gives_what_it_gives_in_simulate(scenario, experiment):

@@ -135,7 +135,7 @@ def test_a_half_replays_its_blocks_end_to_end(recording, half):
     rewind(emitters, cursors, 0, 1)
     found = [(at, end - begin) for at, begin, end, _ in queue_until(emitters, cursors, 0, 148).tolist() if at >= 0]
     kept, starts = half.cut(events["start_ns"].to_numpy(), 296)
-    offset = emitters.seats[0, 0, 1] if len(events) else 0
+    offset = emitters.cpu_map[0, 0, 1] if len(events) else 0
     assert found == sorted(zip((starts - offset) % 148, events["duration_ns"][kept], strict=True))
 
 

@@ -1,4 +1,4 @@
-"""`record memory`, and the sieve that valgrind's output passes through."""
+"""`record memory`, and the filter that valgrind's output passes through."""
 
 import io
 import re
@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jitterlab as jl
-from jitterlab.probes.lackey import Sieve, open_compressed
+from jitterlab.probes.lackey import RecordFilter, open_compressed
 from jitterlab.probes.sync.child import own_environment
 from jitterlab.workloads.traces.reader import Reader
 
@@ -22,19 +22,19 @@ INSTRUCTIONS = [b"I  00000010,1\n L 00000020,8\n", b"I  00000011,2\n", b"I  0000
 
 
 @given(st.integers(0, 7), st.none() | st.integers(1, 7), st.integers(1, 250))
-def test_the_sieve_keeps_whole_instructions_however_the_bytes_arrive(skip, limit, step):
+def test_the_filter_keeps_whole_instructions_however_the_bytes_arrive(skip, limit, step):
     log = b"".join(
         [*INSTRUCTIONS[:2], b"==7== ILLEGAL I\n\n", *INSTRUCTIONS[2:], b"==7== Counted 1\n==7==   IRStmts: 5\nI  000"]
     )
     stream = io.BytesIO()
-    sieve = Sieve(stream, skip, limit)
+    records = RecordFilter(stream, skip, limit)
     for start in range(0, len(log), step):
-        sieve.take(log[start : start + step])
+        records.take(log[start : start + step])
     kept = INSTRUCTIONS[skip:][:limit]
     assert stream.getvalue() == b"".join(kept)
-    assert sieve.references == sum({b"1": 2, b"2": 1, b"3": 3}[each[12:13]] for each in kept)
-    assert (sieve.instructions, sieve.is_full) == (len(kept), skip + len(kept) < len(INSTRUCTIONS))
-    assert (sieve.messages, sieve.saw_the_end) == (["ILLEGAL I"], True)
+    assert records.references == sum({b"1": 2, b"2": 1, b"3": 3}[each[12:13]] for each in kept)
+    assert (records.instructions, records.is_full) == (len(kept), skip + len(kept) < len(INSTRUCTIONS))
+    assert (records.messages, records.saw_the_end) == (["ILLEGAL I"], True)
 
 
 @pytest.mark.parametrize(

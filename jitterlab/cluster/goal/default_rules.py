@@ -13,7 +13,7 @@ from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.prefetch import prefetch
 from jitterlab.cluster.goal.parser import RECV, SEND
 from jitterlab.cluster.goal.queues import (
-    Agenda,
+    EventQueue,
     Heap,
     Matching,
     add,
@@ -41,7 +41,7 @@ _NOW, _TICKETS, _READY = range(3)
 
 
 class _State(NamedTuple):
-    agenda: Agenda
+    queue: EventQueue
     counters: Times  # the time, the tickets given out, and the length of `ready`
     ready: NDArray[np.int32]  # operations whose last dependency has just been met
     needs: NDArray[np.int32]
@@ -60,7 +60,7 @@ class _State(NamedTuple):
 @inlined
 def _schedule(state: _State, time: int, kind: int, number: int) -> None:
     key = (kind == _CHOOSES) << 62 | state.counters[_TICKETS] << 32 | kind << _NUMBER_BITS | number
-    add(state.agenda, state.counters[_NOW], min(time, TOO_LATE), key)
+    add(state.queue, state.counters[_NOW], min(time, TOO_LATE), key)
     state.counters[_TICKETS] += 1
 
 
@@ -165,9 +165,9 @@ def _run(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _
             state.queues[chooser, 2] = state.queues[chooser, 1] > 0
             if state.queues[chooser, 2]:
                 _schedule(state, now, _CHOOSES, chooser)
-        if not pending(state.agenda):
+        if not pending(state.queue):
             return
-        now, key, soon, later = take(state.agenda)
+        now, key, soon, later = take(state.queue)
         fetch_operation(graph, state.matching, later & _NUMBER)
         prefetch(state.left_at, later & _NUMBER)
         prefetch(state.holds, later & _NUMBER)
@@ -204,7 +204,7 @@ def run(schedule: Schedule, costs: Costs, noise: Emitters, sources: int) -> Time
     queues[:, 0] = np.cumsum(on_each) - on_each
     can_send, can_receive = np.zeros((2, graph.ranks * graph.nics), np.int64)
     state = _State(
-        agenda=Agenda.of(count + 3 * cores + 1, cores, (0, costs.overhead, costs.latency)),
+        queue=EventQueue.of(count + 3 * cores + 1, cores, (0, costs.overhead, costs.latency)),
         counters=np.array([0, 0, len(roots)]),
         ready=np.empty(count + 1, np.int32),
         needs=graph.needs.copy(),

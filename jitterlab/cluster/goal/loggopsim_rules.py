@@ -10,7 +10,7 @@ from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.prefetch import prefetch
 from jitterlab.cluster.goal.parser import CALC, RECV, SEND
 from jitterlab.cluster.goal.queues import (
-    Agenda,
+    EventQueue,
     Matching,
     add,
     fetch_neighbours,
@@ -48,7 +48,7 @@ class _State(NamedTuple):
     cpu: Times  # clocks, by rank and unit
     can_send: Times
     can_receive: Times
-    agenda: Agenda
+    queue: EventQueue
     needs: NDArray[np.int32]
     ready: NDArray[np.int32]
     matching: Matching
@@ -104,7 +104,7 @@ def _queue_ready(graph: Graph, state: _State, first: int, end: int, now: int, ti
                 time = state.cpu[operation.rank, operation.cpu]
                 if kind == SEND:
                     time = max(time, state.can_send[operation.rank, operation.nic])
-                add(state.agenda, now, time, (ticket + added) << 31 | number)
+                add(state.queue, now, time, (ticket + added) << 31 | number)
                 added += 1
     return added
 
@@ -195,12 +195,12 @@ def _start(graph: Graph, costs: Costs, trace: Trace, state: _State, number: int,
 
 @kernel
 def _run(graph: Graph, costs: Costs, trace: Trace, state: _State, roots: int) -> None:
-    agenda, time, ticket, count = state.agenda, 0, 0, roots
-    while count or pending(agenda):
+    queue, time, ticket, count = state.queue, 0, 0, roots
+    while count or pending(queue):
         if count:
             _queue_all(graph, state, count, time, ticket)
             ticket += count
-        time, key, soon, later = take(agenda)
+        time, key, soon, later = take(queue)
         fetch_operation(graph, state.matching, later & (_ARRIVAL - 1))
         if soon >= 0:
             coming: Any = graph.operations[soon & (_ARRIVAL - 1)]
@@ -211,15 +211,13 @@ def _run(graph: Graph, costs: Costs, trace: Trace, state: _State, roots: int) ->
         free = _free_at(state, operation, arriving)
         if free > time:
             count = 0
-            add(agenda, time, free, key)  # it keeps its ticket
+            add(queue, time, free, key)  # it keeps its ticket
         elif arriving:
             count = _arrive(graph, costs, trace, state, number, time)
         else:
             count = _start(graph, costs, trace, state, number, time)
             if operation.kind == SEND:
-                add(
-                    agenda, time, min(time + costs.overhead + costs.latency, TOO_LATE), ticket << 31 | _ARRIVAL | number
-                )
+                add(queue, time, min(time + costs.overhead + costs.latency, TOO_LATE), ticket << 31 | _ARRIVAL | number)
                 ticket += 1
 
 
@@ -229,9 +227,9 @@ def run(schedule: Schedule, costs: Costs, trace: Trace) -> Times:
     count = len(graph.operations)
     can_send, can_receive = np.zeros((2, graph.ranks, graph.nics), np.int64)
     cpu = np.zeros((graph.ranks, graph.cpus), np.int64)
-    agenda = Agenda.of(count + 1, graph.ranks, (costs.overhead, costs.overhead + costs.latency, 0))
+    queue = EventQueue.of(count + 1, graph.ranks, (costs.overhead, costs.overhead + costs.latency, 0))
     state = _State(
-        cpu, can_send, can_receive, agenda, graph.needs.copy(), np.empty(count + 1, np.int32), Matching.of(graph)
+        cpu, can_send, can_receive, queue, graph.needs.copy(), np.empty(count + 1, np.int32), Matching.of(graph)
     )
     state.ready[: len(roots)] = roots
     _run(graph, costs, trace, state, len(roots))

@@ -45,7 +45,7 @@ def pop(heap: Heap, size: int) -> tuple[int, int]:
     return least
 
 
-class Agenda(NamedTuple):
+class EventQueue(NamedTuple):
     """A priority queue of events, by time and then by a second key.
 
     Most events come a fixed delay after the present, and so arrive in order. Each usual delay has a ring that
@@ -58,52 +58,52 @@ class Agenda(NamedTuple):
     delays: tuple[int, int, int]
 
     @classmethod
-    def of(cls, room: int, ranks: int, delays: tuple[int, int, int]) -> "Agenda":
+    def of(cls, room: int, ranks: int, delays: tuple[int, int, int]) -> "EventQueue":
         rings = np.empty((_RINGS, 1 << min(4 * ranks, room).bit_length(), 2), np.int64)
         return cls(np.empty((room, 2), np.int64), rings, np.zeros((_RINGS + 1, 2), np.int64), delays)
 
 
 @inlined
-def pending(agenda: Agenda) -> int:
+def pending(queue: EventQueue) -> int:
     """Return the number of events."""
-    return agenda.marks[_RINGS, 1]  # type: ignore[no-any-return]
+    return queue.marks[_RINGS, 1]  # type: ignore[no-any-return]
 
 
 @inlined
-def add(agenda: Agenda, now: int, time: int, key: int) -> None:
+def add(queue: EventQueue, now: int, time: int, key: int) -> None:
     """Add an event."""
-    marks, rings, wrap = agenda.marks, agenda.rings, agenda.rings.shape[1] - 1
+    marks, rings, wrap = queue.marks, queue.rings, queue.rings.shape[1] - 1
     marks[_RINGS, 1] += 1
     for ring in range(_RINGS):
         head, tail = marks[ring, 0], marks[ring, 1]
-        if time - now == agenda.delays[ring] and tail - head <= wrap:
+        if time - now == queue.delays[ring] and tail - head <= wrap:
             last = (tail - 1) & wrap
             if head == tail or _before(rings[ring, last, 0], rings[ring, last, 1], time, key):
                 rings[ring, tail & wrap, 0], rings[ring, tail & wrap, 1] = time, key
                 marks[ring, 1] += 1
                 return
-    push(agenda.heap, marks[_RINGS, 0], time, key)
+    push(queue.heap, marks[_RINGS, 0], time, key)
     marks[_RINGS, 0] += 1
 
 
 @inlined
-def take(agenda: Agenda) -> tuple[int, int, int, int]:
+def take(queue: EventQueue) -> tuple[int, int, int, int]:
     """Remove the earliest event. Return its time and key, and the keys of two that are likely to come soon and
     later, or -1. Noise scrambles the order of the ranks, and memory is then best fetched ahead."""
-    marks, rings, wrap = agenda.marks, agenda.rings, agenda.rings.shape[1] - 1
+    marks, rings, wrap = queue.marks, queue.rings, queue.rings.shape[1] - 1
     best, time, key = _RINGS, 2**63 - 1, 0
     if marks[_RINGS, 0]:
-        time, key = agenda.heap[0, 0], agenda.heap[0, 1]
+        time, key = queue.heap[0, 0], queue.heap[0, 1]
     for ring in range(_RINGS):
         head = marks[ring, 0] & wrap
         if marks[ring, 0] < marks[ring, 1] and _before(rings[ring, head, 0], rings[ring, head, 1], time, key):
             best, time, key = ring, rings[ring, head, 0], rings[ring, head, 1]
     if best == _RINGS:
-        pop(agenda.heap, marks[_RINGS, 0])
+        pop(queue.heap, marks[_RINGS, 0])
     marks[best, 0] += -1 if best == _RINGS else 1
     marks[_RINGS, 1] -= 1
     if best == _RINGS:
-        return time, key, agenda.heap[0, 1] if marks[_RINGS, 0] else -1, -1
+        return time, key, queue.heap[0, 1] if marks[_RINGS, 0] else -1, -1
     head, tail = marks[best, 0], marks[best, 1]
     soon = rings[best, (head + 3) & wrap, 1] if head + 3 < tail else -1
     return time, key, soon, rings[best, (head + 8) & wrap, 1] if head + 8 < tail else -1

@@ -56,7 +56,7 @@ class Process(NamedTuple):
     calls: int  # besides its threads' starts and exits
 
 
-class Look(NamedTuple):
+class ClockReading(NamedTuple):
     """A thread's clocks at a time: the wall clock less its CPU clock, and its time in run queues or -1."""
 
     time: int
@@ -201,7 +201,7 @@ class Contents(NamedTuple):
     def _live(self, firsts: NDArray[np.int64], numbers: NDArray[Any]) -> list[LiveThread]:
         own, clocks = self.blocks["thread"][firsts], self.blocks["name"][firsts].view(_CLOCKS).tolist()
         return [
-            LiveThread(thread, number, off, queued, Look(*at_exit))
+            LiveThread(thread, number, off, queued, ClockReading(*at_exit))
             for thread, number, (off, queued, *at_exit) in zip(
                 np.searchsorted(numbers, own).tolist(), own.tolist(), clocks, strict=True
             )

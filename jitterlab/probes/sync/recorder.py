@@ -15,8 +15,8 @@ from jitterlab.recordings.recording import Recording
 
 if TYPE_CHECKING:
     from jitterlab.probes.sync.child import Run
+    from jitterlab.probes.sync.live_threads import Observation
     from jitterlab.probes.sync.log import Contents
-    from jitterlab.probes.sync.survivors import Sighting
 
 Stream = IO[Any] | int | None
 _LARGEST_DEFAULT_BUFFER = 2**30
@@ -45,8 +45,8 @@ def record_sync(
     from jitterlab.probes.sync.child import own_environment, run_child, words_of
     from jitterlab.probes.sync.executable import require_preloadable
     from jitterlab.probes.sync.library import preload_library
+    from jitterlab.probes.sync.live_threads import watching
     from jitterlab.probes.sync.log import Log
-    from jitterlab.probes.sync.survivors import watching
 
     words, size = words_of(command), _buffer_bytes(buffer)
     if output is not None:
@@ -66,10 +66,10 @@ def record_sync(
 
 
 def _recording(
-    words: list[str], run: "Run", contents: "Contents", seen: "dict[int, Sighting]", anonymize: bool
+    words: list[str], run: "Run", contents: "Contents", seen: "dict[int, Observation]", anonymize: bool
 ) -> Recording:
-    from jitterlab.probes.sync import shortcomings
-    from jitterlab.probes.sync.survivors import with_survivors
+    from jitterlab.probes.sync import losses as losses
+    from jitterlab.probes.sync.live_threads import with_live_threads
 
     processes = [process for process in contents.processes() if process.threads]
     if not processes:
@@ -82,9 +82,9 @@ def _recording(
     table, origin, live = contents.table(kept)
     is_last = kept is [each for each in processes if each.pid == kept.pid][-1]
     died = run.signal is not None and kept.pid == run.pid and is_last and not (kept.ended or contents.full_at)
-    table = with_survivors(table, origin, live, seen, run if died else None)
+    table = with_live_threads(table, origin, live, seen, run if died else None)
     span = max(int(table["end_ns"].max()), 1)
-    notes, lost = shortcomings.of(run, kept, processes, table, run.ended_at - origin - span, bool(contents.full_at))
+    notes, lost = losses.of(run, kept, processes, table, run.ended_at - origin - span, bool(contents.full_at))
     details = {"program": kept.name, "threads": int(table["thread"].max()) + 1, "exit_status": run.status}
     details |= {"signal": run.signal, "elapsed_ns": run.ended_at - run.began_at}
     return Recording(

@@ -77,9 +77,9 @@ class ProgramReplay(Workload):
         threads_of(self.tasks, cores)
 
     def start(self, cores: int) -> Iterable[ops.Thread]:
-        from jitterlab.workloads.replay.performance import Performance
+        from jitterlab.workloads.replay.playback import Playback
 
-        return Performance(self._prepared().scripts, self.profile).first_threads + threads_of(self.tasks, cores)
+        return Playback(self._prepared().scripts, self.profile).first_threads + threads_of(self.tasks, cores)
 
     def _owner(self, thread: ops.Thread, index: int) -> int:
         return named_owner(thread.name) if thread.background else index

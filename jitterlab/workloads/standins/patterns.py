@@ -18,7 +18,7 @@ from jitterlab.base.kinds import Kind, Registry, register
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.standins.meetings import Channel, by_barrier, by_signals
+from jitterlab.workloads.standins.primitives import Channel, by_barrier, by_signals
 
 Body = Callable[[Context], ops.Program]
 Few = Annotated[Count, Field(le=10**4)]

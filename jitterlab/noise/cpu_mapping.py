@@ -14,7 +14,7 @@ from jitterlab.noise.primitives import Node, Traces
 
 # One recording. Its tracks begin at `first`, and `order[start:]` lists its `once` housekeeping CPUs and then the rest.
 _NODE = np.dtype([(name, "i8") for name in ("first", "cpus", "span", "start", "once", "ordinary", "stride")])
-Seats = NDArray[np.int64]  # for each core, its track and its place in that at time zero
+CpuMap = NDArray[np.int64]  # for each core, its track and its place in that at time zero
 
 
 def _badly_approximable(count: int) -> NDArray[np.float64]:
@@ -47,8 +47,8 @@ def _spread(draws: _Draws, key: int) -> float:
 
 
 @kernel
-def _seat(
-    nodes: NDArray[np.void], order: NDArray[np.int64], shape: _Shape, wide: bool, draws: _Draws, out: Seats
+def _map_cores(
+    nodes: NDArray[np.void], order: NDArray[np.int64], shape: _Shape, wide: bool, draws: _Draws, out: CpuMap
 ) -> None:
     width, stride, node_stride = shape
     first_recording = int(_spread(draws, fold(draws.key, -2)) * len(nodes))
@@ -94,7 +94,7 @@ def copies(node: Node, width: int, in_use: NDArray[np.bool_] | None = None) -> N
     return counts
 
 
-class Seating:
+class CpuMapper:
     """Deals a source's recorded CPUs to the cores of simulated nodes."""
 
     def __init__(self, traces: Traces, first_track: int, width: int, half: Half) -> None:
@@ -115,14 +115,14 @@ class Seating:
         self._nodes, self._order = np.array(rows, _NODE), np.array(order, np.int64)
         self._shape = _Shape(width, _stride(width), _stride(len(rows)))
 
-    def fill(self, out: Seats, stream: str, streams: Streams) -> None:
-        """Seat each core for one replication."""
+    def fill(self, out: CpuMap, stream: str, streams: Streams) -> None:
+        """Give each core its CPU for one replication."""
         traces = self._traces
         if traces.is_sample:  # consecutive replications then cover it evenly
             draws = _Draws(Streams(streams.seed, 0).key(stream), streams.replication, _STEPS)
         else:
             draws = _Draws(streams.key(stream), 0, _STEPS)
-        _seat(self._nodes, self._order, self._shape, traces.node_wide, draws, out)
+        _map_cores(self._nodes, self._order, self._shape, traces.node_wide, draws, out)
         if traces.offsets is not None:  # then nothing is left to chance: core c replays CPU c mod n
             node = self._nodes[np.searchsorted(self._nodes["first"], out[:, 0], "right") - 1]
             out[:, 0], out[:, 1] = node["first"] + np.arange(len(out)) % node["cpus"], traces.offsets[: len(out)]

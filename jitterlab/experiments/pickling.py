@@ -24,29 +24,29 @@ from jitterlab.experiments.identity import Describer, package_digest, visible_fi
 from jitterlab.recordings.recording import Recording
 from jitterlab.simulation.scenario import Scenario
 
-_KEPT_CARGO = 32
+_KEPT_BLOBS = 32
 _unpacked: dict[str, object] = {}
 _unpacking = threading.Lock()
 _loaded_digest = cache(package_digest)  # a worker keeps the code that it first imported
 
 
-class Parcel(NamedTuple):
-    """A pickled scenario, the keys of the cargo that it refers to, and the digests of installed plug-ins."""
+class Payload(NamedTuple):
+    """A pickled scenario, the keys of the blobs that it refers to, and the digests of installed plug-ins."""
 
     content: bytes
-    cargo: tuple[str, ...]
+    blobs: tuple[str, ...]
     packages: dict[str, str]
 
 
 class Packer:
-    """Packs scenarios. Recordings and files are `cargo`, which is packed once however many treatments use it."""
+    """Packs scenarios. Recordings and files are `blobs`, each packed once however many treatments use it."""
 
     def __init__(self, describer: Describer, *, with_files: bool) -> None:
-        self.cargo: dict[str, bytes] = {}
+        self.blobs: dict[str, bytes] = {}
         self._describer, self._with_files = describer, with_files
 
-    def pack(self, scenario: Scenario) -> Parcel:
-        """Return a scenario's parcel, with the code of its plug-ins."""
+    def pack(self, scenario: Scenario) -> Payload:
+        """Return a scenario's payload, with the code of its plug-ins."""
         keys: list[str] = []
         key_of = self._key_of
 
@@ -71,7 +71,7 @@ class Packer:
                 f"A plug-in cannot be sent to a worker: {error}. Make such objects inside its methods, "
                 "or run the sweep with one job."
             ) from None
-        return Parcel(content.getvalue(), tuple(dict.fromkeys(keys)), self._describer.packages)
+        return Payload(content.getvalue(), tuple(dict.fromkeys(keys)), self._describer.packages)
 
     @contextmanager
     def _modules_by_value(self) -> Iterator[None]:
@@ -89,23 +89,23 @@ class Packer:
     def _key_of(self, value: object) -> str | None:
         if isinstance(value, Recording):
             key = f"recording-{self._describer.describe(value)}"
-            if key not in self.cargo:
-                self.cargo[key] = pickle.dumps(value)
+            if key not in self.blobs:
+                self.blobs[key] = pickle.dumps(value)
             return key
         if self._with_files and isinstance(value, PurePath) and (digest := self._describer.files.get(Path(value))):
             path = Path(os.path.abspath(value))
             key = "file-" + hashlib.sha256(os.fsencode(digest + path.name)).hexdigest()
-            if key not in self.cargo:
+            if key not in self.blobs:
                 inner = visible_files(path) if path.is_dir() else [Path()]
                 contents = {(path.name / each).as_posix(): (path / each).read_bytes() for each in inner}
-                self.cargo[key] = pickle.dumps((path.name, contents))
+                self.blobs[key] = pickle.dumps((path.name, contents))
             return key
         return None
 
 
-def unpack(parcel: Parcel, cargo: Callable[[str], bytes]) -> Scenario:
+def unpack(payload: Payload, blobs: Callable[[str], bytes]) -> Scenario:
     """Return the scenario. Its files are written to a temporary folder, and its paths point there."""
-    for package, digest in parcel.packages.items():
+    for package, digest in payload.packages.items():
         if _loaded_digest(package) != digest:
             raise InputError(
                 f"A worker on {socket.gethostname()} lacks the plug-in {package}, or has other code for it. "
@@ -115,14 +115,14 @@ def unpack(parcel: Parcel, cargo: Callable[[str], bytes]) -> Scenario:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, key: Any) -> object:
             if key not in _unpacked:
-                item = pickle.loads(cargo(key))
-                if len(_unpacked) >= _KEPT_CARGO:
+                item = pickle.loads(blobs(key))
+                if len(_unpacked) >= _KEPT_BLOBS:
                     del _unpacked[next(iter(_unpacked))]
                 _unpacked[key] = item if isinstance(item, Recording) else _written(*item)
             return _unpacked[key]
 
     with _unpacking:
-        scenario: Scenario = Unpickler(io.BytesIO(parcel.content)).load()
+        scenario: Scenario = Unpickler(io.BytesIO(payload.content)).load()
     return scenario
 
 

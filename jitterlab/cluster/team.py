@@ -1,4 +1,4 @@
-"""The host threads of one run, each with its own stretch of ranks."""
+"""The team of host threads in one run, each with its own partition of the ranks."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -16,7 +16,7 @@ _SCRATCH_ROWS = 26  # a start, and an arrival for each child in the largest tree
 _Value = TypeVar("_Value")
 
 
-class Share(NamedTuple):
+class Partition(NamedTuple):
     """One thread's ranks, and the memory that is its own."""
 
     first: int
@@ -25,25 +25,27 @@ class Share(NamedTuple):
     stolen: Accounts
 
 
-class Crew:
-    """Runs a step on all shares at once, and holds the cores' timelines from the start to the end of a run."""
+class ThreadTeam:
+    """Runs a step on all partitions at once, and holds the cores' timelines from the start to the end of a run."""
 
     def __init__(self, noise: Emitters, cores: int, sources: int, threads: int, mapper: Map) -> None:
         edges = [cores * thread // threads for thread in range(threads + 1)]
         # The padding keeps two threads' accounts out of one cache line.
-        self.shares = [
-            Share(first, end, np.empty((_SCRATCH_ROWS, TILE), np.int64), np.zeros(sources + 8)[:sources])
+        self.partitions = [
+            Partition(first, end, np.empty((_SCRATCH_ROWS, TILE), np.int64), np.zeros(sources + 8)[:sources])
             for first, end in pairwise(edges)
         ]
         self.cursors = Cursors.allocate(noise, cores)
         self._noise, self._map = noise, mapper
-        self.each(lambda share: rewind(noise, self.cursors, share.first, share.end))
+        self.each(lambda partition: rewind(noise, self.cursors, partition.first, partition.end))
 
-    def each(self, step: Callable[[Share], _Value]) -> list[_Value]:
-        """Run `step` on every share, and wait for them all."""
-        return list(self._map(step, self.shares))
+    def each(self, step: Callable[[Partition], _Value]) -> list[_Value]:
+        """Run `step` on every partition, and wait for them all."""
+        return list(self._map(step, self.partitions))
 
     def stolen_by(self, end: int) -> Accounts:
         """Return what each source took from all the cores, busy or idle, in a run that ended at `end`."""
-        self.each(lambda share: settle(self._noise, self.cursors, share.first, share.end, end, share.stolen))
-        return np.asarray(np.sum([share.stolen for share in self.shares], axis=0))
+        self.each(
+            lambda partition: settle(self._noise, self.cursors, partition.first, partition.end, end, partition.stolen)
+        )
+        return np.asarray(np.sum([partition.stolen for partition in self.partitions], axis=0))

@@ -14,7 +14,7 @@ from jitterlab.workloads.replay.script import Create, Delay, Enter, Follow, Join
 _NO_WAIT = Release((), None)
 
 
-class Performance:
+class Playback:
     """The threads of one run, and which of the recorded calls they have entered."""
 
     def __init__(self, scripts: list[ThreadScript], references: ops.References) -> None:

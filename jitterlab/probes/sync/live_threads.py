@@ -16,36 +16,36 @@ import numpy as np
 import pandas as pd
 
 from jitterlab.probes.sync.child import Run
-from jitterlab.probes.sync.log import LiveThread, Log, Look
+from jitterlab.probes.sync.log import ClockReading, LiveThread, Log
 from jitterlab.recordings.sync.calls import NONE, recorded_cpu_ns
 
 _SHORTEST_PAUSE_S, _PAUSE_SHARE = 0.02, 0.1  # of the run so far, since each look takes a CPU from the program
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """The latest look at a thread, and the share of a CPU that it had since the one before."""
 
-    look: Look
+    look: ClockReading
     load: float
 
 
 @contextmanager
-def watching(log: Log) -> Iterator[dict[int, Sighting]]:
-    """Look at the logged threads until the block ends. The sightings are by the threads' numbers in the log."""
-    seen: dict[int, Sighting] = {}
+def watching(log: Log) -> Iterator[dict[int, Observation]]:
+    """Look at the logged threads until the block ends. The observations are by the threads' numbers in the log."""
+    seen: dict[int, Observation] = {}
     done, began = threading.Event(), time.monotonic()
 
     def watch() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they must wake the main thread
-        census = log.live_threads()
+        listings = log.live_threads()
         while not done.wait(max(_SHORTEST_PAUSE_S, _PAUSE_SHARE * (time.monotonic() - began))):
-            for number, pid, tid in next(census):
+            for number, pid, tid in next(listings):
                 with suppress(OSError, ValueError):  # it has ended
                     cpu, queued, _ = map(int, Path(f"/proc/{pid}/task/{tid}/schedstat").read_bytes().split())
                     now, load = time.monotonic_ns(), 1.0
                     if before := seen.get(number):
                         load = 1 - (now - cpu - before.look.off) / (now - before.look.time)
-                    seen[number] = Sighting(Look(now, now - cpu, queued), load)
+                    seen[number] = Observation(ClockReading(now, now - cpu, queued), load)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -56,11 +56,11 @@ def watching(log: Log) -> Iterator[dict[int, Sighting]]:
         watcher.join()
 
 
-def with_survivors(
+def with_live_threads(
     table: pd.DataFrame,
     origin: int,
     threads: list[LiveThread],
-    seen: dict[int, Sighting],
+    seen: dict[int, Observation],
     died: Run | None,
 ) -> pd.DataFrame:
     """Give each live thread that was in no call an `exit` that is `unfinished`, with its time since its last call.
@@ -92,7 +92,7 @@ def with_survivors(
     return pd.concat([table, added]).sort_values("thread", kind="stable", ignore_index=True)
 
 
-def _last_gap(thread: LiveThread, since: int, seen: dict[int, Sighting]) -> tuple[float, float, float, float]:
+def _last_gap(thread: LiveThread, since: int, seen: dict[int, Observation]) -> tuple[float, float, float, float]:
     """Return the time from a thread's last call to the last look, its parts off the CPU and queued, and the load."""
     look, load = seen.get(thread.number, (thread.at_exit, 1.0))
     look = thread.at_exit if thread.at_exit.time else look
