@@ -1,7 +1,7 @@
 """Phases that end in a collective, as compiled loops over the ranks. docs/scaling.md gives the rules."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def _at_least(target: Times, source: Times, plus: int) -> None:
 
 
 @inlined
-def _fetch(target: Times, source: Times, first: int, action: Any, plus: int) -> None:
+def _fetch(target: Times, source: Times, first: int, action: np.record, plus: int) -> None:
     """Give each rank from `first` on the value of its peer, copying whole runs of neighbours."""
     block, done = action.block, 0
     own = first % block
@@ -142,7 +142,7 @@ def _run_passes(
         low, high = passes.bounds[passes.order[position]], passes.bounds[passes.order[position] + 1]
         for tile in range(partition.first, last_rank, TILE):
             for index in range(low, high):
-                action: Any = passes.actions[index]
+                action: np.record = passes.actions[index]
                 first, end = max(action.first, tile), min(action.end, tile + TILE, last_rank)
                 if first >= end:
                     continue
@@ -212,9 +212,7 @@ class Messaging:
         def run_between(first_phase: int, end_phase: int) -> None:
             for first in range(first_phase * a_phase, end_phase * a_phase, at_once):
                 span = first, min(first + at_once, end_phase * a_phase)
-                team.each(
-                    lambda partition: _run_passes(passes, span, work, cost, noise, team.cursors, partition, ranks)
-                )
+                team.each(lambda own: _run_passes(passes, span, work, cost, noise, team.cursors, own, ranks))  # noqa: B023
                 report(span[1] / a_phase / phases)
 
         done = 0

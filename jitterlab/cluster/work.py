@@ -1,6 +1,8 @@
 """The computation in a phase, for many ranks at once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from jitterlab.base.compiled import kernel
 from jitterlab.base.distributions import Distribution
@@ -44,7 +46,7 @@ def add_phase(
             time = draw(work.components, 0, len(work.components), fold(fold(work.key, first_rank + place), phase))
             ends[place] = min(ends[place] + (time if work.factor == 1 else int(time * work.factor + 0.5)), TOO_LATE)
     for position in range(len(noise.delays)):
-        delay: Any = noise.delays[position]
+        delay: np.record = noise.delays[position]
         for place in range(len(ends)):
             if applies(noise, delay, first_rank + place):
                 time = draw_delay(noise, delay, first_rank + place, phase)

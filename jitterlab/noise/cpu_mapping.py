@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from math import gcd
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.streams import Streams, below, fold, uniform
+from jitterlab.noise.emitters import OFFSET, TRACK_NUMBER
 from jitterlab.noise.halves import BLOCKS, WHOLE, Half
 from jitterlab.noise.primitives import Node, Traces
 
@@ -53,7 +54,7 @@ def _map_cores(
     width, stride, node_stride = shape
     first_recording = int(_spread(draws, fold(draws.key, -2)) * len(nodes))
     for base in range(0, len(out), width):
-        node: Any = nodes[(first_recording + base // width * node_stride) % len(nodes)]
+        node: np.record = nodes[(first_recording + base // width * node_stride) % len(nodes)]
         cores = min(width, len(out) - base)
         turn = int(_spread(draws, fold(fold(draws.key, -3), base)) * node.ordinary)
         shift = int(_spread(draws, fold(fold(draws.key, -4), base)) * width) if cores < width else 0
@@ -69,8 +70,8 @@ def _map_cores(
                 cpu = order[node.start + slot]
             else:
                 cpu = order[node.start + node.once + (turn + slot * node.stride) % node.ordinary]
-            out[base + core, 0] = node.first + cpu
-            out[base + core, 1] = int(_spread(draws, fold(draws.key, base + leader)) * node.span)
+            out[base + core, TRACK_NUMBER] = node.first + cpu
+            out[base + core, OFFSET] = int(_spread(draws, fold(draws.key, base + leader)) * node.span)
 
 
 def _stride(count: int) -> int:
@@ -124,8 +125,11 @@ class CpuMapper:
             draws = _Draws(streams.key(stream), 0, _STEPS)
         _map_cores(self._nodes, self._order, self._shape, traces.node_wide, draws, out)
         if traces.offsets is not None:  # then nothing is left to chance: core c replays CPU c mod n
-            node = self._nodes[np.searchsorted(self._nodes["first"], out[:, 0], "right") - 1]
-            out[:, 0], out[:, 1] = node["first"] + np.arange(len(out)) % node["cpus"], traces.offsets[: len(out)]
+            node = self._nodes[np.searchsorted(self._nodes["first"], out[:, TRACK_NUMBER], "right") - 1]
+            out[:, TRACK_NUMBER], out[:, OFFSET] = (
+                node["first"] + np.arange(len(out)) % node["cpus"],
+                traces.offsets[: len(out)],
+            )
 
 
 def _among(units: Sequence[int], mask: int) -> list[int]:

@@ -1,6 +1,6 @@
 """Compiled sources of detours. Each is a pure function of (core, time)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,8 @@ EVENT = np.dtype([("start", "i8"), ("duration", "i8"), ("account", "i8")])
 
 Hints = NDArray[np.int32]  # each core's likely next recorded event. A wrong one costs a search, and no more.
 
+TRACK_NUMBER, OFFSET = range(2)  # the columns of `cpu_map`
+
 
 class Emitters(NamedTuple):
     """All that the kernels know of a scenario's noise, for one replication."""
@@ -56,20 +58,20 @@ class Emitters(NamedTuple):
 
 
 @inlined
-def applies(noise: Emitters, emitter: Any, core: int) -> bool:
+def applies(noise: Emitters, emitter: np.record, core: int) -> bool:
     """Tell whether an emitter acts on a core."""
     return bool(emitter.first_mask < 0 or noise.masks[emitter.first_mask, core % noise.masks.shape[1]])
 
 
 @inlined
-def draw_delay(noise: Emitters, delay: Any, thread: int, phase: int) -> int:
+def draw_delay(noise: Emitters, delay: np.record, thread: int, phase: int) -> int:
     """Return the length of a thread's delay in a phase."""
     owner = 0 if delay.aligned else thread
     return draw(noise.components, delay.first, delay.count, fold(fold(delay.key, owner), phase))
 
 
 @inlined
-def _scan_ticks(noise: Emitters, emitter: Any, key: int, time: int) -> tuple[int, int, int]:
+def _scan_ticks(noise: Emitters, emitter: np.record, key: int, time: int) -> tuple[int, int, int]:
     offset = emitter.offset if emitter.offset >= 0 else below(key, emitter.period)
     number = (time - offset) // emitter.period
     start = offset + number * emitter.period
@@ -78,7 +80,7 @@ def _scan_ticks(noise: Emitters, emitter: Any, key: int, time: int) -> tuple[int
 
 
 @inlined
-def _arrivals_in(emitter: Any, block_key: int) -> int:
+def _arrivals_in(emitter: np.record, block_key: int) -> int:
     """Draw a block's Poisson count by inversion."""
     left, chance, count = uniform(block_key), emitter.empty_block, 0
     while left > chance and count < 40:
@@ -89,7 +91,7 @@ def _arrivals_in(emitter: Any, block_key: int) -> int:
 
 
 @inlined
-def _scan_arrivals(noise: Emitters, emitter: Any, key: int, time: int) -> tuple[int, int, int]:
+def _scan_arrivals(noise: Emitters, emitter: np.record, key: int, time: int) -> tuple[int, int, int]:
     bits = emitter.block_bits
     block, duration, following = time >> bits, 0, NEVER
     while following == NEVER and block < NEVER >> bits:
@@ -106,7 +108,7 @@ def _scan_arrivals(noise: Emitters, emitter: Any, key: int, time: int) -> tuple[
 
 
 @inlined
-def _first_from(events: Any, low: int, high: int, time: int) -> int:
+def _first_from(events: NDArray[np.void], low: int, high: int, time: int) -> int:
     """Return the position of the first event in `events[low:high]` that starts at `time` or later."""
     while low < high:
         middle = (low + high) >> 1
@@ -118,9 +120,9 @@ def _first_from(events: Any, low: int, high: int, time: int) -> int:
 
 
 @inlined
-def _scan_track(noise: Emitters, track: Any, position: int, hints: Hints, slot: int) -> tuple[int, int, int]:
+def _scan_track(noise: Emitters, track: np.record, position: int, hints: Hints, slot: int) -> tuple[int, int, int]:
     """Scan a track from a place in it. What follows its last event is its first, one span later."""
-    events: Any = noise.events
+    events = noise.events
     at, end, duration, account = int(hints[slot]), track.first + track.count, 0, 0
     if not (track.first <= at < end and events[at].start == position):
         bucket = track.first_index + (position >> track.index_bits)
@@ -134,7 +136,7 @@ def _scan_track(noise: Emitters, track: Any, position: int, hints: Hints, slot: 
 
 @kernel
 def _scan_half(
-    noise: Emitters, track: Any, blocks: int, position: int, hints: Hints, slot: int
+    noise: Emitters, track: np.record, blocks: int, position: int, hints: Hints, slot: int
 ) -> tuple[int, int, int]:
     """Scan the half of a track's blocks that are in use, joined end to end. Return how far off the next start is."""
     length = max(track.span // BLOCKS, 1)
@@ -161,11 +163,11 @@ def _scan_half(
 
 
 @inlined
-def _scan_traces(noise: Emitters, emitter: Any, core: int, time: int, hints: Hints) -> tuple[int, int, int]:
-    track: Any = noise.tracks[noise.cpu_map[emitter.first, core, 0]]
+def _scan_traces(noise: Emitters, emitter: np.record, core: int, time: int, hints: Hints) -> tuple[int, int, int]:
+    track: np.record = noise.tracks[int(noise.cpu_map[emitter.first, core, TRACK_NUMBER])]
     if track.count == 0:
         return 0, 0, NEVER
-    position = time + noise.cpu_map[emitter.first, core, 1]
+    position = time + noise.cpu_map[emitter.first, core, OFFSET]
     if emitter.blocks != WHOLE:
         duration, account, ahead = _scan_half(noise, track, emitter.blocks, position, hints, core)
         return duration, account, NEVER if ahead == NEVER else time + ahead
@@ -176,16 +178,16 @@ def _scan_traces(noise: Emitters, emitter: Any, core: int, time: int, hints: Hin
 
 
 @kernel
-def _scan_clusters(noise: Emitters, emitter: Any, key: int, time: int) -> tuple[int, int, int]:
+def _scan_clusters(noise: Emitters, emitter: np.record, key: int, time: int) -> tuple[int, int, int]:
     bits = emitter.block_bits
-    events: Any = noise.events
+    events = noise.events
     block, duration, account, following = (time - emitter.longest) >> bits, 0, 0, NEVER
     while block << bits < following:
         block_key = fold(key, block)
         for number in range(_arrivals_in(emitter, block_key)):
             arrival_key = fold(block_key, number)
             arrival = (block << bits) + (arrival_key & ((1 << bits) - 1))
-            track: Any = noise.tracks[emitter.first + below(fold(arrival_key, 0), emitter.count)]
+            track: np.record = noise.tracks[emitter.first + below(fold(arrival_key, 0), emitter.count)]
             if not emitter.blocks >> track.block & 1:
                 continue
             end = track.first + track.count
@@ -200,7 +202,7 @@ def _scan_clusters(noise: Emitters, emitter: Any, key: int, time: int) -> tuple[
 
 
 @inlined
-def scan(noise: Emitters, emitter: Any, core: int, time: int, hints: Hints) -> tuple[int, int, int]:
+def scan(noise: Emitters, emitter: np.record, core: int, time: int, hints: Hints) -> tuple[int, int, int]:
     """Return the length and account of what an emitter starts exactly at `time`, and its next start."""
     if not applies(noise, emitter, core):
         return 0, 0, NEVER

@@ -174,7 +174,12 @@ class Packing:
 
 @kernel
 def _lay_out(
-    track: Track, accounts: NDArray[np.int64], span: int, bits: int, events: Any, buckets: NDArray[np.int64]
+    track: Track,
+    accounts: NDArray[np.int64],
+    span: int,
+    bits: int,
+    events: NDArray[np.void],
+    buckets: NDArray[np.int64],
 ) -> tuple[int, float, int]:
     """Fill in the events whose account is not -1, and the index. Return their count, sum and longest."""
     count, stolen, longest, previous = 0, 0.0, 0, -1

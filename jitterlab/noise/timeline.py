@@ -6,7 +6,7 @@ Work that ends at the instant when a detour arrives is not delayed by it.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -167,7 +167,7 @@ def queue_until(noise: Emitters, cursors: Cursors, core: int, end: int) -> Times
 def _draw_delays(noise: Emitters, thread: int, first_phase: int, rows: Times) -> None:
     for row in range(len(rows)):
         for column in range(len(noise.delays)):
-            delay: Any = noise.delays[column]
+            delay: np.record = noise.delays[column]
             rows[row, column] = draw_delay(noise, delay, thread, first_phase + row)
 
 

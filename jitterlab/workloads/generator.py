@@ -1,7 +1,5 @@
 """The kernel that turns a profile's regions into references. `synthetic.py` prepares them."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,7 +32,9 @@ def base_address(key: int, alignment: int) -> int:
 
 
 @kernel
-def begin(cursor: Any, regions: NDArray[Any], places: NDArray[Any], keys: tuple[int, int, int], alignment: int) -> None:
+def begin(
+    cursor: np.record, regions: NDArray[np.void], places: NDArray[np.void], keys: tuple[int, int, int], alignment: int
+) -> None:
     """Place a stream's regions, by the keys of shared pages, of its thread's pages, and of its own draws."""
     shared, private, cursor.key = keys
     for number in range(len(regions)):
@@ -58,7 +58,7 @@ def _chance(bits: int, multiplier: int, threshold: int) -> int:
 
 
 @inlined
-def _visit(region: Any, place: Any, bits: int) -> int:
+def _visit(region: np.record, place: np.record, bits: int) -> int:
     """Move to the next block of a region, and return its address."""
     anywhere = ((bits * _FOR_BLOCK >> 12) & (2**52 - 1)) * 2.0**-52
     block = np.int64(anywhere * region.blocks)
@@ -72,7 +72,7 @@ def _visit(region: Any, place: Any, bits: int) -> int:
 
 
 @kernel
-def fill(cursor: Any, regions: NDArray[Any], places: NDArray[Any], block: NDArray[Any]) -> None:
+def fill(cursor: np.record, regions: NDArray[np.void], places: NDArray[np.void], block: NDArray[np.void]) -> None:
     """Fill a block with the stream's next references. Reads of one line in a row are one record, if it has a grain."""
     key, draws, address, left, part = cursor.key, cursor.draws, cursor.address, cursor.left, cursor.part
     number = np.uint64(cursor.region)

@@ -4,7 +4,7 @@ A free CPU takes its first ready send in program order, waiting for the NIC if n
 it takes the first in program order of its ready calcs and the receives whose messages have arrived.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,10 +38,12 @@ _STARTED, _LEAVES, _ENDS, _REACHES_NIC, _ARRIVES, _CHOOSES = range(6)
 _NUMBER_BITS = 29
 _NUMBER = (1 << _NUMBER_BITS) - 1
 _NOW, _TICKETS, _READY = range(3)
+# For each CPU: where its heap begins, how many wait in it, and whether an event will make it choose.
+_RUN_QUEUE = np.dtype([(name, "i8") for name in ("first", "waiting", "will_choose")])
 
 
 class _State(NamedTuple):
-    queue: EventQueue
+    events: EventQueue
     counters: Times  # the time, the tickets given out, and the length of `ready`
     ready: NDArray[np.int32]  # operations whose last dependency has just been met
     needs: NDArray[np.int32]
@@ -49,7 +51,7 @@ class _State(NamedTuple):
     left_at: Times  # when a send's overhead ended
     matching: Matching
     runnable: Heap  # a heap for each CPU
-    queues: Times  # for each CPU: where its heap begins, its size, and whether an event will make it choose
+    run_queues: NDArray[np.void]
     can_send: Times
     can_receive: Times
     finished: Times
@@ -60,7 +62,7 @@ class _State(NamedTuple):
 @inlined
 def _schedule(state: _State, time: int, kind: int, number: int) -> None:
     key = (kind == _CHOOSES) << 62 | state.counters[_TICKETS] << 32 | kind << _NUMBER_BITS | number
-    add(state.queue, state.counters[_NOW], min(time, TOO_LATE), key)
+    add(state.events, state.counters[_NOW], min(time, TOO_LATE), key)
     state.counters[_TICKETS] += 1
 
 
@@ -71,13 +73,13 @@ def _release(graph: Graph, state: _State, number: int, done: int) -> None:
 
 @inlined
 def _make_runnable(graph: Graph, state: _State, number: int, now: int) -> None:
-    operation: Any = graph.operations[number]
+    operation: np.record = graph.operations[number]
     cpu = operation.rank * graph.cpus + operation.cpu
-    queue = state.queues[cpu]
-    push(state.runnable[queue[0] :], queue[1], int(operation.kind != SEND), number)
-    queue[1] += 1
-    if not queue[2]:
-        queue[2] = 1
+    queue: np.record = state.run_queues[int(cpu)]
+    push(state.runnable[queue.first :], queue.waiting, int(operation.kind != SEND), number)
+    queue.waiting += 1
+    if not queue.will_choose:
+        queue.will_choose = 1
         _schedule(state, now, _CHOOSES, cpu)
 
 
@@ -85,7 +87,7 @@ def _make_runnable(graph: Graph, state: _State, number: int, now: int) -> None:
 def _let_go(graph: Graph, state: _State, number: int, now: int) -> None:
     state.holds[number] -= 1
     if not state.holds[number]:
-        operation: Any = graph.operations[number]
+        operation: np.record = graph.operations[number]
         state.finished[operation.rank] = now
         _release(graph, state, number, 1)
 
@@ -95,7 +97,7 @@ def _offer(graph: Graph, costs: Costs, state: _State, number: int, now: int) -> 
     """Match a message that has left, or a receive that is posted, and time the arrival."""
     other = match(graph, state.matching, number)
     if other >= 0:
-        operations: Any = graph.operations
+        operations = graph.operations
         send, receive = (number, other) if operations[number].kind == SEND else (other, number)
         rendezvous = operations[send].size > costs.largest_eager
         _schedule(state, max((now if rendezvous else state.left_at[send]) + costs.latency, now), _REACHES_NIC, receive)
@@ -106,7 +108,7 @@ def _offer(graph: Graph, costs: Costs, state: _State, number: int, now: int) -> 
 @inlined
 def _take_in(graph: Graph, costs: Costs, state: _State, receive: int, now: int) -> None:
     """Let the receiver's NIC take a message's bytes, as far as that outlasts the CPU's own work on them."""
-    operations: Any = graph.operations
+    operations = graph.operations
     size = operations[state.matching.partners[receive]].size
     on_cpu, on_wire = for_bytes(costs.cpu_per_byte, size), for_bytes(costs.wire_per_byte, size)
     nic = operations[receive].rank * graph.nics + operations[receive].nic
@@ -120,10 +122,10 @@ def _take_in(graph: Graph, costs: Costs, state: _State, receive: int, now: int) 
 
 @inlined
 def _choose(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _State, cpu: int, now: int) -> None:
-    queue = state.queues[cpu]
-    number = pop(state.runnable[queue[0] :], queue[1])[1]
-    queue[1] -= 1
-    operations: Any = graph.operations
+    queue: np.record = state.run_queues[int(cpu)]
+    number = pop(state.runnable[queue.first :], queue.waiting)[1]
+    queue.waiting -= 1
+    operations = graph.operations
     operation = operations[number]
     size = operations[state.matching.partners[number]].size if operation.kind == RECV else operation.size
     on_cpu, on_wire = for_bytes(costs.cpu_per_byte, size), for_bytes(costs.wire_per_byte, size)
@@ -148,7 +150,7 @@ def _choose(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state
 
 @kernel
 def _run(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _State) -> None:
-    operations: Any = graph.operations
+    operations = graph.operations
     now, chooser = 0, -1
     while True:
         position = 0
@@ -162,18 +164,19 @@ def _run(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _
                 _make_runnable(graph, state, number, now)
         state.counters[_READY] = 0
         if chooser >= 0:
-            state.queues[chooser, 2] = state.queues[chooser, 1] > 0
-            if state.queues[chooser, 2]:
+            queue: np.record = state.run_queues[chooser]
+            queue.will_choose = queue.waiting > 0
+            if queue.will_choose:
                 _schedule(state, now, _CHOOSES, chooser)
-        if not pending(state.queue):
+        if not pending(state.events):
             return
-        now, key, soon, later = take(state.queue)
+        now, key, soon, later = take(state.events)
         fetch_operation(graph, state.matching, later & _NUMBER)
         prefetch(state.left_at, later & _NUMBER)
         prefetch(state.holds, later & _NUMBER)
         if soon >= 0 and soon >> _NUMBER_BITS & 7 != _CHOOSES:
             fetch_neighbours(graph, state.matching, soon & _NUMBER)
-            prefetch(state.queues, operations[soon & _NUMBER].rank * graph.cpus)
+            prefetch(state.run_queues, operations[soon & _NUMBER].rank * graph.cpus)
         state.counters[_NOW] = now
         kind, number, chooser = key >> _NUMBER_BITS & 7, key & _NUMBER, -1
         if kind == _CHOOSES:
@@ -200,11 +203,11 @@ def run(schedule: Schedule, costs: Costs, noise: Emitters, sources: int) -> Time
     on_each = np.bincount(
         graph.operations["rank"].astype(np.int64) * graph.cpus + graph.operations["cpu"], minlength=cores
     )
-    queues = np.zeros((cores, 3), np.int64)
-    queues[:, 0] = np.cumsum(on_each) - on_each
+    queues = np.zeros(cores, _RUN_QUEUE)
+    queues["first"] = np.cumsum(on_each) - on_each
     can_send, can_receive = np.zeros((2, graph.ranks * graph.nics), np.int64)
     state = _State(
-        queue=EventQueue.of(count + 3 * cores + 1, cores, (0, costs.overhead, costs.latency)),
+        events=EventQueue.of(count + 3 * cores + 1, cores, (0, costs.overhead, costs.latency)),
         counters=np.array([0, 0, len(roots)]),
         ready=np.empty(count + 1, np.int32),
         needs=graph.needs.copy(),
@@ -212,7 +215,7 @@ def run(schedule: Schedule, costs: Costs, noise: Emitters, sources: int) -> Time
         left_at=np.empty(count, np.int64),
         matching=Matching.of(graph),
         runnable=np.empty((count + 1, 2), np.int64),
-        queues=queues,
+        run_queues=queues,
         can_send=can_send,
         can_receive=can_receive,
         finished=np.zeros(graph.ranks, np.int64),

@@ -1,7 +1,7 @@
 """Run a schedule exactly as LogGOPSim does, quirks included. docs/scaling.md lists how that differs."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +60,7 @@ def _noise(trace: Trace, rank: int, time: int, length: int) -> int:
     if len(trace.starts) == 0:
         return 0
     # Most windows lie in the same quiet stretch as the rank's last, and need no search.
-    quiet: Any = trace.quiet[rank]
+    quiet: np.record = trace.quiet[rank]
     if quiet.length == length and quiet.first <= time <= quiet.last:
         return 0
     return _search_noise(trace, rank, time, length)
@@ -69,7 +69,7 @@ def _noise(trace: Trace, rank: int, time: int, length: int) -> int:
 @kernel
 def _search_noise(trace: Trace, rank: int, time: int, length: int) -> int:
     starts, sums = trace.starts, trace.sums
-    quiet: Any = trace.quiet[rank]
+    quiet: np.record = trace.quiet[rank]
     # LogGOPSim fails on work as long as its trace. Here each whole lap meets all of the trace.
     laps, length = divmod(length, starts[-1])
     begin = (time + trace.offsets[rank]) % (starts[-1] - length)
@@ -99,7 +99,7 @@ def _queue_ready(graph: Graph, state: _State, first: int, end: int, now: int, ti
     added = 0
     for kind in (SEND, RECV, CALC):
         for number in state.ready[first:end]:
-            operation: Any = graph.operations[number]
+            operation: np.record = graph.operations[number]
             if operation.kind == kind:
                 time = state.cpu[operation.rank, operation.cpu]
                 if kind == SEND:
@@ -110,9 +110,11 @@ def _queue_ready(graph: Graph, state: _State, first: int, end: int, now: int, ti
 
 
 @inlined
-def _unblock_sender(graph: Graph, state: _State, costs: Costs, send: int, unit: Any, time: int, count: int) -> int:
+def _unblock_sender(
+    graph: Graph, state: _State, costs: Costs, send: int, unit: np.record, time: int, count: int
+) -> int:
     """End a rendezvous. `unit` is whichever of the pair made the match, and its size, cpu and nic count."""
-    sender: Any = graph.operations[send]
+    sender: np.record = graph.operations[send]
     if unit.size <= costs.largest_eager:
         return count
     state.cpu[sender.rank, unit.cpu] = max(state.cpu[sender.rank, unit.cpu], time)
@@ -123,7 +125,7 @@ def _unblock_sender(graph: Graph, state: _State, costs: Costs, send: int, unit: 
 @inlined
 def _queue_all(graph: Graph, state: _State, count: int, now: int, ticket: int) -> None:
     """Queue `ready[:count]` in order of rank. It is a run for each rank: two at most, or ascending."""
-    operations: Any = graph.operations
+    operations = graph.operations
     ready, first, added = state.ready, 0, 0
     if operations[ready[count - 1]].rank < operations[ready[0]].rank:
         split = count - 1
@@ -137,7 +139,7 @@ def _queue_all(graph: Graph, state: _State, count: int, now: int, ticket: int) -
 
 
 @inlined
-def _free_at(state: _State, operation: Any, arriving: bool) -> int:
+def _free_at(state: _State, operation: np.record, arriving: bool) -> int:
     """Return when the units that an event needs are free. An arrival uses the sender's cpu and nic numbers."""
     if arriving:
         return int(max(state.cpu[operation.peer, operation.cpu], state.can_receive[operation.peer, operation.nic]))
@@ -148,7 +150,7 @@ def _free_at(state: _State, operation: Any, arriving: bool) -> int:
 
 @inlined
 def _occupy(
-    costs: Costs, trace: Trace, state: _State, send: Any, rank: int, nics: Times, per_byte: float, time: int
+    costs: Costs, trace: Trace, state: _State, send: np.record, rank: int, nics: Times, per_byte: float, time: int
 ) -> None:
     busy = costs.overhead + _noise(trace, rank, time, costs.overhead) + _for_bytes(per_byte, send.size)
     state.cpu[rank, send.cpu] = min(time + busy, TOO_LATE)
@@ -158,7 +160,7 @@ def _occupy(
 @inlined
 def _arrive(graph: Graph, costs: Costs, trace: Trace, state: _State, number: int, time: int) -> int:
     """Take in a message. Return how many operations that makes ready."""
-    send: Any = graph.operations[number]
+    send: np.record = graph.operations[number]
     least, most = min(costs.cpu_per_byte, costs.wire_per_byte), max(costs.cpu_per_byte, costs.wire_per_byte)
     # LogGOPSim compares the two costs unsigned, so of two refunds it takes the smaller.
     _occupy(costs, trace, state, send, send.peer, state.can_receive, least if least and not send.size else most, time)
@@ -172,7 +174,7 @@ def _arrive(graph: Graph, costs: Costs, trace: Trace, state: _State, number: int
 @inlined
 def _start(graph: Graph, costs: Costs, trace: Trace, state: _State, number: int, time: int) -> int:
     """Carry out an operation. Return how many that makes ready."""
-    operation: Any = graph.operations[number]
+    operation: np.record = graph.operations[number]
     count = release(graph, state.needs, number, 0, state.ready, 0)
     if operation.kind == CALC:
         end = time + operation.size + _noise(trace, operation.rank, time, operation.size)
@@ -185,7 +187,7 @@ def _start(graph: Graph, costs: Costs, trace: Trace, state: _State, number: int,
         send = match(graph, state.matching, number)
         if send < 0:
             return count
-        sender: Any = graph.operations[send]
+        sender: np.record = graph.operations[send]
         if sender.rank != operation.rank:  # its followers go last, which keeps each rank's together
             count = release(graph, state.needs, number, 1, state.ready, count)
             return _unblock_sender(graph, state, costs, send, operation, time, count)
@@ -203,11 +205,11 @@ def _run(graph: Graph, costs: Costs, trace: Trace, state: _State, roots: int) ->
         time, key, soon, later = take(queue)
         fetch_operation(graph, state.matching, later & (_ARRIVAL - 1))
         if soon >= 0:
-            coming: Any = graph.operations[soon & (_ARRIVAL - 1)]
+            coming: np.record = graph.operations[soon & (_ARRIVAL - 1)]
             fetch_neighbours(graph, state.matching, soon & (_ARRIVAL - 1))
             prefetch(trace.quiet, coming.peer if soon & _ARRIVAL else coming.rank)
         number, arriving = key & (_ARRIVAL - 1), key & _ARRIVAL != 0
-        operation: Any = graph.operations[number]
+        operation: np.record = graph.operations[number]
         free = _free_at(state, operation, arriving)
         if free > time:
             count = 0

@@ -1,6 +1,6 @@
 """A compiled parser for GOAL text."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ OPERATION = np.dtype(
         ("nic", "u1"),
     ]
 )
+COUNTS = np.dtype([(name, "i8") for name in ("ranks", "operations", "dependencies", "repeated_labels")])
 LARGEST_SIZE = 2**56
 
 # What was expected where the parser stopped. `schedule.py` has the words for each.
@@ -68,10 +69,8 @@ class Parsed(NamedTuple):
     operations: NDArray[np.void]
     dependents: NDArray[np.int32]
     causes: NDArray[np.int32]  # twice the prerequisite, plus one if it must be done and not only started
-    labels: NDArray[
-        np.int64
-    ]  # a hash table of the current rank's operations and their codes; its length is a power of two
-    counts: NDArray[np.int64]  # of ranks, operations, dependencies and repeated labels
+    labels: NDArray[np.int64]  # a hash table, of a power of two rows: the current rank's operations and their codes
+    counts: NDArray[np.void]  # one record of COUNTS
 
 
 @inlined
@@ -145,7 +144,7 @@ def _tag(text: Text, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _same_word(text: Text, at: int, operation: Any) -> bool:
+def _same_word(text: Text, at: int, operation: np.record) -> bool:
     other = int(operation.offset)
     while _digit(text, at) and _byte(text, at) == _byte(text, other):
         at, other = at + 1, other + 1
@@ -164,11 +163,11 @@ def _slot(text: Text, out: Parsed, first_operation: int, at: int, code: int) -> 
 
 
 @inlined
-def _operation(text: Text, at: int, keyword: int, ranks: int, operation: Any) -> tuple[int, int]:
+def _operation(text: Text, at: int, keyword: int, ranks: int, operation: np.record) -> tuple[int, int]:
     """Read what follows send, recv or calc. Return what was expected, if anything, and the place."""
     operation.kind = SEND if keyword == _SEND else RECV if keyword == _RECV else CALC
     operation.peer = operation.tag = operation.cpu = operation.nic = 0
-    operation.size, at = _number(text, at, LARGEST_SIZE)
+    operation["size"], at = _number(text, at, LARGEST_SIZE)
     if operation.size < 0 or (operation.kind != CALC and _byte(text, at) != _BYTES):
         return SIZE, at
     if operation.kind != CALC:
@@ -198,7 +197,8 @@ def _operation(text: Text, at: int, keyword: int, ranks: int, operation: Any) ->
 @kernel
 def _block(text: Text, at: int, rank: int, out: Parsed) -> tuple[int, int]:
     """Read one rank's statements, up to its closing brace."""
-    counts, first = out.counts, out.counts[1]
+    counts: np.record = out.counts[0]
+    first = counts.operations
     while True:
         at = start = _gap(text, at)
         if _byte(text, at) == _CLOSE:
@@ -216,24 +216,27 @@ def _block(text: Text, at: int, rank: int, out: Parsed) -> tuple[int, int]:
             cause = out.labels[_slot(text, out, first, at, other), 0]
             if min(dependent, cause) < first:
                 return KNOWN_LABEL, start if dependent < first else at
-            out.dependents[counts[2]], out.causes[counts[2]] = dependent, 2 * cause + (keyword == _REQUIRES)
-            counts[2] += 1
+            out.dependents[counts.dependencies], out.causes[counts.dependencies] = (
+                dependent,
+                2 * cause + (keyword == _REQUIRES),
+            )
+            counts.dependencies += 1
             at = end
         elif (labelled or keyword == label) and (keyword == _SEND or keyword == _RECV or keyword == _CALC):  # noqa: SIM109
-            operation: Any = out.operations[counts[1]]
+            operation: np.record = out.operations[counts.operations]
             operation.rank, operation.offset = rank, start
-            expected, at = _operation(text, at, keyword, counts[0], operation)
+            expected, at = _operation(text, at, keyword, counts.ranks, operation)
             if expected != FINISHED:
                 return expected, start
             if labelled:
-                if 2 * (counts[1] - first) >= len(out.labels):
+                if 2 * (counts.operations - first) >= len(out.labels):
                     return MORE_LABELS, at
                 slot = _slot(text, out, first, start, label)
                 if out.labels[slot, 0] < first:
-                    out.labels[slot, 0], out.labels[slot, 1] = counts[1], label
+                    out.labels[slot, 0], out.labels[slot, 1] = counts.operations, label
                 else:
-                    counts[3] += 1
-            counts[1] += 1
+                    counts.repeated_labels += 1
+            counts.operations += 1
         else:
             return BLOCK_END if label == _RANK else STATEMENT, start
         if (
@@ -251,10 +254,11 @@ def parse(text: Text, length: int, out: Parsed) -> tuple[int, int]:
     """Fill `out`. Return FINISHED, or what was expected, and the place where the parser stopped."""
     start = _gap(text, 0)
     keyword, at = _word(text, start)
-    out.counts[0], at = _number(text, at, MAX_RANKS)
-    if keyword != _NUM_RANKS or out.counts[0] < 1:
+    ranks, at = _number(text, at, MAX_RANKS)
+    out.counts[0]["ranks"] = ranks
+    if keyword != _NUM_RANKS or ranks < 1:
         return NUM_RANKS, start
-    for rank in range(out.counts[0]):
+    for rank in range(ranks):
         start = _gap(text, at)
         keyword, at = _word(text, start)
         number, at = _number(text, at, MAX_RANKS)

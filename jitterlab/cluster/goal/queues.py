@@ -1,6 +1,6 @@
 """The event queue and the matching of messages, which both sets of rules use."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from jitterlab.cluster.goal.schedule import Graph
 
 Heap = NDArray[np.int64]  # rows of two keys
 _RINGS = 3
+_HEAD, _TAIL = _IN_HEAP, _PENDING = 0, 1  # the columns of `marks`: in the rings' rows, and in the last
 
 
 @inlined
@@ -66,24 +67,24 @@ class EventQueue(NamedTuple):
 @inlined
 def pending(queue: EventQueue) -> int:
     """Return the number of events."""
-    return queue.marks[_RINGS, 1]  # type: ignore[no-any-return]
+    return queue.marks[_RINGS, _PENDING]  # type: ignore[no-any-return]
 
 
 @inlined
 def add(queue: EventQueue, now: int, time: int, key: int) -> None:
     """Add an event."""
     marks, rings, wrap = queue.marks, queue.rings, queue.rings.shape[1] - 1
-    marks[_RINGS, 1] += 1
+    marks[_RINGS, _PENDING] += 1
     for ring in range(_RINGS):
-        head, tail = marks[ring, 0], marks[ring, 1]
+        head, tail = marks[ring, _HEAD], marks[ring, _TAIL]
         if time - now == queue.delays[ring] and tail - head <= wrap:
             last = (tail - 1) & wrap
             if head == tail or _before(rings[ring, last, 0], rings[ring, last, 1], time, key):
                 rings[ring, tail & wrap, 0], rings[ring, tail & wrap, 1] = time, key
-                marks[ring, 1] += 1
+                marks[ring, _TAIL] += 1
                 return
-    push(queue.heap, marks[_RINGS, 0], time, key)
-    marks[_RINGS, 0] += 1
+    push(queue.heap, marks[_RINGS, _IN_HEAP], time, key)
+    marks[_RINGS, _IN_HEAP] += 1
 
 
 @inlined
@@ -92,19 +93,19 @@ def take(queue: EventQueue) -> tuple[int, int, int, int]:
     later, or -1. Noise scrambles the order of the ranks, and memory is then best fetched ahead."""
     marks, rings, wrap = queue.marks, queue.rings, queue.rings.shape[1] - 1
     best, time, key = _RINGS, 2**63 - 1, 0
-    if marks[_RINGS, 0]:
+    if marks[_RINGS, _IN_HEAP]:
         time, key = queue.heap[0, 0], queue.heap[0, 1]
     for ring in range(_RINGS):
-        head = marks[ring, 0] & wrap
-        if marks[ring, 0] < marks[ring, 1] and _before(rings[ring, head, 0], rings[ring, head, 1], time, key):
+        head = marks[ring, _HEAD] & wrap
+        if marks[ring, _HEAD] < marks[ring, _TAIL] and _before(rings[ring, head, 0], rings[ring, head, 1], time, key):
             best, time, key = ring, rings[ring, head, 0], rings[ring, head, 1]
     if best == _RINGS:
-        pop(queue.heap, marks[_RINGS, 0])
-    marks[best, 0] += -1 if best == _RINGS else 1
-    marks[_RINGS, 1] -= 1
+        pop(queue.heap, marks[_RINGS, _IN_HEAP])
+    marks[best, _HEAD] += -1 if best == _RINGS else 1
+    marks[_RINGS, _PENDING] -= 1
     if best == _RINGS:
-        return time, key, queue.heap[0, 1] if marks[_RINGS, 0] else -1, -1
-    head, tail = marks[best, 0], marks[best, 1]
+        return time, key, queue.heap[0, 1] if marks[_RINGS, _IN_HEAP] else -1, -1
+    head, tail = marks[best, _HEAD], marks[best, _TAIL]
     soon = rings[best, (head + 3) & wrap, 1] if head + 3 < tail else -1
     return time, key, soon, rings[best, (head + 8) & wrap, 1] if head + 8 < tail else -1
 
@@ -125,28 +126,28 @@ class Matching(NamedTuple):
 @inlined
 def match(graph: Graph, matching: Matching, number: int) -> int:
     """Pair a message or a receive with the oldest that fits and return that, or list it and return -1."""
-    operations: Any = graph.operations
+    operations = graph.operations
     own = operations[number]
     rank, links = own.peer if own.kind == SEND else own.rank, matching.links
     theirs, ours = matching.ends[rank, 1 - own.kind], matching.ends[rank, own.kind]
-    previous, candidate = -1, int(theirs[0])
+    previous, candidate = -1, int(theirs[_HEAD])
     while candidate >= 0:
         send, receive = (own, operations[candidate]) if own.kind == SEND else (operations[candidate], own)
         if (receive.peer == ANY or receive.peer == send.rank) and (receive.tag == ANY or receive.tag == send.tag):
             if previous < 0:
-                theirs[0] = links[candidate]
+                theirs[_HEAD] = links[candidate]
             else:
                 links[previous] = links[candidate]
-            if theirs[1] == candidate:
-                theirs[1] = previous
+            if theirs[_TAIL] == candidate:
+                theirs[_TAIL] = previous
             matching.partners[number], matching.partners[candidate] = candidate, number
             return candidate
         previous, candidate = candidate, int(links[candidate])
-    if ours[1] < 0:
-        ours[0] = number
+    if ours[_TAIL] < 0:
+        ours[_HEAD] = number
     else:
-        links[ours[1]] = number
-    ours[1] = number
+        links[ours[_TAIL]] = number
+    ours[_TAIL] = number
     return -1
 
 
@@ -162,7 +163,7 @@ def fetch_operation(graph: Graph, matching: Matching, number: int) -> None:
 @inlined
 def fetch_neighbours(graph: Graph, matching: Matching, number: int) -> None:
     """Prefetch what is found through an operation that has itself been fetched."""
-    operation: Any = graph.operations[number]
+    operation: np.record = graph.operations[number]
     prefetch(graph.followers, graph.firsts[2 * number + 1])
     prefetch(matching.ends, operation.peer if operation.kind == SEND else operation.rank)
 

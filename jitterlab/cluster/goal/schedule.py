@@ -3,7 +3,7 @@
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,7 @@ class Graph(NamedTuple):
 
 @kernel
 def _interleave(
-    in_file_order: Any, graph: Graph, places: NDArray[np.int32], levels: NDArray[np.int32]
+    in_file_order: NDArray[np.void], graph: Graph, places: NDArray[np.int32], levels: NDArray[np.int32]
 ) -> tuple[int, int]:
     """Lay out the graph's operations, and note where each went. Return the numbers of cpus and nics."""
     level, cpus, nics = 0, 1, 1
@@ -147,7 +147,7 @@ class Schedule:
             digest = pool.submit(files.digest, path)
             parsed = self._parse()
         self.digest = digest.result()
-        ranks, count, dependencies, repeated = parsed.counts.tolist()
+        ranks, count, dependencies, repeated = parsed.counts.item()
         self.warnings = [f"{path} defines {repeated:,} labels again; the first definition keeps each."] * bool(repeated)
         firsts, needs, places = np.zeros(2 * count + 1, np.int32), np.zeros(count, np.int32), np.empty(count, np.int32)
         graph = Graph(np.empty(count, parser.OPERATION), firsts, np.empty(dependencies, np.int32), needs, ranks, 1, 1)
@@ -168,7 +168,7 @@ class Schedule:
             operations = np.empty(length // 6 + 1, parser.OPERATION)
             dependents, causes = np.empty((2, length // 12 + 1), np.int32)
             parsed = parser.Parsed(
-                operations, dependents, causes, np.full((labels, 2), -1, np.int64), np.zeros(4, np.int64)
+                operations, dependents, causes, np.full((labels, 2), -1, np.int64), np.zeros(1, parser.COUNTS)
             )
             expected, offset = parser.parse(self._text, length, parsed)
             if expected == parser.FINISHED:
@@ -178,7 +178,9 @@ class Schedule:
             labels *= 16
         number, line = self._line_at(offset)
         word = re.match(rb"\w*", self._text[offset : offset + 80].tobytes())
-        fix = _EXPECTED[expected].format(last_rank=parsed.counts[0] - 1, word=shown(word[0].decode() if word else ""))
+        fix = _EXPECTED[expected].format(
+            last_rank=parsed.counts["ranks"][0] - 1, word=shown(word[0].decode() if word else "")
+        )
         found = f"{shown(line)} cannot be read" if offset < length else "the file ends too soon"
         raise InputError(f"{self.path}, line {number}: {found}. {fix}.")
 

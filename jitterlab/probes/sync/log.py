@@ -71,7 +71,7 @@ class LiveThread(NamedTuple):
     number: int  # in the log
     off: int
     queued: int
-    at_exit: Look  # its time is 0 if the process did not exit
+    at_exit: ClockReading  # its time is 0 if the process did not exit
 
 
 def _memory_file() -> int:

@@ -1,7 +1,6 @@
 """The misses of fully associative LRU caches of every size, from one pass."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -59,7 +58,7 @@ class Curves(dict[str, Curve]):
         super().__init__(both=Curve(), instructions=Curve(), data=Curve())
         self.line = line
 
-    def add(self, block: NDArray[Any]) -> None:
+    def add(self, block: NDArray[np.void]) -> None:
         """Count a block of references."""
         for lines, kinds in accesses(block, self.line):
             fetched = kinds == FETCH
@@ -68,7 +67,7 @@ class Curves(dict[str, Curve]):
             self["data"].add(lines.compress(~fetched))
 
 
-def miss_curves(blocks: Iterable[NDArray[Any]], line: int = 64) -> Curves:
+def miss_curves(blocks: Iterable[NDArray[np.void]], line: int = 64) -> Curves:
     """Return the curves of blocks of references, for lines of this many bytes."""
     curves = Curves(line)
     for block in blocks:

@@ -1,7 +1,5 @@
 """The misses and write-backs in each lap of a looping trace after the first, for caches of every size."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -13,7 +11,14 @@ from jitterlab.workloads.traces.stack import Stack
 
 
 @kernel
-def _follow(since: Numbers, before: Numbers, counts: Any, numbers: Numbers, distances: Numbers, writes: Any) -> None:
+def _follow(
+    since: Numbers,
+    before: Numbers,
+    counts: NDArray[np.int64],
+    numbers: Numbers,
+    distances: Numbers,
+    writes: NDArray[np.bool_],
+) -> None:
     """Count each write by the longest distance since the line's last write: smaller caches have written it back."""
     for index, number in enumerate(numbers):
         since[number] = max(since[number], distances[index])
@@ -70,7 +75,7 @@ class Laps:
         self.references = self.instructions = 0
         self._code, self._data = Lap(), Lap()
 
-    def add(self, block: NDArray[Any]) -> None:
+    def add(self, block: NDArray[np.void]) -> None:
         """Count a block of references."""
         self.references += len(block)
         self.instructions += int(block["instructions"].sum())

@@ -16,7 +16,9 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def _split(block: Any, start: int, shift: int, lines: NDArray[np.uint64], kinds: NDArray[np.uint8]) -> tuple[int, int]:
+def _split(
+    block: NDArray[np.void], start: int, shift: int, lines: NDArray[np.uint64], kinds: NDArray[np.uint8]
+) -> tuple[int, int]:
     count, by = 0, np.uint64(shift)
     for index in range(start, len(block)):
         reference = block[index]
@@ -30,7 +32,7 @@ def _split(block: Any, start: int, shift: int, lines: NDArray[np.uint64], kinds:
     return len(block), count
 
 
-def accesses(block: NDArray[Any], line: int) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint8]]]:
+def accesses(block: NDArray[np.void], line: int) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint8]]]:
     """Yield the lines and kinds of a block's accesses, a bounded number at a time: one for each line of a reference."""
     start = 0
     while start < len(block):
@@ -50,7 +52,7 @@ def grown(array: NDArray[Any], length: int, fill: int = 0) -> NDArray[Any]:
 
 
 @inlined
-def _place(table: Numbers, known: NDArray[np.uint64], line: Any) -> Any:
+def _place(table: Numbers, known: NDArray[np.uint64], line: np.uint64) -> np.uint64:
     mask = np.uint64(len(table) - 1)
     mixed = line * _GOLDEN
     place = ((mixed ^ (mixed >> np.uint64(32))) * _GOLDEN >> np.uint64(32)) & mask

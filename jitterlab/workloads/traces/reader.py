@@ -18,7 +18,7 @@ from jitterlab.workloads.references import COPY_BACK, INVALIDATE, REFERENCE
 from jitterlab.workloads.traces import formats, scanning
 from jitterlab.workloads.traces.binary import LAYOUTS
 
-Block = NDArray[Any]
+Block = NDArray[np.void]
 CHUNK = 2**19  # bytes of the file for each block, and the longest line
 _UPKEEP = {COPY_BACK: "a copy-back", INVALIDATE: "an invalidate", scanning.FLUSH: "a cache flush"}
 _BEGINS_LIKE_LACKEY = re.compile(r"(I | [LSM])( [0-9a-f]{4}| ?[0-9a-f]*$)")

@@ -1,7 +1,5 @@
 """The compiled parser of text traces. It stops at any line that it cannot read, and says why."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +7,7 @@ from jitterlab.base.compiled import inlined, kernel
 from jitterlab.workloads.references import COPY_BACK, FETCH, INVALIDATE, MISCELLANEOUS, READ, WRITE
 
 Text = NDArray[np.uint8]
-Parsed = tuple[int, Any, int]  # a kind or a verdict, the address and the size
+Parsed = tuple[int, np.uint64, int]  # a kind or a verdict, the address and the size
 
 DIN, XDIN, LACKEY, DRMEMTRACE, PINATRACE = range(5)
 # What a line can be, besides a reference of one kind.
@@ -67,7 +65,7 @@ def _starts(text: Text, place: int, word: Text) -> bool:
 
 
 @inlined
-def _hex(text: Text, place: int) -> tuple[Any, int, int]:
+def _hex(text: Text, place: int) -> tuple[np.uint64, int, int]:
     """Return the number here, the place after it, and DONE or what is wrong with it."""
     if _at(text, place) == _ZERO and _at(text, place + 1) | _LOWER == _X:
         place += 2
@@ -200,14 +198,14 @@ def _parse(text: Text, place: int, syntax: int) -> tuple[Parsed, int]:
 
 
 @inlined
-def _put(block: NDArray[Any], index: int, kind: int, address: Any, size: int) -> None:
+def _put(block: NDArray[np.void], index: int, kind: int, address: np.uint64, size: int) -> None:
     reference = block[np.uint64(index)]
     reference["address"], reference["size"], reference["kind"] = address, size, kind
     reference["instructions"], reference["flags"] = kind == FETCH, 0
 
 
 @kernel
-def scan(text: Text, start: int, syntax: int, block: NDArray[Any], filled: int) -> tuple[int, int, int, int, int]:
+def scan(text: Text, start: int, syntax: int, block: NDArray[np.void], filled: int) -> tuple[int, int, int, int, int]:
     """Parse lines from `start` into `block` from `filled`. The text must end in a newline.
 
     Return DONE or why a line was not read, where that line starts, the references now in the block, the lines passed,

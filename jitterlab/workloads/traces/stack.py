@@ -4,7 +4,7 @@ Each access takes the next slot, and a bit marks the slots that are some line's 
 of marks after a slot, which a Fenwick tree over whole words counts. When the slots run out, the marks are packed.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ class _Slots(NamedTuple):
 
 
 @inlined
-def _ones(word: Any) -> int:
+def _ones(word: np.uint64) -> int:
     word -= (word >> _ONE) & np.uint64(0x5555555555555555)
     word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
     word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)

@@ -4,7 +4,7 @@ A run is one task's time slice, one handler's call or one work item. Runs nest, 
 A piece gets its row when it opens, so the rows of a trace that is in order of time are in order too.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,9 +68,9 @@ class Pieces(NamedTuple):
 class State(NamedTuple):
     """What is carried from one block of lines to the next."""
 
-    cpus: NDArray[Any]
-    runs: NDArray[Any]  # by CPU and depth
-    suspended: NDArray[Any]  # by pid
+    cpus: NDArray[np.void]
+    runs: NDArray[np.void]  # by CPU and depth
+    suspended: NDArray[np.void]  # by pid
     rows: NDArray[np.int64]  # one number: the rows in use
     work_ends: NDArray[np.bool_]  # one flag: whether the ends of work items are traced
 
@@ -81,7 +81,7 @@ class State(NamedTuple):
 
 
 @inlined
-def _close(cpu: Any, pieces: Pieces, time: int) -> None:
+def _close(cpu: np.record, pieces: Pieces, time: int) -> None:
     row = cpu["row"]
     if row >= 0:
         pieces.duration[row] = time - pieces.start[row]
@@ -106,14 +106,14 @@ def _open(state: State, pieces: Pieces, number: int, time: int) -> None:
 
 
 @inlined
-def _push(cpu: Any, runs: NDArray[Any], kind: int, number: int, source: int) -> None:
+def _push(cpu: np.record, runs: NDArray[np.void], kind: int, number: int, source: int) -> None:
     run = runs[cpu["depth"]]
     run["kind"], run["number"], run["source"], run["first_row"] = kind, number, source, -1
     cpu["depth"] += 1
 
 
 @kernel
-def _unwind(cpu: Any, runs: NDArray[Any], pieces: Pieces, depth: int) -> int:
+def _unwind(cpu: np.record, runs: NDArray[np.void], pieces: Pieces, depth: int) -> int:
     """Leave the runs above `depth`. Drop the handlers among them, whose ends are missing, and count those."""
     dropped = 0
     for level in range(depth, cpu["depth"]):
@@ -126,8 +126,8 @@ def _unwind(cpu: Any, runs: NDArray[Any], pieces: Pieces, depth: int) -> int:
 
 
 @kernel
-def _switch(state: State, pieces: Pieces, line: Any) -> None:
-    cpu, runs = state.cpus[line["cpu"]], state.runs[line["cpu"]]
+def _switch(state: State, pieces: Pieces, line: np.record) -> None:
+    cpu, runs = state.cpus[int(line["cpu"])], state.runs[line["cpu"]]
     expected = cpu["pid"] == line["pid"]
     if runs[0]["first_row"] >= 0:  # the name may have changed in this run, or have come from a stale prefix
         pieces.source[runs[0]["first_row"]] = line["task"]["id"] if expected else _DROPPED
@@ -146,7 +146,7 @@ def _switch(state: State, pieces: Pieces, line: Any) -> None:
     cpu["unmatched"] += _unwind(cpu, runs, pieces, kept)
     cpu["depth"], cpu["pid"], cpu["switched"] = 0, line["number"], 1
     _push(cpu, runs, SWITCH, 0, line["subject"]["id"])
-    coming = state.suspended[line["number"]]
+    coming = state.suspended[int(line["number"])]
     if coming["work"]:
         _push(cpu, runs, WORK_START, 0, coming["work"] - 1)
     if coming["softirq"]:
@@ -155,7 +155,7 @@ def _switch(state: State, pieces: Pieces, line: Any) -> None:
 
 
 @kernel
-def _enter(cpu: Any, runs: NDArray[Any], pieces: Pieces, line: Any) -> None:
+def _enter(cpu: np.record, runs: NDArray[np.void], pieces: Pieces, line: np.record) -> None:
     kind, depth = line["kind"], min(cpu["depth"], _MAX_DEPTH - 2)
     for level in range(depth - 1, 0, -1):
         outer = runs[level]["kind"]
@@ -172,7 +172,7 @@ def _enter(cpu: Any, runs: NDArray[Any], pieces: Pieces, line: Any) -> None:
 
 
 @kernel
-def _leave(cpu: Any, runs: NDArray[Any], pieces: Pieces, kind: int, number: int) -> bool:
+def _leave(cpu: np.record, runs: NDArray[np.void], pieces: Pieces, kind: int, number: int) -> bool:
     """End the run that an exit belongs to, and tell whether there is one."""
     for level in range(cpu["depth"] - 1, 0, -1):
         if runs[level]["kind"] == kind and runs[level]["number"] == number:
@@ -183,7 +183,7 @@ def _leave(cpu: Any, runs: NDArray[Any], pieces: Pieces, kind: int, number: int)
 
 
 @kernel
-def _step(state: State, pieces: Pieces, line: Any) -> None:
+def _step(state: State, pieces: Pieces, line: np.record) -> None:
     number, kind, time = np.int64(line["cpu"]), line["kind"], line["time"]
     cpu, runs = state.cpus[number], state.runs[number]
     fresh = cpu["depth"] == 0

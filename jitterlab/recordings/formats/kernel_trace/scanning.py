@@ -1,14 +1,12 @@
 """Compiled scanners for the lines of a kernel trace. They work on bytes, and give names as hashes and places."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
 
 Text = NDArray[np.uint8]
-Lines = NDArray[Any]
+Lines = NDArray[np.void]
 
 # What a line is. The scanner tells the first three apart, and its caller the rest, from the event's name.
 IGNORED, UNREAD, OTHER, LOSS, SWITCH, NMI, WORK_START, WORK_END = range(8)
@@ -116,7 +114,7 @@ def _after(text: Text, begin: int, end: int, word: Text) -> int:
 
 
 @kernel
-def _set_name(name: Any, text: Text, begin: int, end: int) -> None:
+def _set_name(name: np.record, text: Text, begin: int, end: int) -> None:
     digest = np.uint64(0xCBF29CE484222325)  # FNV-1a
     for place in range(begin, end):
         digest = (digest ^ np.uint64(_at(text, place))) * np.uint64(0x100000001B3)
@@ -124,7 +122,7 @@ def _set_name(name: Any, text: Text, begin: int, end: int) -> None:
 
 
 @kernel
-def _scan_time(line: Any, text: Text, place: int) -> int:
+def _scan_time(line: np.record, text: Text, place: int) -> int:
     """Read "12.5:", a counter's "125:" or the latency format's "125us+:". Return the place after it, or -1."""
     whole, place = _number(text, place)
     in_ticks = False
@@ -146,7 +144,7 @@ def _scan_time(line: Any, text: Text, place: int) -> int:
 
 
 @kernel
-def _scan_task(line: Any, text: Text, begin: int, end: int, perf: bool) -> bool:
+def _scan_task(line: np.record, text: Text, begin: int, end: int, perf: bool) -> bool:
     """Read backwards: "name-pid (tgid)" for ftrace, and "name pid/tid" for perf."""
     end = _trimmed_end(text, begin, end)
     if not perf and end > begin and _at(text, end - 1) == _CLOSE:
@@ -169,7 +167,7 @@ def _scan_task(line: Any, text: Text, begin: int, end: int, perf: bool) -> bool:
 
 
 @kernel
-def _scan_prefix(line: Any, text: Text, begin: int, end: int, perf: bool) -> int:
+def _scan_prefix(line: np.record, text: Text, begin: int, end: int, perf: bool) -> int:
     """Anchor on "[cpu]" and the time, since a task's name may hold anything. Return the place after, or -1."""
     bracket = _find_byte(text, begin, end, _LEFT)
     while bracket < end:
@@ -217,7 +215,7 @@ def scan_prefixes(lines: Lines, text: Text, ends: NDArray[np.intp], perf: bool) 
 
 
 @kernel
-def _scan_short_task(name: Any, text: Text, begin: int, end: int) -> int:
+def _scan_short_task(name: np.record, text: Text, begin: int, end: int) -> int:
     """Read trace-cmd's "name:pid [prio] state" backwards, and return the pid or -1."""
     while end > begin and _at(text, end) != _LEFT:
         end -= 1
@@ -229,7 +227,7 @@ def _scan_short_task(name: Any, text: Text, begin: int, end: int) -> int:
 
 
 @kernel
-def _scan_switch(line: Any, text: Text, begin: int, end: int) -> bool:
+def _scan_switch(line: np.record, text: Text, begin: int, end: int) -> bool:
     name = _after(text, begin, min(end, begin + len(_PREV_COMM)), _PREV_COMM)
     if name >= 0:
         pid = _after(text, name, end, _PREV_PID)
@@ -251,7 +249,7 @@ def _scan_switch(line: Any, text: Text, begin: int, end: int) -> bool:
 
 
 @kernel
-def _scan_payload(line: Any, text: Text, begin: int, end: int) -> bool:
+def _scan_payload(line: np.record, text: Text, begin: int, end: int) -> bool:
     kind, name, name_end = line["kind"], -1, end
     if kind == SWITCH:
         return _scan_switch(line, text, begin, end)
