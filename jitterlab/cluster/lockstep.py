@@ -11,18 +11,18 @@ from jitterlab.noise.timeline import Cursors, stretch
 
 @kernel
 def _run_phases(
-    work: Work, noise: Emitters, cursors: Cursors, partition: Partition, ranks: int, phases: tuple[int, int], now: int
+    work: Work, noise: Emitters, cursors: Cursors, part: Partition, ranks: int, phases: tuple[int, int], now: int
 ) -> int:
-    last_rank = min(partition.end, ranks)
+    last_rank = min(part.end, ranks)
     for phase in range(*phases):
         latest = now
-        for first in range(partition.first, last_rank, TILE):
+        for first in range(part.first, last_rank, TILE):
             count = min(TILE, last_rank - first)
-            starts, ends = partition.scratch[0, :count], partition.scratch[1, :count]
+            starts, ends = part.scratch[0, :count], part.scratch[1, :count]
             for place in range(count):
                 starts[place] = now
-            add_phase(work, noise, first, phase, starts, ends, partition.stolen)
-            stretch(noise, cursors, first, starts, ends, partition.stolen, NEVER)
+            add_phase(work, noise, first, phase, starts, ends, part.stolen)
+            stretch(noise, cursors, first, starts, ends, part.stolen, NEVER)
             for place in range(count):
                 latest = max(latest, ends[place])
         now = latest
@@ -42,6 +42,6 @@ def run_lockstep(
     now, at_once = 0, max(STEPS_A_CALL // (8 + detours) // ranks, 1) if len(team.partitions) == 1 else 1
     for first in range(0, phases, at_once):
         span = first, min(first + at_once, phases)
-        now = max(team.each(lambda partition: _run_phases(work, noise, team.cursors, partition, ranks, span, now)))  # noqa: B023
+        now = max(team.each(lambda part: _run_phases(work, noise, team.cursors, part, ranks, span, now)))  # noqa: B023
         report(span[1] / phases)
     return now

@@ -86,7 +86,7 @@ def _send(
     cost: _Message,
     noise: Emitters,
     cursors: Cursors,
-    partition: Partition,
+    part: Partition,
     ranks: _Ranks,
     first: int,
     end: int,
@@ -95,11 +95,11 @@ def _send(
     clock, sent, can_send = ranks.clock[first:end], ranks.sent[channel, first:end], ranks.can_send[first:end]
     _at_least(clock[: len(can_send)], can_send, 0)
     _copy(sent, clock, cost.overhead)
-    stretch(noise, cursors, first, clock, sent, partition.stolen, NEVER)
+    stretch(noise, cursors, first, clock, sent, part.stolen, NEVER)
     _copy(can_send, sent, cost.spacing - cost.overhead)
     _copy(clock, sent, cost.cpu)
     if cost.cpu:
-        stretch(noise, cursors, first, sent, clock, partition.stolen, NEVER)
+        stretch(noise, cursors, first, sent, clock, part.stolen, NEVER)
 
 
 @inlined
@@ -107,21 +107,21 @@ def _receive(
     cost: _Message,
     noise: Emitters,
     cursors: Cursors,
-    partition: Partition,
+    part: Partition,
     ranks: _Ranks,
     first: int,
     end: int,
     rows: int,
 ) -> None:
-    clock, can_receive, starts = ranks.clock[first:end], ranks.can_receive[first:end], partition.scratch[0]
-    _sort_arrivals(partition.scratch, rows, end - first)
+    clock, can_receive, starts = ranks.clock[first:end], ranks.can_receive[first:end], part.scratch[0]
+    _sort_arrivals(part.scratch, rows, end - first)
     for row in range(1, rows + 1):
-        arrivals = partition.scratch[row]
+        arrivals = part.scratch[row]
         for place in range(len(can_receive)):
             taken_in = max(arrivals[place], can_receive[place])
             can_receive[place], arrivals[place] = taken_in + cost.spacing, taken_in + max(cost.wire - cost.cpu, 0)
         _begin(starts, clock, arrivals, cost.overhead + cost.cpu)
-        stretch(noise, cursors, first, starts, clock, partition.stolen, NEVER)
+        stretch(noise, cursors, first, starts, clock, part.stolen, NEVER)
 
 
 @kernel
@@ -132,29 +132,29 @@ def _run_passes(
     cost: _Message,
     noise: Emitters,
     cursors: Cursors,
-    partition: Partition,
+    part: Partition,
     ranks: _Ranks,
 ) -> None:
     """Run the passes numbered `span`, counted from the first phase's first, on one thread's ranks."""
-    last_rank = min(partition.end, len(ranks.clock))
+    last_rank = min(part.end, len(ranks.clock))
     for number in range(*span):
         phase, position = divmod(number, len(passes.order))
         low, high = passes.bounds[passes.order[position]], passes.bounds[passes.order[position] + 1]
-        for tile in range(partition.first, last_rank, TILE):
+        for tile in range(part.first, last_rank, TILE):
             for index in range(low, high):
                 action: np.record = passes.actions[index]
                 first, end = max(action.first, tile), min(action.end, tile + TILE, last_rank)
                 if first >= end:
                     continue
-                clock, row = ranks.clock[first:end], partition.scratch[action.row, : end - first]
+                clock, row = ranks.clock[first:end], part.scratch[action.row, : end - first]
                 if action.kind == COMPUTE:
                     _copy(row, clock, 0)
-                    add_phase(work, noise, first, phase, row, clock, partition.stolen)
-                    stretch(noise, cursors, first, row, clock, partition.stolen, NEVER)
+                    add_phase(work, noise, first, phase, row, clock, part.stolen)
+                    stretch(noise, cursors, first, row, clock, part.stolen, NEVER)
                 elif action.kind == POST:
                     _copy(ranks.posted[action.posting, first:end], clock, 0)
                 elif action.kind == SEND:
-                    _send(cost, noise, cursors, partition, ranks, first, end, action.channel)
+                    _send(cost, noise, cursors, part, ranks, first, end, action.channel)
                 elif action.kind == ARRIVE:
                     _fetch(row, ranks.sent[action.channel], first, action, cost.latency)
                     if ranks.posted.shape[1]:
@@ -163,7 +163,7 @@ def _run_passes(
                     _fetch(row, ranks.posted[action.posting], first, action, 0)
                     _at_least(clock, row, 0)
                 else:
-                    _receive(cost, noise, cursors, partition, ranks, first, end, action.row)
+                    _receive(cost, noise, cursors, part, ranks, first, end, action.row)
 
 
 class Messaging:

@@ -37,15 +37,13 @@ class ThreadTeam:
         ]
         self.cursors = Cursors.allocate(noise, cores)
         self._noise, self._map = noise, mapper
-        self.each(lambda partition: rewind(noise, self.cursors, partition.first, partition.end))
+        self.each(lambda part: rewind(noise, self.cursors, part.first, part.end))
 
     def each(self, step: Callable[[Partition], _Value]) -> list[_Value]:
-        """Run `step` on every partition, and wait for them all."""
+        """Run `step` on every part, and wait for them all."""
         return list(self._map(step, self.partitions))
 
     def stolen_by(self, end: int) -> Accounts:
         """Return what each source took from all the cores, busy or idle, in a run that ended at `end`."""
-        self.each(
-            lambda partition: settle(self._noise, self.cursors, partition.first, partition.end, end, partition.stolen)
-        )
-        return np.asarray(np.sum([partition.stolen for partition in self.partitions], axis=0))
+        self.each(lambda part: settle(self._noise, self.cursors, part.first, part.end, end, part.stolen))
+        return np.asarray(np.sum([part.stolen for part in self.partitions], axis=0))

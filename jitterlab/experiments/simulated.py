@@ -84,7 +84,7 @@ class Simulated:
         inputs = self.describer.describe([plug_ins, plan.noise.recordings if plug_ins else None])
         self.identities.append(identity([self.code, resolved, inputs]))
         self.costs.append(plan.cost)
-        self.warnings |= dict.fromkeys(plan.noise.warnings + given.workload._warnings(given.cores, given.noise))
+        self.warnings |= dict.fromkeys(plan.noise.warnings + given._workload_warnings())
         at_start = [warning for part in plan.parts.values() for warning in part.dry_run(plan.board, self._memo)]
         self.warnings |= dict.fromkeys(of_scenario(given) + at_start)
 

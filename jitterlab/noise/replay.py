@@ -1,6 +1,6 @@
 """Noise sources that come from recordings."""
 
-from functools import lru_cache
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, InstanceOf, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from jitterlab.base import files
 from jitterlab.base.config import ConfigError, FilePath, Integer, Parsed, PositiveTime, Time
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.kinds import register
@@ -21,7 +20,7 @@ from jitterlab.noise.sources import ArrivalRate, NoiseSource
 from jitterlab.noise.tracks import layers_of, tracks_of
 from jitterlab.recordings.completeness import gapless
 from jitterlab.recordings.figures import watched_ns
-from jitterlab.recordings.formats.reading import files_in, read
+from jitterlab.recordings.formats.reading import files_in, read, read_once
 from jitterlab.recordings.recording import Recording
 
 _BYTES_A_DETOUR = 200  # at the peak, besides the recording itself
@@ -36,25 +35,12 @@ _NOT_STOLEN = {
 }
 
 
-def _as_list(value: object) -> object:
+def _as_list(value: object) -> Sequence[object]:
     return value if isinstance(value, list | tuple) else [value]
 
 
 def _read_frames(value: object) -> object:
-    listed = value if isinstance(value, list | tuple) else [value]
-    return [read(each) if isinstance(each, pd.DataFrame) else each for each in listed]
-
-
-@lru_cache(maxsize=16)
-def _read_all(stamps: tuple[tuple[Path, int, int], ...], format: str | None, unit: str | None) -> list[Recording]:
-    """Read files once for all the trials that use them. The stamps change when the files do."""
-    return [read(path, format=format, unit=unit) for path, _, _ in stamps]
-
-
-def _stamp(path: Path) -> tuple[Path, int, int]:
-    files.require_file(path)
-    status = path.stat()
-    return path, status.st_mtime_ns, status.st_size
+    return [read(each) if isinstance(each, pd.DataFrame) else each for each in _as_list(value)]
 
 
 _Files = Annotated[
@@ -86,7 +72,7 @@ class _Recorded(NoiseSource):
         return [path for named in self.file or () for path in files_in(named)]
 
     def _recordings(self) -> list[Recording]:
-        recordings = self.recording or _read_all(tuple(map(_stamp, self._paths())), self.format, self.unit)
+        recordings = self.recording or read_once(self._paths(), self.format, self.unit)
         for recording in recordings:
             require_stolen_time(recording)
         known = sorted({name for recording in recordings for name in recording.sources})

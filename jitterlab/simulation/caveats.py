@@ -11,7 +11,7 @@ EXAMPLE_NOISE = "This noise is an example, not this machine's. Use --measure 5s 
 
 def warnings(plan: Plan, summary: dict[str, Any]) -> list[str]:
     """Return what a user must know before acting on the figures."""
-    found = plan.noise.warnings + plan.scenario.workload._warnings(plan.scenario.cores, plan.scenario.noise)
+    found = plan.noise.warnings + plan.scenario._workload_warnings()
     if plan.scenario.example_noise:
         found.append(EXAMPLE_NOISE)
     if not plan.noise.sample and summary["slowdown_high"] - summary["slowdown_low"] > abs(summary["slowdown"]) > 0:

@@ -34,6 +34,7 @@ from jitterlab.parts.superfunctions import offloading, regions, schedtask, slicc
 from jitterlab.recordings.formats.reading import Readable, read
 from jitterlab.recordings.recording import Recording
 from jitterlab.simulation import presets
+from jitterlab.simulation.fitted_delays import fitted_delays
 from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.picture import Pictured, of_board, of_program
 from jitterlab.workloads.phases import Phases
@@ -174,7 +175,7 @@ class Scenario(Config, Pictured):
         return synthesise(self._noise_model(), Streams(self.seed, 1), span_ns)
 
     def _noise_model(self) -> NoiseModel:
-        own = self.workload._noise()
+        own = self.workload._noise() | fitted_delays(self.workload)[0]
         for name in own.keys() & self.noise.keys():
             raise ConfigError(dotted("noise", name), "the workload brings a source of this name. Rename yours.")
         return NoiseModel(self.noise | own, self.cores, self.cluster.cores_per_node if self.cluster else self.cores)
@@ -183,6 +184,9 @@ class Scenario(Config, Pictured):
         """Return the machine, its parts, the workload and the noise as nested boxes, to be shown, printed or saved."""
         board = self._board()
         return of_board(board, self._machine.groups, of_program(board), self.cluster)
+
+    def _workload_warnings(self) -> list[str]:
+        return self.workload._warnings(self.cores, self.noise) + fitted_delays(self.workload)[1]
 
     def to_toml(self) -> str:
         """Return the scenario as the text of a file."""

@@ -7,6 +7,7 @@ from jitterlab.base.config import ConfigError, PositiveTime
 from jitterlab.base.kinds import Kind, Registry, is_built_in
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.recordings.recording import Recording
+from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads.ops import Thread
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
@@ -46,6 +47,10 @@ class Workload(Kind):
     def _noise(self) -> dict[str, NoiseSource]:
         """Return the noise sources that come with it, such as a recorded program's own delays."""
         return {}
+
+    def _program_to_fit(self) -> RecordedProgram | None:
+        """Return the recorded program whose delays come with it as fitted distributions."""
+        return None
 
     def _warnings(self, cores: int, noise: Mapping[str, NoiseSource]) -> list[str]:
         """Return what a user must know of it on this machine, under the scenario's own noise."""

@@ -68,7 +68,7 @@ def record_sync(
 def _recording(
     words: list[str], run: "Run", contents: "Contents", seen: "dict[int, Observation]", anonymize: bool
 ) -> Recording:
-    from jitterlab.probes.sync import losses as losses
+    from jitterlab.probes.sync import losses
     from jitterlab.probes.sync.live_threads import with_live_threads
 
     processes = [process for process in contents.processes() if process.threads]

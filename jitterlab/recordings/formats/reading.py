@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -52,6 +54,22 @@ def read(path: Readable, *, format: str | None = None, unit: str | None = None, 
     else:
         raise InputError(f"{shown(path)} is not a recording. Give the path of a file, a Recording or a DataFrame.")
     return recording if threshold is None else recording.above(threshold)
+
+
+def read_once(paths: Iterable[Path], format: str | None = None, unit: str | None = None) -> list[Recording]:
+    """Read files, or return the same objects as before if none has changed, as for all the trials of a sweep."""
+    return _read_stamped(tuple(map(_stamp, paths)), format, unit)
+
+
+def _stamp(path: Path) -> tuple[Path, int, int]:
+    files.require_file(path)
+    status = path.stat()
+    return path, status.st_mtime_ns, status.st_size
+
+
+@lru_cache(maxsize=16)
+def _read_stamped(stamps: tuple[tuple[Path, int, int], ...], format: str | None, unit: str | None) -> list[Recording]:
+    return [read(path, format=format, unit=unit) for path, _, _ in stamps]
 
 
 def _read_file(path: files.PathLike, format: str | None, unit: str | None) -> Recording:

@@ -1,26 +1,26 @@
 """A recorded program as a workload."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, InstanceOf, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from jitterlab.base import files
 from jitterlab.base.config import ConfigError, FilePath, Parsed, Time, dotted
 from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
 from jitterlab.base.units import counted, format_percent
 from jitterlab.noise.delays import RecordedDelays, SyncDelays
 from jitterlab.noise.sources import NoiseSource
+from jitterlab.recordings.formats.reading import read_once
 from jitterlab.recordings.recording import Recording
+from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads import ops
 from jitterlab.workloads.profile import AnyProfile
+from jitterlab.workloads.replay.playback import Playback
+from jitterlab.workloads.replay.prepared import Prepared, prepare
 from jitterlab.workloads.tasks import TaskConfig, named_owner, threads_of
 from jitterlab.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from jitterlab.workloads.replay.prepared import Prepared
 
 _NOTABLE_SHARE = 0.1
 
@@ -56,18 +56,12 @@ class ProgramReplay(Workload):
         return self
 
     def _recordings(self) -> list[Recording]:
-        from jitterlab.workloads.replay.prepared import read_once
-
         if self.recording is not None:
             return [self.recording]
         assert self.file is not None
-        files.require_file(self.file)
-        status = self.file.stat()
-        return [read_once(self.file, (status.st_mtime_ns, status.st_size))]
+        return read_once([self.file])
 
-    def _prepared(self) -> "Prepared":
-        from jitterlab.workloads.replay.prepared import prepare
-
+    def _prepared(self) -> Prepared:
         try:
             return prepare(self._recordings()[0], self.threshold)
         except InputError as error:
@@ -77,8 +71,6 @@ class ProgramReplay(Workload):
         threads_of(self.tasks, cores)
 
     def start(self, cores: int) -> Iterable[ops.Thread]:
-        from jitterlab.workloads.replay.playback import Playback
-
         return Playback(self._prepared().scripts, self.profile).first_threads + threads_of(self.tasks, cores)
 
     def _owner(self, thread: ops.Thread, index: int) -> int:
@@ -92,10 +84,10 @@ class ProgramReplay(Workload):
         prepared = self._prepared()
         kinds = prepared.kinds if self.delays == "recorded" else ()
         kinds += ("preemption",) if self._preempts and prepared.was_preempted else ()
-        noise: dict[str, NoiseSource] = {"recorded": RecordedDelays(kinds=kinds)} if kinds else {}
-        if self.delays == "fitted" and prepared.fitted is not None:
-            noise["fitted"] = prepared.fitted
-        return noise
+        return {"recorded": RecordedDelays(kinds=kinds)} if kinds else {}
+
+    def _program_to_fit(self) -> RecordedProgram | None:
+        return self._prepared().program if self.delays == "fitted" else None
 
     def _size(self) -> tuple[int, int]:
         prepared = self._prepared()
@@ -109,11 +101,6 @@ class ProgramReplay(Workload):
             warnings.append(
                 f"Calls bear the scenario's delays on top of their {self.delays} ones. To replace those, set "
                 'workload.delays = "none".'
-            )
-        if self.delays == "fitted" and (poor := prepared.poorly_fitted):
-            warnings.append(
-                f"A log-normal misses the mean of the recorded {', '.join(poor)} delays by more than a fifth. "
-                "jitterlab fit -o writes a scenario with the recorded lengths where those do better."
             )
         if self._preempts and prepared.was_preempted and any(not isinstance(each, SyncDelays) for each in sources):
             warnings.append(
