@@ -8,12 +8,13 @@ import sys
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Future
 from multiprocessing.context import BaseContext
 from pathlib import Path
 
-from joblib.externals.loky import ProcessPoolExecutor, process_executor
+from joblib.externals.loky import ProcessPoolExecutor
 
 from jitterlab.base.errors import JitterlabError
 from jitterlab.experiments.batches import Batch, Done, WorkerLost, require_code, run_batch
@@ -28,8 +29,6 @@ def _prepare(parent: int, spool: Path) -> None:
         signal.signal(signal.Signals[name], signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the sweep's handler
     os.environ.update(_ONE_THREAD)
-    # loky takes growth of 300 MB for a leak, warns of it and starts the worker anew. Large caches need more.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -56,6 +55,8 @@ class LocalPool:
     def __init__(self, jobs: int, blobs: Mapping[str, bytes]) -> None:
         self._jobs, self._blobs = jobs, blobs
         self._spool = Path(tempfile.mkdtemp(prefix="jitterlab-"))
+        # loky takes a worker's growth by 300 MB, as with large caches, for a leak. It starts another and loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning, r"joblib\.externals\.loky")
         self._start()
 
     def _start(self) -> None:

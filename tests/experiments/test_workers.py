@@ -59,9 +59,11 @@ def grow_by_400_mb():
     return os.getpid()
 
 
-def test_a_worker_that_needs_much_memory_is_kept():
+def test_a_worker_that_needs_much_memory_is_replaced_with_no_loss_and_no_warning(recwarn):
     with closing(LocalPool(1, {})) as pool:
-        assert pool._executor.submit(grow_by_400_mb).result() == pool._executor.submit(os.getpid).result()
+        grown, later = [pool._executor.submit(task) for task in (grow_by_400_mb, os.getpid)]
+        assert grown.result() != later.result()
+    assert not [each for each in recwarn if "worker" in str(each.message)]
 
 
 def test_dask_gives_the_same_table_with_no_file_to_read(experiment, same_table, monkeypatch):
