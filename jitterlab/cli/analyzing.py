@@ -1,14 +1,11 @@
 """The command `analyze`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli.reporting import reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -32,7 +29,7 @@ def analyze(
     order: Annotated[int | None, Option(metavar="N", help="Count interactions of more factors as error.")] = None,
     terms: Annotated[str | None, Option(metavar="A,B,A:B", help="Count all other terms as error.")] = None,
     log: Annotated[bool, Option("--log", help="Analyse the logarithm of the response.")] = False,
-) -> "Result":
+) -> "jl.Result":
     """Say which factors of an experiment matter, and which treatments differ."""
     return jl.analyze(
         table,

@@ -1,14 +1,11 @@
 """The command `cache`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli.reporting import reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -31,7 +28,7 @@ def cache(
     profile: Annotated[
         str | None, Option(metavar="FILE", help="Also write a profile that misses as the trace does, as TOML.")
     ] = None,
-) -> "Result":
+) -> "jl.Result":
     """Count a trace's cache misses by level and kind, and for caches of all sizes.
 
     SPEC is size,ways,line[,fifo][,write-through][,no-allocate], as in 32KiB,8,64.

@@ -1,15 +1,12 @@
 """The command `convert`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import completion, options
 from jitterlab.cli.reporting import reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -31,6 +28,6 @@ def convert(
     format: options.Format = None,
     unit: options.Unit = None,
     threshold: options.Threshold = None,
-) -> "Result":
+) -> "jl.Result":
     """Write a recording as Parquet, CSV, Netgauge text or a Perfetto trace."""
     return jl.convert(recording, output, to=to, cpus=cpus, victim=victim, format=format, unit=unit, threshold=threshold)

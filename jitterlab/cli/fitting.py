@@ -1,15 +1,12 @@
 """The command `fit`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import options
 from jitterlab.cli.reporting import reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -26,7 +23,7 @@ def fit(
     format: options.Format = None,
     unit: options.Unit = None,
     threshold: options.Threshold = None,
-) -> "Result":
+) -> "jl.Result":
     """Fit distributions to the lengths of a recording's events, and test them."""
     seed = 1 if seed is None else seed
     return jl.fit(file, source=source, output=output, seed=seed, format=format, unit=unit, threshold=threshold)

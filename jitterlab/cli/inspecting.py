@@ -1,15 +1,12 @@
 """The commands `inspect` and `compare`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import options
 from jitterlab.cli.reporting import reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -25,7 +22,7 @@ def inspect(
     format: options.Format = None,
     unit: options.Unit = None,
     threshold: options.Threshold = None,
-) -> "Result":
+) -> "jl.Result":
     """Show a recording's sources, periods and tail, or rank many nodes."""
     return jl.inspect(files, deadline=deadline, band=band, format=format, unit=unit, threshold=threshold)
 
@@ -38,6 +35,6 @@ def compare(
     format: options.Format = None,
     unit: options.Unit = None,
     threshold: options.Threshold = None,
-) -> "Result":
+) -> "jl.Result":
     """Show which sources are new, gone, worse or better, and how the tail changed."""
     return jl.compare(before, after, format=format, unit=unit, threshold=threshold)

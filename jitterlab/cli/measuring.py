@@ -1,14 +1,11 @@
 """The commands `measure` and `inject`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli.reporting import INTERRUPTED, EndedEarly, check_requirements, complain, reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -26,7 +23,7 @@ def measure(
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Save the recording as Parquet.")
     ] = None,
-) -> "Result":
+) -> "jl.Result":
     """Measure the time that is stolen from this machine's CPUs."""
     from jitterlab.base.rescue import save_or_rescue
 
@@ -59,7 +56,7 @@ def inject(
     cpu: Annotated[int, Option(metavar="N", help="The CPU that it runs on.")],
     duration: Annotated[str, Option(metavar="TIME", help="When it stops by itself.")],
     name: Annotated[str, Option("--name", metavar="NAME", help="Its task name, of up to 15 bytes.")] = "jitterd",
-) -> "Result":
+) -> "jl.Result":
     """Run a synthetic daemon, to have a known noise to look for."""
     counts = dict.fromkeys(("cpu", "bursts", "total_ns", "span_ns"), 0)
     check_requirements(lambda: {"name": name, "interrupted": False, **counts})

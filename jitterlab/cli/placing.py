@@ -1,14 +1,11 @@
 """The command `place`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli.reporting import reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -37,7 +34,7 @@ def place(
     ] = None,
     format: Annotated[str | None, Option(metavar="NAME", help="The traces' format (default: by content).")] = None,
     seed: Annotated[int, Option(metavar="N", help="The random seed of the search.")] = 1,
-) -> "Result":
+) -> "jl.Result":
     """Find which programs should share a cache, and print taskset lines."""
     from jitterlab.base.toml import parse_assignments
     from jitterlab.predict.placement.programs import parse_commands

@@ -5,21 +5,43 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import jitterlab as jl
-from jitterlab.cli import recording_sync
-from jitterlab.cli.reporting import complain, running
+from jitterlab.cli.reporting import KeepPrivate, complain, running
 
 # Everything from the program's name on is the program's, even without `--`.
 _OWN_OPTIONS_FIRST = {"allow_interspersed_args": False}
+Command = Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")]
 
 record = Typer(rich_markup_mode=None, no_args_is_help=True, help="Record a program's pthread calls or its addresses.")
-record.command(context_settings=_OWN_OPTIONS_FIRST)(recording_sync.sync)
 commands = Typer()
 commands.add_typer(record, name="record")
 
 
 @record.command(context_settings=_OWN_OPTIONS_FIRST)
+def sync(
+    command: Command,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The recording to write, as Parquet.")],
+    buffer: Annotated[
+        str | None, Option(metavar="SIZE", help="The most memory that the calls may take (default: up to 1GiB).")
+    ] = None,
+    anonymize: Annotated[
+        bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command.")
+    ] = False,
+    keep_private: KeepPrivate = False,
+) -> None:
+    """Record a program's pthread calls. Its output and exit status are its own."""
+    from jitterlab.recordings.sync.calls import describe_program
+
+    with running("record sync", keep_private):
+        recording = jl.record_sync(command, output, buffer=buffer, anonymize=anonymize)
+    complain(f"jitterlab: {describe_program(recording)} The recording is in {output}.")
+    for warning in recording.warnings:
+        complain(f"warning: {warning}")
+    raise Exit(recording.details["exit_status"])
+
+
+@record.command(context_settings=_OWN_OPTIONS_FIRST)
 def memory(
-    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
+    command: Command,
     output: Annotated[
         str,
         Option("--output", "-o", metavar="FILE", help="The trace to write. End it in .zst, .xz or .gz to compress it."),

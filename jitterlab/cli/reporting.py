@@ -6,16 +6,14 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+import jitterlab as jl
 from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.cli import completion
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 REQUIREMENT_NOT_MET, INTERRUPTED = 3, 130
 KeepPrivate = Annotated[
@@ -31,7 +29,7 @@ _requirements: ContextVar[tuple[str, ...]] = ContextVar("requirements", default=
 class EndedEarly(Exception):
     """Raised by a command that has a result to show, and must then exit with another status than 0."""
 
-    def __init__(self, result: "Result", status: int) -> None:
+    def __init__(self, result: "jl.Result", status: int) -> None:
         self.result, self.status = result, status
 
 
@@ -42,7 +40,7 @@ def complain(message: str) -> None:
 
 
 def _report(
-    run: Callable[[], "Result"],
+    run: Callable[[], "jl.Result"],
     name: str,
     outputs: dict[str, str | None],
     own_folder: str | None,
@@ -96,7 +94,7 @@ def _report(
     raise typer.Exit(status or (REQUIREMENT_NOT_MET if failures else 0))
 
 
-def _show(result: "Result", json: bool, html: str | None, out: str | None, plot_format: str) -> None:
+def _show(result: "jl.Result", json: bool, html: str | None, out: str | None, plot_format: str) -> None:
     """Files come first, since a closed pipe ends the printing. Each output is tried, whatever became of the others."""
     from jitterlab.base import files
     from jitterlab.display import terminal
@@ -174,7 +172,7 @@ def check_requirements(summary: Callable[[], Mapping[str, Any]]) -> None:
             Requirement.parse(text).failure(example)
 
 
-def reporting(command: Callable[..., "Result"]) -> Callable[..., None]:
+def reporting(command: Callable[..., "jl.Result"]) -> Callable[..., None]:
     """Give a command that returns a `Result` the shared options. One that it has itself is left to it."""
     own = inspect.signature(command).parameters
     shared = dict(list(inspect.signature(_report).parameters.items())[4:])

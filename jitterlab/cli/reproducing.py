@@ -1,15 +1,12 @@
 """The command `reproduce`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import completion
 from jitterlab.cli.reporting import reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -30,6 +27,6 @@ def reproduce(
     store: Annotated[
         str | None, Option(metavar="DIR", help="Keep a long study's finished runs here, and resume from them.")
     ] = None,
-) -> "Result":
+) -> "jl.Result":
     """Set a paper's claims beside what jitterlab finds."""
     return jl.reproduce(study, quick=quick, seed=seed, store=store)

@@ -1,16 +1,13 @@
 """The commands `scale` and `validate`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import completion, options, scenarios
 from jitterlab.cli.reporting import check_requirements, reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -49,7 +46,7 @@ def scale(
     format: options.Format = None,
     unit: options.Unit = None,
     threshold: options.Threshold = None,
-) -> "Result":
+) -> "jl.Result":
     """Predict what one node's noise costs a program on many ranks."""
     from jitterlab.predict.scale import Options, cluster_scenario, ignored_keys, only_noise, prepare
 
@@ -83,7 +80,7 @@ def validate(
     duration: Annotated[str, Option(metavar="TIME", help="Roughly how long to take.")] = "50s",
     cpus: Annotated[str | None, Option(metavar="LIST", help="The CPUs (default: the first 8 allowed).")] = None,
     seed: Annotated[int, Option(metavar="N", help="The random seed.")] = 1,
-) -> "Result":
+) -> "jl.Result":
     """Set predictions beside a real barrier program on this machine."""
     from jitterlab.predict.validate import SUMMARY_KEYS
 

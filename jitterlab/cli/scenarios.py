@@ -2,18 +2,13 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import jitterlab as jl
 from jitterlab.base.errors import suggest
 from jitterlab.cli.reporting import INTERRUPTED, EndedEarly, check_requirements
 
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
-    from jitterlab.simulation.scenario import Scenario
 
-
-def load(name: str | None) -> "Scenario":
+def load(name: str | None) -> "jl.Scenario":
     """Return the scenario in a file, or else the preset of that name."""
     from jitterlab.simulation import presets
 
@@ -43,11 +38,11 @@ def _as_recording(path: str) -> "jl.Recording | None":
 
 
 def customise(
-    scenario: "Scenario",
-    check: Callable[["Scenario"], object],
-    rehearse: Callable[["Scenario"], "Result"],
+    scenario: "jl.Scenario",
+    check: Callable[["jl.Scenario"], object],
+    rehearse: Callable[["jl.Scenario"], "jl.Result"],
     *,
-    shape: Callable[["Scenario"], "Scenario"] = lambda scenario: scenario,
+    shape: Callable[["jl.Scenario"], "jl.Scenario"] = lambda scenario: scenario,
     noise: str | None,
     measure: str | None,
     assignments: list[str] | None,
@@ -55,7 +50,7 @@ def customise(
     format: str | None,
     unit: str | None,
     threshold: str | None,
-) -> "Scenario":
+) -> "jl.Scenario":
     """Apply --noise or --measure, then `shape`, and then --set and --seed.
 
     Before anything is measured, `check` may refuse the scenario, and `rehearse` shows the keys for any --require.
@@ -64,7 +59,7 @@ def customise(
 
     changes = parse_assignments(assignments or ()) | ({} if seed is None else {"seed": seed})
 
-    def finished(with_noise: "Scenario") -> "Scenario":
+    def finished(with_noise: "jl.Scenario") -> "jl.Scenario":
         shaped = shape(with_noise)
         for key in changes:
             if shaped.cluster is not None and key.startswith("machine."):

@@ -1,15 +1,12 @@
 """The command `sweep`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import completion, options
 from jitterlab.cli.reporting import EndedEarly, check_requirements, complain, reporting, save_in_or_below
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -26,7 +23,7 @@ def sweep(
     retry_failed: Annotated[bool, Option("--retry-failed", help="Run the failed trials again.")] = False,
     seed: options.Seed = None,
     plot_format: Annotated[str, completion.choice("png|svg|pdf", "The format of the plots in --out.")] = "png",
-) -> "Result":
+) -> "jl.Result":
     """Run a designed experiment, simulated or real. A rerun does only what is missing."""
     from jitterlab.experiments.report import EXAMPLE_SUMMARY, check_overview, save_overview
 
