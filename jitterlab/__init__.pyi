@@ -109,3 +109,6 @@ from .parts.placement.policies import Watch as Watch
 from .parts.placement.policies import ByMisses as ByMisses
 from .parts.placement.policies import ByCapacity as ByCapacity
 from .parts.placement.policies import Hybrid as Hybrid
+from .parts.bus.arbiter import BusArbiter as BusArbiter
+from .parts.bus.arbiter import BusDemand as BusDemand
+from .parts.bus.arbiter import MeanValue as MeanValue

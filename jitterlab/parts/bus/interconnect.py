@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import simpy
 
 from jitterlab.engine.clock import BUS_RANK, Alarm, Process
 from jitterlab.engine.memory import Traffic
+from jitterlab.parts.bus.arbiter import BusArbiter, BusDemand, Floats, MeanValue, checked_waits
 from jitterlab.parts.bus.bandwidth import bytes_a_nanosecond
 
 _USUAL_TRANSFER = 64  # bytes; for traffic that is all writes, which wait too when the channel is full
@@ -20,7 +22,13 @@ class Interconnect:
     """
 
     def __init__(
-        self, env: simpy.Environment, bandwidths: tuple[str | None, str | None], latency: int, cores: int, quantum: int
+        self,
+        env: simpy.Environment,
+        bandwidths: tuple[str | None, str | None],
+        latency: int,
+        cores: int,
+        quantum: int,
+        arbiter: BusArbiter | None = None,
     ) -> None:
         """`bandwidths` are those of the bus and of main memory."""
         self.delay_ns = [0] * cores  # that each core's tasks have been charged, in all
@@ -38,8 +46,12 @@ class Interconnect:
         if self.limited:
             from jitterlab.parts.bus import queueing
 
-            self._sources, self._ask = queueing.sources_of(cores), queueing.ask
-            env.process(self._arbiter(queueing.arbitrate))
+            self._sources, self._queueing = queueing.sources_of(cores), queueing
+            if arbiter is None or type(arbiter) is MeanValue:  # all of it is compiled
+                self._ask, self._arbitrate = queueing.ask, queueing.arbitrate
+            else:
+                self._arbiter, self._ask, self._arbitrate = arbiter, self._ask_plug_in, self._arbitrate_by_plug_in
+            env.process(self._each_quantum())
 
     def carry(self, core: int, now: int, time_ns: int, traffic: Traffic, waits: bool) -> int:
         """Take the traffic of a batch that would last `time_ns` alone, and return its queueing delay.
@@ -77,7 +89,7 @@ class Interconnect:
         else:
             deliver()
 
-    def figures(self, runtime: int) -> dict[str, float]:
+    def summary(self, runtime: int) -> dict[str, float]:
         """Return the run's summary keys."""
         busy = {"bus": (self._bus_bytes, self._bus_ns), "memory": (self._memory_bytes, self._memory_ns)}
         return {"bus_delay_ns": float(sum(self.delay_ns))} | {
@@ -86,9 +98,35 @@ class Interconnect:
             if each_ns
         }
 
-    def _arbiter(self, arbitrate: Callable[[Any, int], bool]) -> Process:
+    def _ask_plug_in(self, sources: Any, number: int, now: int, *batch: Any) -> tuple[float, float]:
+        if self._queueing.note(sources, number, now, *batch):
+            self._arbitrate(sources, now)
+        return self._queueing.delay_of(sources, number, now, *batch[:-1])
+
+    def _arbitrate_by_plug_in(self, sources: Any, now: int) -> bool:
+        """Do what `queueing.arbitrate` does, with the arbiter's waits."""
+        cores, active, foreign = len(self.delay_ns), sources["until"] >= now, sources["is_foreign"]
+        sources["assumed"] = np.where(active[:, None], sources["load"], -1.0)
+        waits = own = self._waits(active, now)
+        if (active & foreign).any():
+            own = np.where(foreign[:cores], waits, self._waits(active & ~foreign, now))
+        sources["wait_ns"][:cores], sources["own_wait_ns"][:cores] = waits, own
+        return bool(active.any())
+
+    def _waits(self, active: Any, now: int) -> Floats:
+        sources, cores = self._sources, len(self.delay_ns)
+        waits = np.zeros(cores)
+        for column, (name, limited) in enumerate((("bus", self._bus_ns), ("memory", self._memory_ns))):
+            if limited and active[:cores].any():
+                loads, rates, used = sources["load"][:, column] * active, sources["rate"] * active, sources["used_ns"]
+                tasks = loads[:cores], rates[:cores], used[:cores, column].copy()
+                demand = BusDemand(name, now, *tasks, loads[cores:], rates[cores:])  # type: ignore[arg-type]
+                waits = np.maximum(waits, checked_waits(self._arbiter, demand))
+        return waits
+
+    def _each_quantum(self) -> Process:
         while True:
             yield Alarm(self._env, self._quantum, BUS_RANK)
-            if not arbitrate(self._sources, int(self._env.now)):
+            if not self._arbitrate(self._sources, int(self._env.now)):
                 self._asleep = Alarm(self._env, None, BUS_RANK)
                 yield self._asleep

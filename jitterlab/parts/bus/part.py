@@ -1,24 +1,29 @@
 """The bus as a part of the machine."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, cast
 
-from jitterlab.base.config import Time
+from jitterlab.base.config import Parsed, Time
 from jitterlab.base.intervals import means
 from jitterlab.base.kinds import Registry, is_built_in
+from jitterlab.display.boxes import Box
 from jitterlab.engine.board import Board
 from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.part import Part
 from jitterlab.engine.report import Runs
 from jitterlab.engine.rules import NO_CACHES, Rule
 from jitterlab.engine.run import Run
+from jitterlab.parts.bus.arbiter import BusArbiter
 from jitterlab.parts.bus.bandwidth import Bandwidth
 from jitterlab.parts.bus.interconnect import Interconnect
 from jitterlab.parts.memory.config import MemoryConfig
 
 
 class Bus(Part):
-    """What joins the cores' caches to one another and to memory. A jitter unit's message takes `latency`."""
+    """What joins the cores' caches to one another and to memory. A jitter unit's message takes `latency`.
+
+    The `arbiter` shares out its `bandwidth` and main memory's. Without one, that is `mean-value`.
+    """
 
     registry: ClassVar[Registry] = Registry("bus")
     _has_plain_kind = True
@@ -28,26 +33,41 @@ class Bus(Part):
 
     bandwidth: Bandwidth | None = None
     latency: Time = 0
+    arbiter: Parsed[BusArbiter] | None = None
+
+    def implied_parts(self) -> Mapping[str, Part]:
+        return {"machine.bus.arbiter": self.arbiter} if self.arbiter else {}
+
+    def describe_boxes(self, board: Board) -> Iterable[Box]:
+        arbiter = self.arbiter and f"{self.arbiter.kind or type(self.arbiter).__name__} arbiter"
+        return [Box("bus", [*filter(None, (self.bandwidth, arbiter))], shared_by=board.cores, level=20)]
 
     def needs_event_engine(self, board: Board) -> str | None:
         return "it simulates a bus" if board.find(MemoryConfig) or not is_built_in(type(self)) else None
 
     def key_rules(self) -> Iterable[Rule]:
         no_units = "without jitter units that act. Set machine.dvfs.kind to compensate."
+        unlimited = "where nothing waits. Set machine.bus.bandwidth or machine.memory.bandwidth."
         return [
+            Rule(Bus, "arbiter", lambda _, facts: facts.board.find(MemoryConfig) is None, NO_CACHES),
+            Rule(Bus, "arbiter", lambda bus, facts: not any(bus._bandwidths(facts.board)), unlimited),
             Rule(Bus, "bandwidth", lambda _, facts: facts.board.find(MemoryConfig) is None, NO_CACHES),
             Rule(Bus, "latency", lambda _, facts: facts.nobody_reads("latency"), no_units),
         ]
 
+    def _bandwidths(self, board: Board) -> tuple[str | None, str | None]:
+        memory = board.find(MemoryConfig)
+        return self.bandwidth, memory.bandwidth if memory else None
+
     def attach(self, run: Run) -> None:
-        memory = run.board.find(MemoryConfig)
-        bandwidths, quantum = (self.bandwidth, memory.bandwidth if memory else None), memory.quantum_ns if memory else 0
-        self.interconnect = Interconnect(run.env, bandwidths, int(self.latency), run.board.cores, quantum)
+        memory, bandwidths = run.board.find(MemoryConfig), self._bandwidths(run.board)
+        quantum, arbiter = memory.quantum_ns if memory else 0, run.part(BusArbiter)
+        self.interconnect = Interconnect(run.env, bandwidths, int(self.latency), run.board.cores, quantum, arbiter)
         for core in cast(list[PacedCore], run.cores) if self.interconnect.limited else ():
             core.bus = self.interconnect
 
     def end_run(self, run: Run) -> dict[str, float]:
-        return self.interconnect.figures(run.now) if self.interconnect.limited else {}
+        return self.interconnect.summary(run.now) if self.interconnect.limited else {}
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
         return means(runs.findings)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.parts.bus.arbiter import MOST_FOR_DETOURS, BusDemand, Floats
 
 BUS, MEMORY = range(2)
-_MOST_FOR_DETOURS = 0.9  # of a channel: they never wait, so more would stop every task
 _HALVINGS = 30
 _NOTICEABLE = 0.02  # a change in a source's load that cannot wait for the next arbitration
 
@@ -24,6 +24,7 @@ SOURCE = np.dtype(
         ("rate", np.float64),  # transfers a nanosecond, and its share of each channel's time, if it never waited
         ("load", np.float64, 2),
         ("assumed", np.float64, 2),  # the load at the last arbitration
+        ("used_ns", np.float64, 2),
         ("waits", np.bool_),
         ("is_foreign", np.bool_),
         ("wait_ns", np.float64),  # a transfer
@@ -54,7 +55,7 @@ def _suffices(sources: Any, channel: int, now: int, with_foreign: bool, queue: f
         wait = _wait(source, channel, queue) if source.waits else 0.0
         load = source.load[channel] / (1 + source.rate * wait)
         if not source.waits:
-            load = min(load, _MOST_FOR_DETOURS - unyielding)
+            load = min(load, MOST_FOR_DETOURS - unyielding)
             unyielding += load
             wait = queue  # its transfers queue like any other, although its length is fixed
         made += load * (source.load[channel] / source.rate / 2 + wait)
@@ -73,6 +74,24 @@ def _queue(sources: Any, channel: int, now: int, with_foreign: bool) -> float:
         middle = (low + high) / 2
         low, high = (low, middle) if _suffices(sources, channel, now, with_foreign, middle) else (middle, high)
     return low
+
+
+@kernel
+def _set_waits(sources: Any) -> None:
+    queue = _queue(sources, BUS, 0, True)
+    for source in sources:
+        if source.until >= 0:
+            source.wait_ns = _wait(source, BUS, queue)
+
+
+def mean_waits(demand: BusDemand) -> Floats:
+    """Return each core's wait at one channel, as `arbitrate` finds it for both."""
+    sources = sources_of(len(demand.loads))
+    sources["rate"] = np.concatenate([demand.rates, demand.detour_rates])
+    sources["load"][:, BUS] = np.concatenate([demand.loads, demand.detour_loads])
+    sources["until"][sources["rate"] > 0] = 0
+    _set_waits(sources)
+    return np.array(sources["wait_ns"][: len(demand.loads)])
 
 
 @kernel
@@ -100,24 +119,43 @@ def arbitrate(sources: Any, now: int) -> bool:
 
 
 @kernel
-def ask(
+def note(
     sources: Any, number: int, now: int, time: int, transfers: float, bus_ns: float, memory_ns: float, is_foreign: bool
-) -> tuple[float, float]:
-    """Note a source's next batch. Return its delay, and the part of that which foreign sources cause."""
+) -> bool:
+    """Note a source's next batch, and tell whether that calls for an arbitration."""
     source = sources[number]
     changed = is_foreign != source.is_foreign
     source.until, source.rate, source.is_foreign = now, transfers / time, is_foreign
     source.load[BUS], source.load[MEMORY] = bus_ns / time, memory_ns / time
+    source.used_ns[BUS] += bus_ns
+    source.used_ns[MEMORY] += memory_ns
     for channel in (BUS, MEMORY):
         changed |= abs(source.load[channel] - source.assumed[channel]) > _NOTICEABLE
-    if changed:
-        arbitrate(sources, now)
+    return bool(changed)
+
+
+@kernel
+def delay_of(
+    sources: Any, number: int, now: int, time: int, transfers: float, bus_ns: float, memory_ns: float
+) -> tuple[float, float]:
+    """Return the delay of the batch that was noted, and the part of that which foreign sources cause."""
+    source = sources[number]
     least = max(bus_ns - time, memory_ns - time, 0.0)
     delay, own = max(transfers * source.wait_ns, least), max(transfers * source.own_wait_ns, least)
     if not source.waits:
         delay = own = 0.0
     source.until = now + time + math.ceil(delay)
     return delay, max(delay - own, 0.0)
+
+
+@kernel
+def ask(
+    sources: Any, number: int, now: int, time: int, transfers: float, bus_ns: float, memory_ns: float, is_foreign: bool
+) -> tuple[float, float]:
+    """Note a batch and return its delays, in one call, under the built-in arbiter."""
+    if note(sources, number, now, time, transfers, bus_ns, memory_ns, is_foreign):
+        arbitrate(sources, now)
+    return delay_of(sources, number, now, time, transfers, bus_ns, memory_ns)
 
 
 def sources_of(cores: int) -> NDArray[Any]:
