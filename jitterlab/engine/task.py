@@ -1,12 +1,27 @@
 """A task: what a scheduler places."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from jitterlab.engine.ledger import WORK
 from jitterlab.engine.memory import Cursor
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.ops import Thread
+
+
+class Timing(NamedTuple):
+    """A task's frame, as its properties give it."""
+
+    release: int | None = None
+    deadline: int | None = None
+    period: int | None = None
+
+
+NO_FRAME = Timing()
+
+
+def _no_frame(task: "Task") -> Timing:
+    return NO_FRAME
 
 
 class Task:
@@ -17,7 +32,7 @@ class Task:
         "account", "awaited", "background", "blocked", "calls", "carry", "context", "core", "cores", "covered",
         "cpu_ns", "cursor", "cursors", "delays", "ended", "function", "left", "name", "nice", "node", "number",
         "pending", "priority", "program", "queued", "released", "reply", "stall", "state", "time_slice",
-        "waiting_since", "work_ns",
+        "timing", "waiting_since", "work_ns",
     )  # fmt: skip
 
     name: str
@@ -80,6 +95,22 @@ class Task:
         self.awaited: object = None  # what it spins or blocks for
         self.waiting_since = 0
         self.released: int | None = None  # when it was created or woken, if it has done no work since
+        self.timing: Callable[[Task], Timing] = _no_frame  # the part that releases frames sets it
+
+    @property
+    def deadline(self) -> int | None:
+        """When the frame that it is in, or is being released for, is due. None if there is none, or it is never due."""
+        return self.timing(self).deadline
+
+    @property
+    def release(self) -> int | None:
+        """When that frame is released."""
+        return self.timing(self).release
+
+    @property
+    def period(self) -> int | None:
+        """That frame's period, if it has one."""
+        return self.timing(self).period
 
     @property
     def asleep(self) -> bool:

@@ -13,7 +13,15 @@ from jitterlab.engine.system import SCHEDULER, System
 from jitterlab.engine.task import Task
 from jitterlab.workloads.superfunctions.mix import Routine
 
-_KEYS_A_SCHEDULER_CAN_READ = ("nice", "priority", "time_slice", "groups", "subsystem", "single_threaded")
+_KEYS_A_SCHEDULER_CAN_READ = (
+    "nice",
+    "priority",
+    "time_slice",
+    "task.deadline",
+    "groups",
+    "subsystem",
+    "single_threaded",
+)
 
 
 class Scheduler(Part):
@@ -70,6 +78,12 @@ class Scheduler(Part):
 
     def affinity_changed(self, task: Task) -> None:
         """Note that a task on a core has other `cores`. If that core is not among them, `stopped` comes next."""
+
+    def deadline_changed(self, task: Task) -> None:
+        """Note that a task on a core has begun or ended a frame, and goes on without a sleep or a call of `enqueue`.
+
+        To have its core choose again, call `self.system.reschedule(task.core)`.
+        """
 
     def function_changed(self, task: Task) -> None:
         """Note that a thread on a core has entered or left a system call's SuperFunction, or begun its own.
