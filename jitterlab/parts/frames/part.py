@@ -45,7 +45,7 @@ Spans = dict[tuple[str, int], _Span]  # by name and number
 class _Log:
     def __init__(self) -> None:
         self.spans: Spans = {}
-        self._inside: dict[int, _Span] = {}
+        self.inside: dict[int, _Span] = {}
 
     def _span(self, frame: Frame) -> _Span:
         span = self.spans.setdefault((frame.name, frame.number), _Span(frame.release, frame.deadline_ns))
@@ -54,10 +54,10 @@ class _Log:
 
     def mark(self, thread: Identity, frame: Frame | None, now: int) -> None:
         """The wait for a core after a release belongs to the frame that begins, and not to the one before."""
-        if span := self._inside.pop(thread.number, None):
+        if span := self.inside.pop(thread.number, None):
             span.end, span.open = max(span.end, frame.release if frame else now), span.open - 1
         if frame and not thread.background:
-            span = self._inside[thread.number] = self._span(frame)
+            span = self.inside[thread.number] = self._span(frame)
             span.open += 1
 
     def skip(self, event: Skipped) -> None:
@@ -82,6 +82,8 @@ class Frames(Part):
     def end_run(self, run: Run) -> Spans:
         log, end = self.log, run.now
         for task in run.tasks if log.spans else ():
+            if task.number in log.inside and self.releases.is_at_mark(task):
+                log.mark(task, None, end)
             if not (task.ended or task.background) and (frame := self.releases.unmarked(task, end)):
                 log.mark(task, frame, end)
         for span in log.spans.values():

@@ -127,6 +127,13 @@ class Releases:
         self._latest[task, name] = frame
         return frame
 
+    def is_at_mark(self, task: Task) -> bool:
+        """Once a run is cut off, tell whether a thread has done a frame's last work at that very instant."""
+        is_running = task.core is not None and self._system.running[task.core] is task
+        if not is_running or task.left or task.pending or task.released is not None:
+            return False
+        return isinstance(self._next_operation(task), ops.Frame | None)
+
     def unmarked(self, task: Task, end: int) -> Frame | None:
         """Once a run is cut off, return the frame that a thread was released for and could not get to begin.
 

@@ -78,7 +78,7 @@ def test_earliest_deadline_first_meets_every_deadline_on_a_full_core(shares):
     chosen = jl.Scenario(machine={"cores": 1}, workload=workload, scheduler=EXAMPLE["EarliestDeadline"]())
     summary = jl.simulate(chosen.update({"replications": 1})).summary
     assert summary["deadline_misses"] == 0
-    assert summary["frames"] == sum(60 // period for _, period in shares) - 1  # the run ends as the last one does
+    assert summary["frames"] == sum(60 // period for _, period in shares)
 
 
 @pytest.mark.slow

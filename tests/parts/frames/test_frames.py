@@ -110,3 +110,8 @@ def test_a_controller_makes_up_the_time_between_the_release_and_the_mark():
     )
     assert fixed == 2066 * US
     assert controlled == pytest.approx(2000 * US, abs=9 * US)
+
+
+def test_a_frame_whose_work_ends_with_the_run_at_its_deadline_is_met():
+    summary = simulate([loop("1ms", period="1ms")], duration="5ms").summary
+    assert (summary["frames"], summary["deadline_misses"]) == (5, 0)
