@@ -35,5 +35,5 @@ def experiment(jobs):
 
 
 if __name__ == "__main__":
-    print(jl.simulate(scenario().update({"machine.bus.arbiter": "favourite"})).tables["programs"])
-    print(experiment(jobs=2))
+    print(jl.simulate(scenario().update({"machine.bus.arbiter": "favourite"})).tables["programs"][["thread", "cpi"]])
+    print(experiment(jobs=2).tables["results"][["machine.bus.arbiter", "memory_busy_share"]])

@@ -35,11 +35,17 @@ class Bus(Part):
     latency: Time = 0
     arbiter: Parsed[BusArbiter] | None = None
 
+    @property
+    def tells_cores_apart(self) -> bool:
+        """Whether its arbiter may treat one core unlike another."""
+        return self.arbiter is not None and not is_built_in(type(self.arbiter))
+
     def implied_parts(self) -> Mapping[str, Part]:
         return {"machine.bus.arbiter": self.arbiter} if self.arbiter else {}
 
     def describe_boxes(self, board: Board) -> Iterable[Box]:
-        arbiter = self.arbiter and f"{self.arbiter.kind or type(self.arbiter).__name__} arbiter"
+        kind = self.arbiter.to_dict()["kind"] if self.arbiter else None
+        arbiter = kind and f"{getattr(kind, '__name__', kind)} arbiter"
         return [Box("bus", [*filter(None, (self.bandwidth, arbiter))], shared_by=board.cores, level=20)]
 
     def needs_event_engine(self, board: Board) -> str | None:

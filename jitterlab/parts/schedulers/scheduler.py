@@ -98,11 +98,12 @@ class Scheduler(Part):
     def check_board(self, board: Board) -> None:
         if self.follows_affinity:
             return
+        name = self.kind or type(self).__name__
         for part in board.parts.values():
             if part.moves_tasks:
-                raise board.conflict(part, self, f"{self.kind} ignores affinities. Remove this table, or use cfs.")
+                raise board.conflict(part, self, f"{name} ignores affinities. Remove this table, or use cfs.")
         if board.cores_per_node < board.cores:
-            problem = f"{self.kind} shares out the cores of one machine, and this cluster has several nodes."
+            problem = f"{name} shares out the cores of one machine, and this cluster has several nodes."
             raise board.conflict("scheduler.kind", "cluster.cores_per_node", f"{problem} Give a [machine], or use cfs.")
 
     def needs_event_engine(self, board: Board) -> str | None:
