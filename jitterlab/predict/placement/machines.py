@@ -77,6 +77,8 @@ def target_of(machine: object, cpus: object, changes: Mapping[str, Any]) -> Targ
     assert chosen.memory is not None
     for key in (key for key in ("core_types", "smt") if getattr(chosen, key)):
         raise InputError(f"machine.{key}: placement takes cores to be alike and apart. Remove it, or use sweep.")
+    if chosen.bus and chosen.bus.tells_cores_apart:
+        raise InputError("machine.bus.arbiter: placement takes cores to be alike. Remove it, or use sweep.")
     ignored = [f"memory.{key}" for key in _DETAILED_ONLY if getattr(chosen.memory, key)]
     ignored += [key for key in _LEFT_OUT if getattr(chosen, key)]
     if ignored:

@@ -42,6 +42,10 @@ def _tasks_of(scenario: Scenario) -> Tasks:
     if scenario._machine.core_types or ((dvfs := scenario._machine.dvfs) and dvfs.shared_by != 1):
         key = "machine.core_types" if scenario._machine.core_types else "machine.dvfs.shared_by"
         raise ConfigError(key, "mappings are told apart by the caches alone. Remove it, or sweep the tasks' cores.")
+    if (bus := scenario._machine.bus) and bus.tells_cores_apart:
+        raise ConfigError(
+            "machine.bus.arbiter", "mappings take cores to be alike. Remove it, or sweep the tasks' cores."
+        )
     if scenario._machine._memory is None:
         raise ConfigError("machine.memory", "without caches, every mapping is as good. Add [machine.memory].")
     if not isinstance(workload, Tasks):

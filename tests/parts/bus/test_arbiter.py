@@ -105,6 +105,8 @@ def test_placement_refuses_an_arbiter_that_can_tell_cores_apart():
     machine = EXAMPLE["scenario"]().update({"machine.bus.arbiter": EXAMPLE["Favourite"]()})
     with pytest.raises(jl.InputError, match=r"machine\.bus\.arbiter"):
         jl.place(["mcf-like", "swim-like"], machine=machine)
+    with pytest.raises(jl.InputError, match=r"machine\.bus\.arbiter"):
+        jl.rank_mappings(machine)
 
 
 @pytest.mark.slow
