@@ -86,6 +86,7 @@ class History:
     stolen: list[float] | None = None  # by source, in a run of the array engine, which has no digest
     paced: bool = False
     is_paused: bool = False
+    is_saved: bool = True  # whether reports hold its timeline
     version: str = field(default_factory=lambda: __version__)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,7 +99,7 @@ class History:
         if (start := self.window.start) and start >= self.runtime:
             end = format_time(self.runtime, 7)
             result.warnings.append(f"The window starts after the first run's end at {end}, so there is no timeline.")
-            self.window, self.kept = Window(), None
+            self.window, self.kept, self.is_saved = Window(), None, False
         if self.counted:
             if "intervals" in result.tables:
                 raise InputError("interval: a part has a table 'intervals' already. Give that one another name.")
@@ -109,7 +110,7 @@ class History:
     def views(self) -> dict[str, View]:
         """Return the tables and plots that it gives a result."""
         return {
-            "timeline": View(self.timeline_table, self.timeline_chart, is_saved=self.kept is not None),
+            "timeline": View(self.timeline_table, self.timeline_chart, self.is_saved),
             "clocks": View(self.clock_table, None),
             "intervals": View(self.interval_table, self.interval_chart, is_saved=self.counted is not None),
         }
@@ -155,9 +156,12 @@ class History:
         return self._record(Window(start, None, cores)).readable()
 
     def _record(self, window: Window) -> Spans:
-        recorder = window.recorder(0)
-        self._repeat(self._plan(), recorder.attach, lambda: recorder.spans)
+        plan = self._plan()
+        recorder = window.recorder(plan.board.warm_up_ns)
+        self._repeat(plan, recorder.attach, lambda: recorder.spans)
         assert recorder.spans is not None
+        if window == Window():
+            self.kept = self.kept or recorder.spans
         return recorder.spans
 
     def _counters(self, interval: object) -> IntervalCounters:

@@ -15,6 +15,8 @@ from jitterlab.simulation.replications import Variant, replicate
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.simulation.tracing import Tracer
 
+_SHORT_RUN = 1e8  # in the steps of `Plan.cost`
+
 
 @guard.guarding()
 def simulate(
@@ -64,7 +66,9 @@ def prepare(
     def run() -> Result:
         recorder, tracer = chosen.recorder(plan.board.warm_up_ns), None if timeline is None else Tracer()
         digest = Digest() if plan.engine == "events" and has_plug_in(plan.scenario) else None
-        plan.first_observers = [each.attach for each in (recorder, tracer, digest, counters) if each]
+        # Listening would slow a short run by a tenth, and one that surely repeats itself can be run again.
+        keeps = digest or over_time or plan.cost > _SHORT_RUN or report.inputs(plan)
+        plan.first_observers = [each.attach for each in (keeps and recorder, tracer, digest, counters) if each]
         runs = replicate(plan, without_each_source(plan) if what_if else {})
         if tracer and timeline is not None:
             tracer.write(timeline)
@@ -72,6 +76,7 @@ def prepare(
         history = History(plan.scenario, plan.board.cores, first.runtime, recorder.spans, chosen, counters)
         history.digest = digest.value if digest else None
         history.stolen = first.stolen.tolist() if plan.engine == "arrays" else None
+        history.is_saved = plan.engine == "events"
         history.add_to(result)
         return result
 

@@ -32,9 +32,9 @@ def joined(rows: Rows) -> Rows:
 
 def clipped(rows: Rows, start: int, end: int) -> Rows:
     """Return what lies between two times."""
-    rows = rows[np.minimum(rows["end"], end) > np.maximum(rows["start"], start)]
-    rows["start"], rows["end"] = rows["start"].clip(start), rows["end"].clip(max=end)
-    return rows
+    within: Rows = rows[np.minimum(rows["end"], end) > np.maximum(rows["start"], start)]
+    within["start"], within["end"] = within["start"].clip(start), within["end"].clip(max=end)
+    return within
 
 
 def clocks_since(changes: Rows, start: int) -> Rows:

@@ -16,6 +16,7 @@ from jitterlab.display.layout import Layout
 from jitterlab.display.result import Result
 from jitterlab.engine import events
 from jitterlab.engine.core import Core
+from jitterlab.engine.report import Outcome
 from jitterlab.engine.simulator import Simulator
 from jitterlab.simulation import report, status
 from jitterlab.simulation.history import History, parse_instant
@@ -50,6 +51,7 @@ class PausedRun(Simulator):
         self.cores = status.Listing(self.cores, partial(status.of_cores, self))  # type: ignore[assignment]
         self.tasks = status.Listing(self.tasks, partial(status.of_tasks, self))  # type: ignore[assignment]
         self._plan, self._has_plug_in = plan, True  # a pause can add the user's code
+        self._outcome: Outcome | None = None
         self._result: Result | None = None
         self._was_changed, self._left_as = False, self._settings()
 
@@ -96,7 +98,8 @@ class PausedRun(Simulator):
         """Run to the end, and return what `simulate` would for one replication."""
         if self._result is None:
             self._go(MAX_TIME_NS)
-            result = report.describe(self._plan, replicate(self._plan, first=self.outcome()))
+            self._outcome = self._outcome or self.outcome()  # Ctrl-C may yet stop the ideal run
+            result = report.describe(self._plan, replicate(self._plan, first=self._outcome))
             self._history(self._plan.scenario).add_to(result)
             result.warnings += [_CHANGED] * self._was_changed
             self._result = result

@@ -81,10 +81,10 @@ def test_spans_and_intervals_sum_to_the_ledger_and_counting_changes_nothing(name
     assert drawn(result).has_data()
 
 
-@pytest.mark.parametrize("engine", ["events", "arrays"])
-def test_any_window_is_that_stretch_of_the_whole_run(engine):
+@pytest.mark.parametrize("options", [{"engine": "events"}, {"engine": "arrays"}, {"window_cores": "0-2"}])
+def test_any_window_is_that_stretch_of_the_whole_run(options):
     whole = jl.start(LONG).finish().table("timeline", end="1s")
-    result = pickle.loads(pickle.dumps(jl.simulate(LONG, engine=engine)))
+    result = pickle.loads(pickle.dumps(jl.simulate(LONG, **options)))
     for start, end in [(0, 2 * MS), (10 * MS + 1, 11 * MS + 7), (390 * MS + 5, 395 * MS)]:
         pd.testing.assert_frame_equal(result.table("timeline", start=start, end=end), cut(whole, start, end))
     late = result.table("timeline", start="380ms", cores=[2])  # an idle core, which announces its detours at the end
@@ -95,8 +95,8 @@ def test_any_window_is_that_stretch_of_the_whole_run(engine):
 
 
 def test_what_is_kept_does_not_grow_with_the_run():
-    short, long = (jl.simulate(LONG.update({"workload.phases": n}), engine="events") for n in (400, 1600))
-    assert len(pickle.dumps(long)) < 1.05 * len(pickle.dumps(short))
+    short, long = (jl.simulate(LONG.update({"workload.phases": n}), window_cores="0-2") for n in (400, 1600))
+    assert 50_000 < len(pickle.dumps(long)) < 1.05 * len(pickle.dumps(short))
 
 
 def shuffling(generator):
@@ -229,6 +229,7 @@ def test_a_cluster_that_passes_messages_says_what_to_remove():
 def test_a_run_that_takes_no_time_still_has_a_report():
     result = jl.simulate(QUIET.update({"workload.work": 0}), interval="1ms")
     assert result.to_html().count("<img") == len(result.plots)
+    assert {"timeline", "intervals"} <= {*result.plots}
     assert result.table("timeline").empty
 
 
