@@ -152,7 +152,7 @@ def test_a_recording_that_has_changed_is_not_replayed(tmp_path):
 
     write(5000)
     result = jl.simulate(QUIET.with_noise(tmp_path / "node.csv"))
-    assert "detour" in set(result.table("timeline")["kind"])
+    assert "detour" in set(result.table("timeline", end="9ms")["kind"])
     write(6000)
     with pytest.raises(jl.InputError, match="has changed"):
         result.table("timeline")
