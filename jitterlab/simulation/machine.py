@@ -20,7 +20,7 @@ from jitterlab.parts.smt.part import Smt
 from jitterlab.simulation.picture import Pictured, of_machine
 
 
-class Machine(Config, Pictured):
+class Machine(Pictured, Config):
     """Cores at a nominal `frequency`, all alike but for those of the `core_types`. With `smt`, they are threads.
 
     The workload's work is time at `work_frequency`, or else at `frequency`. Changing `frequency` with `--set`, a sweep

@@ -47,7 +47,7 @@ _NAMED = {"noise": "source", "parts": "part"}
 _PLATFORMS = ("machine", "cluster")
 
 
-class Scenario(Config, Pictured):
+class Scenario(Pictured, Config):
     """A machine or a cluster, a scheduler, a workload, named noise sources, and further `parts`.
 
     Each may be a typed object or a table, as in a scenario file.

@@ -95,3 +95,10 @@ def test_any_part_shows_up_and_users_text_stays_text(tmp_path):
 def test_a_box_without_a_place_is_refused_in_its_parts_name(box):
     with pytest.raises(jl.InputError, match=r"parts\.mine: "):
         showing(box)
+
+
+def test_a_notebook_gets_the_picture_and_its_text():
+    formatter = pytest.importorskip("IPython.core.formatters").DisplayFormatter()
+    for shown in (QUIET, QUIET.machine):
+        data, _ = formatter.format(shown)
+        assert (data["text/plain"], data["text/html"][:4]) == (str(shown.picture()), "<img")
