@@ -87,7 +87,7 @@ class Plan:
                 f"Only the array engine passes messages, and {why}. "
                 "Remove the network and the collective to use the event engine."
             )
-        self.scenario, self._work_factor = scenario, scenario._machine._work_factor
+        self.scenario = scenario
         self.is_count_named = "replications" in scenario.model_fields_set
         self.engine = "events" if engine == "events" or obstacle else "arrays"
         self._has_choice = obstacle is None
@@ -136,7 +136,7 @@ class Plan:
         scenario, workload = self.scenario, self.scenario.workload
         if not isinstance(workload, Phases):
             return Program(False)
-        work = workload.work.reduced.mean * self._work_factor
+        work = workload.work.reduced.mean * self.board.work_factor
         return Program(True, (workload.threads or scenario.cores) * work)
 
     def _require_space(self, obstacle: str | None) -> None:
@@ -161,7 +161,7 @@ class Plan:
         time, steps = float(workload.duration or 0), 0.0
         if isinstance(workload, Phases):
             threads = workload.threads or scenario.cores
-            work = workload.work.reduced.mean * self._work_factor
+            work = workload.work.reduced.mean * self.board.work_factor
             phase = (work + self.noise.mean_delay_ns) * max(threads / scenario.cores, 1)
             time = time or workload.phases * phase / (1 - self.noise.worst_share)
             steps = threads * min(workload.phases, time / phase if phase else workload.phases)
@@ -169,7 +169,7 @@ class Plan:
                 time += workload.phases * self.messaging.phase_ns
                 steps += workload.phases * self.messaging.messages
         elif size := workload._size():
-            time, steps = time or size[0] * self._work_factor, size[1]
+            time, steps = time or size[0] * self.board.work_factor, size[1]
         if time > limits.MAX_TIME_NS:
             raise ConfigError(
                 "workload", f"it would run for {format_time(time)}, past the limit of 36 years. Shorten it."
@@ -205,7 +205,7 @@ class Plan:
         if self.engine == "events":
             return self._run_events(replication, noise, observers, report)
         assert isinstance(workload, Phases)
-        work = Work.of(workload.work, streams, work_factor * self._work_factor)
+        work = Work.of(workload.work, streams, work_factor * self.board.work_factor)
         emitters = noise.emitters(streams)
         detours = int(workload.work.reduced.mean / 1e9 * noise.rate_hz)
         with thread_map(self.threads) as mapper:

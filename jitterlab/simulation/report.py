@@ -52,7 +52,7 @@ def _answer(plan: Plan, summary: dict[str, Any], runs: Runs, unseen: Unseen) -> 
     scenario, workload = plan.scenario, plan.scenario.workload
     program = "the workload"
     if isinstance(workload, Phases):
-        program = f"a program with {format_time(workload.work.reduced.mean * scenario._machine._work_factor, 3)} phases"
+        program = f"a program with {format_time(workload.work.reduced.mean * plan.board.work_factor, 3)} phases"
     place = counted(scenario.cores, "rank" if scenario.cluster else "core")
     if np.isnan(summary["slowdown"]):
         if any(run.work for run in runs.ideal):
