@@ -56,9 +56,14 @@ class Recorder:
         run, going_on = self._run, list[Occupied]()
         start = min(self._start, run.now)
         self._pack()
+        chunks = [*self._rows]
         for core in self._cores:
             run.cores[core].current_ledger(going_on.append)
-        rows = joined(np.concatenate([*self._rows, self._packed(going_on)]))
+            if len(going_on) >= _CHUNK:  # an idle core may have all of its detours to tell
+                chunks.append(self._packed(going_on))
+                going_on.clear()
+                require_room(sum(map(len, chunks)))
+        rows = joined(np.concatenate([*chunks, self._packed(going_on)]))
         present = np.array([(core, run.now, run.cores[core].clock) for core in self._cores], CLOCK)
         clocks = clocks_since(np.concatenate([*self._clocks, present]), start)
         return Spans(start, run.now, self._cores, rows, clocks, run.accounts, [*self._numbers], run.board.frequency)

@@ -111,8 +111,9 @@ class PausedRun(Simulator):
 
     def table(self, name: str, **options: Any) -> pd.DataFrame:
         """Return the `cores` or `tasks` as they are, or the `timeline`, `clocks` or `intervals` up to now."""
-        tables = {"cores": status.of_cores(self), "tasks": status.of_tasks(self)}
-        return self._so_far(tables).table(name, **options)
+        if name in ("cores", "tasks") and not options:
+            return status.of_cores(self) if name == "cores" else status.of_tasks(self)
+        return self._so_far().table(name, **options)
 
     def set_speed(self, core: int | Core, factor: float, **options: Any) -> None:
         """Do what `Run.set_speed` does. The result then says that the run was changed."""
@@ -129,8 +130,8 @@ class PausedRun(Simulator):
         kept, digest, is_paused = self._recorder.spans or self._recorder.so_far(), self._digest.value, scenario is None
         return History(scenario, self.board.cores, self.now, kept, digest=digest, paced=True, is_paused=is_paused)
 
-    def _so_far(self, tables: dict[str, pd.DataFrame] | None = None) -> Result:
-        return Result({}, tables or {}, _layout=Layout(views=self._history(None).views()))
+    def _so_far(self) -> Result:
+        return Result({}, _layout=Layout(views=self._history(None).views()))
 
     def _notes(self) -> object:
         return sum(map(len, self.logs.values())), repr(self.metrics)  # as text, since NaN differs from itself
