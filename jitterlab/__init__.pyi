@@ -58,7 +58,23 @@ from .parts.dvfs.part import (
 )
 from .parts.jitter_unit.area import area_overhead as area_overhead, scale_technology as scale_technology
 from .parts.jitter_unit.unit import JitterEstimate as JitterEstimate
-from .parts.memory.config import Cache as Cache, OsCache as OsCache, Tlb as Tlb
+from .parts.memory.config import Cache as Cache, OsCache as OsCache, Partition as Partition, Tlb as Tlb
+from .parts.memory.interface import CacheMisses as CacheMisses
+from .parts.memory.kernels.layout import CacheAccess as CacheAccess
+from .parts.memory.modules import (
+    CacheShape as CacheShape,
+    Prefetcher as Prefetcher,
+    ReplacementPolicy as ReplacementPolicy,
+)
+from .parts.memory.prefetchers import NextLinePrefetcher as NextLinePrefetcher, StridePrefetcher as StridePrefetcher
+from .parts.memory.replacement import (
+    FifoReplacement as FifoReplacement,
+    LruReplacement as LruReplacement,
+    PlruReplacement as PlruReplacement,
+    RandomReplacement as RandomReplacement,
+    SrripReplacement as SrripReplacement,
+)
+from .parts.numa.part import Numa as Numa
 from .parts.memory.part import Memory as Memory
 from .parts.placement.policies import Placement as Placement
 from .parts.schedulers.cfs import Cfs as Cfs

@@ -28,9 +28,16 @@ def cache(
     profile: Annotated[
         str | None, Option(metavar="FILE", help="Also write a profile that misses as the trace does, as TOML.")
     ] = None,
+    misses: Annotated[
+        str | None, Option(metavar="LEVEL", help="Also list a level's misses in order, as the table `misses`.")
+    ] = None,
 ) -> "jl.Result":
     """Count a trace's cache misses by level and kind, and for caches of all sizes.
 
-    SPEC is size,ways,line[,fifo][,write-through][,no-allocate], as in 32KiB,8,64.
+    SPEC is size,ways,line[,POLICY][,PREFETCHER][,write-through][,no-allocate], as in 32KiB,8,64 or
+    1MiB,16,64,srrip,stride. The policies are lru, fifo, random, plru and srrip, and the prefetchers next-line and
+    stride.
     """
-    return jl.cache(trace, l1=l1, l1i=l1i, l1d=l1d, l2=l2, l3=l3, format=format, all_sizes=all_sizes, profile=profile)
+    return jl.cache(
+        trace, l1=l1, l1i=l1i, l1d=l1d, l2=l2, l3=l3, format=format, all_sizes=all_sizes, profile=profile, misses=misses
+    )

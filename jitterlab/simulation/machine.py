@@ -15,6 +15,7 @@ from jitterlab.parts.core_types.part import CoreType
 from jitterlab.parts.dvfs.part import DvfsController
 from jitterlab.parts.jitter_unit.part import JitterEstimator
 from jitterlab.parts.memory.part import Memory
+from jitterlab.parts.numa.part import Numa
 from jitterlab.parts.power.part import Power
 from jitterlab.parts.smt.part import Smt
 from jitterlab.simulation.picture import Pictured, of_machine
@@ -34,6 +35,7 @@ class Machine(Pictured, Config):
     work_frequency: Frequency | None = None
     groups: Parsed[tuple[Count, ...]] = ()
     memory: Parsed[Memory] | None = None
+    numa: Parsed[Numa] | None = None
     bus: Parsed[Bus] | None = None
     dvfs: Parsed[DvfsController] | None = None
     jitter_estimator: Parsed[JitterEstimator] | None = None

@@ -1,10 +1,12 @@
 """The cases that detailed memory is known to get wrong or a user to misstate, and the warnings that say so."""
 
+from collections.abc import Collection
 from itertools import pairwise
 
-from jitterlab.base.errors import shown
+from jitterlab.base.config import dotted
+from jitterlab.base.errors import shown, suggest
 from jitterlab.base.units import exact_time
-from jitterlab.parts.memory.config import MemoryConfig
+from jitterlab.parts.memory.config import MemoryConfig, is_named
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
 
@@ -39,6 +41,18 @@ def of_interval(config: MemoryConfig) -> list[str]:
         f"The counters advance by up to {exact_time(config.quantum_ns)} at a time, so an interval of "
         f"{exact_time(config.interval)} shows too much in some rows and nothing in others. Lengthen it, or shorten "
         "machine.memory.quantum."
+    ]
+
+
+def of_partitions(config: MemoryConfig, tasks: Collection[str]) -> list[str]:
+    """Warn of names in partitions that none of these tasks has."""
+    return [
+        f"No task is named {shown(pattern)}, as {dotted('machine', 'memory', 'caches', name, 'partitions', key)} asks. "
+        + suggest(pattern, sorted(tasks), "tasks")
+        for name, cache in config.caches.items()
+        for key, partition in cache.partitions.items()
+        for pattern in partition.tasks
+        if not any(is_named(task, pattern) for task in tasks)
     ]
 
 

@@ -1,17 +1,32 @@
 """Lay out the caches, TLBs and directory of a config for the kernels."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jitterlab.base.errors import InputError
 from jitterlab.base.limits import require_memory
-from jitterlab.parts.memory.config import MAX_LEVELS, OS_CACHE, Cache, Geometry, MemoryConfig, Side
+from jitterlab.base.streams import fold
+from jitterlab.parts.memory.config import (
+    MAX_LEVELS,
+    OS_CACHE,
+    PREFETCH_COUNTS,
+    Cache,
+    Geometry,
+    MemoryConfig,
+    Side,
+    is_named,
+)
 from jitterlab.parts.memory.counters import Counters
 from jitterlab.parts.memory.kernels import layout
 from jitterlab.parts.memory.kernels.intrinsics import LANES
 from jitterlab.parts.memory.kernels.structs import zeros
+from jitterlab.parts.memory.modules import CacheModule, CacheShape
 from jitterlab.workloads.references import FETCH, MISCELLANEOUS, PAUSE, READ, WRITE
+
+if TYPE_CHECKING:
+    from jitterlab.parts.memory.compiler import CompiledModule
 
 MAX_CORES = 4096
 _REPLACEMENTS = {"lru": layout.LRU, "fifo": layout.FIFO, "random": layout.RANDOM}
@@ -50,12 +65,59 @@ class Chip:
         self._absent = self._array(1, 2, 1, len(self.levels))  # stands for a missing cache or TLB, and always hits
         self._absent.shift, self._absent.tags[:], self._absent.states[:] = 63, (0, 1), layout.VALID
         self._link()
+        self._modules: list[CompiledModule] = []
+        self._partitions: dict[tuple[int, str | None], layout.Words] = {}
+        for name, cache in config.caches.items():
+            if cache.is_hooked:
+                self._plug_in(cache, self.arrays[name])
         self.counters = Counters(self.system, len(self.levels), len(self.arrays[config.last_level]))
         self.cores = self.system.cores = [self._core(number) for number in range(cores)]
 
     def of(self, name: str, core: int) -> layout.Cache:
         """Return the instance of a level that serves a core."""
         return self.arrays[name][core // self._sharers[name]]
+
+    def enter_partitions(self, core: int, task: str | None) -> None:
+        """Give a core the ways of the task that it runs, or else its own."""
+        if (core, task) not in self._partitions:
+            ways = []
+            for cache in self.config.caches.values():
+                every = cache.partitions.values()
+                named = [
+                    each for each in every if task is not None and any(is_named(task, name) for name in each.tasks)
+                ]
+                own = next(iter(named or [each for each in every if core in (each.cores or ())]), None)
+                ways += [own.first_way, own.first_way + own.ways] if own else [0, cache.ways]
+            self._partitions[core, task] = np.array(ways, np.int64)
+        self.cores[core].partitions = self._partitions[core, task]
+
+    def blame(self, error: Exception) -> None:
+        """Name the hook at fault, if it was one that a kernel's error came from."""
+        for module in self._modules:
+            module.blame(error, self.system.access)
+
+    def _plug_in(self, cache: Cache, arrays: list[layout.Cache]) -> None:
+        self.system.is_timed = True
+        for array in arrays:
+            array.is_hooked, array.is_partitioned = True, bool(cache.partitions)
+            array.page_shift = max(_log2(self.config.page) - array.shift, 0)
+            array.prefetched = zeros(len(array.tags) * bool(cache.prefetcher), layout.Prefetched)
+        for number, (field, module) in enumerate({"policy": cache.replacement, "prefetcher": cache.prefetcher}.items()):
+            if isinstance(module, CacheModule):
+                from jitterlab.parts.memory.compiler import CompiledModule
+
+                self._modules.append(compiled := CompiledModule(module))
+                for array in arrays:
+                    shape = CacheShape(array.sets, array.ways, array.line, self.core_count)
+                    setattr(array, field, compiled.instantiate(shape, int(fold(array.key, -1 - number))))
+
+    def prefetches(self) -> dict[str, dict[str, int]]:
+        """Return the counts of each level that has a prefetcher."""
+        return {
+            name: {key: sum(getattr(array, key) for array in self.arrays[name]) for key in PREFETCH_COUNTS}
+            for name, cache in self.config.caches.items()
+            if cache.prefetcher
+        }
 
     @property
     def events(self) -> list[str]:
@@ -64,6 +126,7 @@ class Chip:
         parts = {
             "memory_reads memory_writes": True,
             "transfers upgrades invalidations": self._covered,
+            "remote_reads remote_writes remote_transfers": self.system.numa,
             "overflows overflow_hits flushes": config.os_cache,
             "prefetches": config.prefetch,
             "call_graph_prefetches": config.call_graph,
@@ -84,6 +147,8 @@ class Chip:
         lines = self._lines([*self.config.geometries])
         entries = self.core_count * sum(tlb.entries for tlb in self.config.tlbs.values())
         needed = (lines + entries) * _LINE_BYTES + 8 * self._lines(self._covered) * np.dtype(layout.Entry).itemsize
+        prefetching = [name for name, cache in self.config.caches.items() if cache.prefetcher]
+        needed += self._lines(prefetching) * np.dtype(layout.Prefetched).itemsize
         require_memory(needed, f"Simulating {lines:,} cache lines", "Give smaller caches, or fewer cores.")
 
     def _array(self, sets: int, ways: int, line: int, level: int) -> layout.Cache:
@@ -109,7 +174,7 @@ class Chip:
         cache = geometry if isinstance(geometry, Cache) else config.caches[config.last_private or ""]
         for number, first in enumerate(range(0, self.core_count, sharers)):
             array = self._array(geometry.sets // config.sample, geometry.ways, geometry.line, self.levels.index(name))
-            array.replacement = _REPLACEMENTS[cache.replacement]
+            array.replacement = _REPLACEMENTS.get(str(cache.replacement), layout.LRU)
             array.write_back, array.allocate = cache.write == "back", cache.allocate
             array.first_core, array.end_core, array.private = first, first + sharers, sharers == self._node_cores
             array.is_last = cache is config.caches[config.last_level]
@@ -132,8 +197,10 @@ class Chip:
         paths = [path for path in (config.path("instructions"), config.path("data")) if name in path]
         if cache.write != "back" or not cache.allocate or any(path[0] != name or len(path) < 2 for path in paths):
             return False
-        return all(
-            config.caches[below].line >= cache.line and (self._sharers[below] == self._node_cores or not self._covered)
+        return not cache.is_hooked and all(
+            config.caches[below].line >= cache.line
+            and not config.caches[below].is_hooked
+            and (self._sharers[below] == self._node_cores or not self._covered)
             for _, below, *_ in paths
         )
 
@@ -154,6 +221,7 @@ class Chip:
         config = self.config
         system = layout.System(core_count=self.core_count, node_cores=self._node_cores, sample=config.sample)
         system.stack, system.moesi = zeros(_STACK, layout.Request), config.coherence == "moesi"
+        system.access, system.queue = layout.CacheAccess(), zeros(layout.QUEUED_PREFETCHES, layout.Request)
         system.memory_ns, system.transfer_ns = config.latency, config.transfer
         if self._covered:
             bits = _log2(4 * self._lines(self._covered) + 16)
@@ -186,6 +254,9 @@ class Chip:
         self._describe_notes(core, bool(traces or graph or config.prefetch))
         if traces or graph:
             core.watches_fetches, core.blocking[FETCH] = True, layout.VALID
+        for kind in _SIDES:
+            if (entries[kind].policy or entries[kind].prefetcher) and not (traces and kind == FETCH):
+                core.blocking[kind] = layout.EVERY_HIT
         return core
 
     def _describe_notes(self, core: layout.Core, sees_every_hit: bool) -> None:

@@ -1,14 +1,30 @@
 """The description of a memory system: `[machine.memory]`."""
 
+from fnmatch import fnmatchcase
 from itertools import pairwise, permutations
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from jitterlab.base.config import Config, ConfigError, Count, Number, PositiveTime, Size, Time, dotted
+from jitterlab.base.config import (
+    Config,
+    ConfigError,
+    CoreList,
+    Count,
+    Integer,
+    Number,
+    Parsed,
+    PositiveTime,
+    Size,
+    Time,
+    dotted,
+)
 from jitterlab.base.errors import shown
 from jitterlab.base.units import parse_time
 from jitterlab.parts.bus.bandwidth import Bandwidth
+from jitterlab.parts.memory import prefetchers  # noqa: F401, which registers them
+from jitterlab.parts.memory.modules import Prefetcher, ReplacementPolicy
+from jitterlab.parts.memory.replacement import IN_THE_KERNEL
 from jitterlab.workloads.profile import AnyProfile, Profile, Region
 
 MAX_CACHES, MAX_LEVELS, MAX_WAYS, MAX_LINE, MAX_PAGE, MAX_CACHE_BYTES, MAX_SAMPLE = (
@@ -27,7 +43,14 @@ Cycles = Annotated[Number, Field(ge=0, le=10**6)]
 Bytes = Annotated[Size, Field(gt=0)]
 Side = Literal["instructions", "data"]
 Holds = Literal["instructions", "data", "both"]
+PREFETCH_COUNTS = ("prefetches", "useful_prefetches", "late_prefetches", "prefetch_bus_bytes")  # of a prefetcher
 OS_CACHE = "os_cache"  # its name among the levels
+
+
+def format_size(size: int) -> str:
+    """Write bytes in the largest binary unit that they fill."""
+    power = min((size.bit_length() - 1) // 10, 4)
+    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
 class Geometry(Config):
@@ -60,6 +83,33 @@ class Geometry(Config):
         return self.size // (self.ways * self.line)
 
 
+class Partition(Config):
+    """The `ways` from `first_way` on, which alone some `cores` or `tasks` may fill, as a class of Intel's CAT.
+
+    They still hit in any way. A task is named exactly or by a pattern, such as "worker *".
+    """
+
+    ways: Count
+    first_way: Annotated[Integer, Field(ge=0)] = 0
+    cores: CoreList | None = None
+    tasks: Parsed[tuple[str, ...]] = ()
+
+    @model_validator(mode="after")
+    def _check_members(self) -> Self:
+        if not self.cores and not self.tasks:
+            raise ConfigError("", "nobody is in this partition. Give it `cores` or `tasks`.")
+        return self
+
+
+def is_named(task: str, pattern: str) -> bool:
+    """Tell whether one of a partition's `tasks` stands for this task."""
+    return task == pattern or fnmatchcase(task, pattern)
+
+
+def _by_name_if_in_the_kernel(policy: ReplacementPolicy) -> object:
+    return policy.kind if type(policy) in IN_THE_KERNEL else policy
+
+
 class Cache(Geometry):
     """One cache for each `shared_by` neighbouring cores, at a `level` that counts from 1 at the core.
 
@@ -69,9 +119,29 @@ class Cache(Geometry):
     level: Annotated[Count, Field(le=MAX_LEVELS)]
     holds: Holds = "both"
     shared_by: Count | Literal["all"] = 1
-    replacement: Literal["lru", "fifo", "random"] = "lru"
+    replacement: Annotated[Parsed[ReplacementPolicy], AfterValidator(_by_name_if_in_the_kernel)] = "lru"
     write: Literal["back", "through"] = "back"
     allocate: bool = True  # on a write miss
+    prefetcher: Parsed[Prefetcher] | None = None
+    partitions: Parsed[dict[str, Partition]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_partitions(self) -> Self:
+        owners: dict[int, str] = {}
+        for name, partition in self.partitions.items():
+            if (end := partition.first_way + partition.ways) > self.ways:
+                problem = f"ways {partition.first_way} to {end - 1} are not all among the cache's 0 to {self.ways - 1}."
+                raise ConfigError(dotted("partitions", name), f"{problem} Lower `ways` or `first_way`.")
+            for core in partition.cores or ():
+                if owners.setdefault(core, name) != name:
+                    problem = f"core {core} is already in {shown(owners[core])}. Keep it in one partition."
+                    raise ConfigError(dotted("partitions", name, "cores"), problem)
+        return self
+
+    @property
+    def is_hooked(self) -> bool:
+        """Whether it has a prefetcher, partitions, or a replacement policy other than lru, fifo and random."""
+        return bool(self.prefetcher or self.partitions or not isinstance(self.replacement, str))
 
     def sharers(self, cores: int) -> int:
         """Return how many cores share one such cache."""
@@ -144,7 +214,7 @@ class MemoryConfig(Config):
     """The keys of `Memory`, which the caches are built from."""
 
     kind: Literal["none", "detailed", "analytic"] = "detailed"
-    caches: dict[str, Cache] = Field(default_factory=dict)
+    caches: Parsed[dict[str, Cache]] = Field(default_factory=dict)
     tlbs: dict[str, Tlb] = Field(default_factory=dict)
     os_cache: OsCache | None = None
     prefetch: bool = False  # the lines that the last epoch lost, just before it is predicted to come again
@@ -184,6 +254,10 @@ class MemoryConfig(Config):
                 raise ConfigError("quantum", "it is past the limit of 1s for detailed memory. Give one such as 10us.")
             self._check_sample()
             self._check_options()
+        for name, cache in self.caches.items() if self.kind == "analytic" else ():
+            for key in (key for key in ("prefetcher", "partitions") if getattr(cache, key)):
+                problem = 'analytic memory cannot model this. Remove it, or set machine.memory.kind to "detailed".'
+                raise ConfigError(dotted("caches", name, key), problem)
         return self
 
     def _check_side(self, side: Side) -> None:
@@ -212,6 +286,10 @@ class MemoryConfig(Config):
         for key in ("os_cache", "prefetch", "pinning"):
             if getattr(self, key) and (name is None or self.caches[name].replacement != "lru"):
                 raise ConfigError(key, "this needs a private cache for data, the last of which is LRU. Give one.")
+            for other in ("partitions", "prefetcher") if key == "os_cache" else ("partitions",):
+                if getattr(self, key) and getattr(self.caches[name or ""], other):
+                    problem = f"this cannot work with {dotted('caches', name, other)}, since both rule that cache."
+                    raise ConfigError(key, f"{problem} Keep one, or give `{other}` to another level.")
         if self.os_cache is None or name is None:
             return
         beside = self.caches[name]
@@ -267,6 +345,10 @@ class MemoryConfig(Config):
             if cores % cache.sharers(cores):
                 problem = f'{cache.shared_by} does not divide the {cores:,} cores. Give a number that does, or "all".'
                 raise ConfigError(dotted("caches", name, "shared_by"), problem)
+            for key, partition in cache.partitions.items():
+                if (last := max(partition.cores or [0])) >= cores:
+                    problem = f"there is no core {last}. Give numbers from 0 to {cores - 1}."
+                    raise ConfigError(dotted("caches", name, "partitions", key, "cores"), problem)
         for (above, near), (name, far) in permutations(self.caches.items(), 2):
             inner, outer = near.sharers(cores), far.sharers(cores)
             if near.level <= far.level and outer % inner:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError
+from jitterlab.base.limits import require_memory
 from jitterlab.base.streams import fold
+from jitterlab.engine.events import Identity
 from jitterlab.engine.memory import Traffic
 from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.chip import Chip
@@ -16,14 +18,18 @@ from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.contention import Contention
 from jitterlab.parts.memory.epochs import Epochs
 from jitterlab.parts.memory.heatmaps import Heatmaps
-from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, CacheStats, CoreCounts, TaskCounts
+from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, CacheMisses, CacheStats, CoreCounts, TaskCounts
 from jitterlab.parts.memory.kernels import layout
+from jitterlab.parts.memory.kernels.numa import rehash
 from jitterlab.parts.memory.kernels.running import LONGEST_NS, advance
-from jitterlab.parts.memory.kernels.structs import entry_point
+from jitterlab.parts.memory.kernels.structs import entry_point, zeros
 from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
 from jitterlab.parts.memory.streams import Feeds
+from jitterlab.parts.memory.tap import Tap
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
+
+_FIRST_PAGES = 2**15  # rows for them, of which half are a margin for the last reference before the table grows
 
 
 class DetailedMemory:
@@ -41,6 +47,10 @@ class DetailedMemory:
         has_epochs = config.prefetch or config.pinning or (config.os_cache and config.os_cache.flush)
         self._epochs = [Epochs(chip, core) for core in range(cores)] if has_epochs else []
         self._heatmaps: Heatmaps | None = None
+        self.tasks: Sequence[Identity] = ()  # whose names partitions and listeners go by
+        self._system, self._is_partitioned = chip.system, any(cache.partitions for cache in config.caches.values())
+        self._tap: Tap | None = None
+        self._listeners: list[tuple[str, Callable[[CacheMisses], object]]] = []
         self._monitors: MissMonitors | None = None
         self._last = [chip.levels.index(name) for name in config.last_levels]
 
@@ -58,6 +68,7 @@ class DetailedMemory:
         self, core: int, stream: Any, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
     ) -> tuple[int, int, Traffic]:
         """Go on with a stream, and return its work, its stall and its traffic."""
+        self._cores[core].start_ns = now
         if not (contention := self._contention).streams:
             return self._advance(core, stream, now, work_ns, time_ns, speed, clock)
         done = self._advance(core, stream, now, work_ns, min(time_ns, contention.turn(core, stream, now)), speed, clock)
@@ -74,12 +85,18 @@ class DetailedMemory:
         speed: float,
         clock: float | None = None,
     ) -> tuple[int, int, Traffic]:
-        if self._epochs:
-            time_ns = min(time_ns, self._epochs[core].prepare(stream.account & 1, now))
-        while not (done := self._kernel(self._cores[core], stream, work_ns, time_ns, speed, clock or speed))[0]:
-            self._feeds.refill(stream)
-            if self._heatmaps and self.chip.system.logged > self.chip.system.log_full:
-                self._heatmaps.empty_log()
+        if self._is_partitioned:
+            self.chip.enter_partitions(core, self._task_of(stream))
+        try:
+            if self._epochs:
+                time_ns = min(time_ns, self._epochs[core].prepare(stream.account & 1, now))
+            while not (done := self._kernel(self._cores[core], stream, work_ns, time_ns, speed, clock or speed))[0]:
+                self._make_room(core, stream)
+        except Exception as error:
+            self.chip.blame(error)
+            raise
+        if self._system.is_timed or self._system.is_full:
+            self._make_room(core, stream)
         if self._monitors and (holders := self._monitors.take_alarm(core)) is not None:
             self._on_alarm(core, holders)
         if not self._epochs:
@@ -90,12 +107,38 @@ class DetailedMemory:
         epochs.bus_bytes = epochs.memory_bytes = 0
         return work, stall, traffic
 
+    def _task_of(self, stream: layout.Stream) -> str | None:
+        owner = stream.account >> 1
+        return self.tasks[owner - 1].name if KERNEL < owner <= len(self.tasks) else None
+
+    def _make_room(self, core: int, stream: layout.Stream) -> None:
+        """Mend whatever can suspend the kernel."""
+        system, numa = self._system, self._system.numa
+        if self._cores[core].suspended:
+            self._feeds.refill(stream)
+        if self._heatmaps and system.logged > system.log_full:
+            self._heatmaps.empty_log()
+        if numa and 2 * numa.placed > numa.mask > 0:
+            old, rows = layout.Numa(homes=numa.homes, mask=numa.mask), numa.mask + 1
+            needed = 4 * rows * np.dtype(layout.Pair).itemsize
+            require_memory(needed, f"Placing {numa.placed:,} pages", "Give a larger machine.memory.page.")
+            numa.homes, numa.mask = zeros(4 * rows, layout.Pair), 4 * rows - 1
+            rehash(numa, old)
+        if self._tap and system.tapped:
+            tapped = self._tap.take()
+            for name, listener in self._listeners:
+                cache = self.chip.of(name, core)
+                if len(own := tapped[tapped["cache"] == cache.level]):
+                    addresses = own["line"] << np.uint64(cache.shift)
+                    listener(CacheMisses(name, core, self._task_of(stream), own["time_ns"], addresses, own["kind"]))
+
     def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
         """Fill this much time with the kernel's references. Each core has its own stream of them."""
         if core not in self._kernels:
             self._kernels[core] = self.open(KERNEL, int(fold(self._key, core)), self._config.kernel, bool(PRIVILEGED))
         left, waits, on_bus, to_memory = time_ns - self._overshoot[core], 0, 0, 0
         while left >= 1:
+            self._cores[core].start_ns = now + time_ns - left
             work, stall, traffic = self._advance(
                 core, self._kernels[core], now, LONGEST_NS, math.floor(left), speed, clock
             )
@@ -147,6 +190,9 @@ class DetailedMemory:
             misses[:, :, tlbs] = np.nan
             if counters.evictions is not None:
                 evictions[tlbs] = 0  # so that no table lists any
+        totals = {name: getattr(chip.system, name) * (1.0 if name == "flushes" else sample) for name in chip.events}
+        for name, counts in chip.prefetches().items():
+            totals |= {f"{name}_{key}": count * sample for key, count in counts.items()}
         return CacheStats(
             list(chip.levels),
             counters.instructions[:owners].astype(float) * sample,
@@ -155,8 +201,29 @@ class DetailedMemory:
             tallies["writebacks"].sum(axis=1) * sample,
             occupancy,
             evictions,
-            {name: float(getattr(chip.system, name)) * (1 if name == "flushes" else sample) for name in chip.events},
+            totals,
         )
+
+    def place_pages(self, nodes: int, remote_ns: int, *, interleave: bool) -> None:
+        """Split the cores and main memory into NUMA nodes. A page goes to the first to touch it, or each in turn."""
+        config = self._config
+        # Footprints that `sample` has shrunk must still span as many pages.
+        page = max(config.page // config.sample, *(cache.line for cache in config.geometries.values()))
+        self._system.numa = numa = layout.Numa(nodes=nodes, cores_per_node=len(self._cores) // nodes)
+        numa.page_shift, numa.remote_ns, numa.interleaves = (
+            page.bit_length() - 1,
+            remote_ns - config.latency,
+            interleave,
+        )
+        if not interleave:
+            numa.homes, numa.mask = zeros(_FIRST_PAGES, layout.Pair), _FIRST_PAGES - 1
+
+    def listen_to_misses(self, name: str, listener: Callable[[CacheMisses], object]) -> None:
+        """Call `listener` with a level's demand misses, after each batch of references that had any."""
+        self._tap, self._system.is_timed = self._tap or Tap(self.chip), True
+        self._listeners.append((name, listener))
+        for array in self.chip.arrays[name]:
+            array.taps = layout.DEMAND_MISSES
 
     def watch_pages(self, profiles: Sequence[Profile], bits: int, exact: bool = False) -> None:
         """Give each profile a Page-heatmap, which the streams that are opened on that very object from now on set."""

@@ -9,10 +9,10 @@ from jitterlab.base.errors import InputError
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.kernels import layout, running
+from jitterlab.parts.memory.tap import TAPPED, Tap
 from jitterlab.workloads.references import FETCH, READ, REFERENCE, WRITE
 
 _CHUNK = 2**15  # references, so that they are still in the host's cache after their check
-_TAPPED = np.dtype(layout.Tapped)
 
 
 class CacheCounts(NamedTuple):
@@ -55,9 +55,12 @@ class Hierarchy:
         self.levels = list(config.geometries)  # a tap's `cache` is an index into this
         self.stall_ns = [0.0] * cores
         self._stream = layout.Stream(instruction_ns=1e-9, exposed=1 - config.overlap)
-        self._tap = np.empty(0, _TAPPED) if tap else None
-        for each in self.chip.cores if tap else ():
-            each.blocking[:] = layout.VALID
+        self._tap = Tap(self.chip) if tap else None
+        if tap:
+            for each in self.chip.cores:
+                each.blocking[:] |= layout.VALID
+            for array in (array for name in self.levels for array in self.chip.arrays[name]):
+                array.taps = layout.ALL_ACCESSES
 
     def feed(self, block: NDArray[Any], core: int = 0, owner: int = 1, privileged: bool = False) -> NDArray[Any]:
         """Run a block of references on a core, and return the tap's records: `cache`, `line`, `kind` and `hit`."""
@@ -68,7 +71,7 @@ class Hierarchy:
         self.chip.counters.admit(owner)
         self._stream.account = 2 * owner + bool(privileged)
         block, tapped = np.ascontiguousarray(block), [np.empty(0, np.uint8)]
-        largest = int(block["size"].max(initial=1)) if self._tap is not None else 0
+        self.chip.enter_partitions(core, None)
         for start in range(0, len(block), _CHUNK):
             chunk = block[start : start + _CHUNK]
             if (index := start + running.first_unfit(chunk.view(np.int64))) < start + len(chunk):
@@ -77,34 +80,24 @@ class Hierarchy:
                     f"Give reads, writes and fetches of 1 to {running.MAX_REFERENCE_BYTES:,} bytes."
                 )
             self._stream.references, self._stream.at, self._stream.end = chunk, 0, len(chunk)
-            tapped += self._run(self.chip.cores[core], largest)
-        return np.concatenate(tapped).view(_TAPPED)  # joining by fields is far slower
+            tapped += self._run(self.chip.cores[core])
+        return np.concatenate(tapped).view(TAPPED)  # joining by fields is far slower
 
-    def _run(self, core: layout.Core, largest: int) -> list[NDArray[np.uint8]]:
-        stream, system, tapped = self._stream, self.chip.system, []
+    def _run(self, core: layout.Core) -> list[NDArray[np.uint8]]:
+        stream, tapped = self._stream, []
         while stream.at != stream.end:
-            tap = None if self._tap is None else self._open_tap(largest)
-            stream.ahead_ns = 0
-            running.advance(core, stream, running.LONGEST_NS, running.LONGEST_NS, 1.0, 1.0)
+            stream.ahead_ns, core.start_ns = 0, self.stall_ns[core.number]
+            try:
+                running.advance(core, stream, running.LONGEST_NS, running.LONGEST_NS, 1.0, 1.0)
+            except Exception as error:
+                self.chip.blame(error)
+                raise
             if core.suspended:
                 running.settle(core)
             self.stall_ns[core.number] += core.waited_paced_ns + core.waited_fixed_ns
-            if tap is not None:
-                tapped.append(tap[: system.tapped].view(np.uint8).copy())
-                system.tapped = system.tap_end = 0
+            if self._tap:
+                tapped.append(self._tap.take().view(np.uint8).copy())
         return tapped
-
-    def _open_tap(self, largest: int) -> NDArray[Any]:
-        """Return room for many accesses, and then for all that one more reference of this size could cause."""
-        config, system = self.chip.config, self.chip.system
-        lines = [cache.line for cache in config.geometries.values()]
-        deepest = max(len(config.path("data")), len(config.path("instructions")))
-        margin = (largest + 2 * max(lines)) // min(lines) * max(lines) // min(lines) * 3**deepest
-        size = 2 * _CHUNK + min(margin, 2**24)
-        if self._tap is None or len(self._tap) < size:
-            system.tap = self._tap = np.empty(size, _TAPPED)
-        system.tap_full, system.tap_end = 2 * _CHUNK, size
-        return self._tap
 
     def counts(self, core: int | None = None) -> dict[str, CacheCounts]:
         """Return each level's counts, over all its instances or for the one that serves a core."""

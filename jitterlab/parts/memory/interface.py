@@ -35,6 +35,20 @@ class CoreCounts(NamedTuple):
     evicted_lines: float  # users' lines that the kernel's references pushed out of the last private level
 
 
+class CacheMisses(NamedTuple):
+    """The demand misses of one cache in one batch of a core's references, which is up to a quantum ahead of the clock.
+
+    Each has its time, the physical address of its line, and its kind: 0 for a read, 1 a write and 2 a fetch.
+    """
+
+    cache: str
+    core: int
+    task: str | None  # None in a detour
+    time_ns: NDArray[np.int64]
+    address: NDArray[np.uint64]
+    kind: NDArray[np.uint8]
+
+
 @dataclass(frozen=True)
 class CacheStats:
     """A copy of all counters. A level is a name in the config, summed over its instances. NaN is unknown."""

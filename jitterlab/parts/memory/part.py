@@ -1,13 +1,16 @@
 """The memory system as a part of the machine."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import pandas as pd
 
+from jitterlab.base import intervals
 from jitterlab.base.config import ConfigError, dotted
+from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.kinds import Registry
-from jitterlab.base.units import counted
+from jitterlab.base.units import counted, exact_time
+from jitterlab.display.boxes import Box
 from jitterlab.engine import ledger
 from jitterlab.engine.board import Board, Domain
 from jitterlab.engine.paced_core import PacedCore
@@ -17,10 +20,14 @@ from jitterlab.engine.rules import Rule
 from jitterlab.engine.run import Run
 from jitterlab.parts.bus.part import Bus
 from jitterlab.parts.memory import caveats, report, rules
-from jitterlab.parts.memory.config import MemoryConfig
-from jitterlab.parts.memory.interface import MemorySystem
+from jitterlab.parts.memory.config import PREFETCH_COUNTS, Cache, MemoryConfig, format_size
+from jitterlab.parts.memory.interface import CacheMisses, MemorySystem
 from jitterlab.parts.memory.references import Cursor, TaskReferences
 from jitterlab.parts.memory.sampling import NOTABLY_AHEAD, Findings, Monitor, counters, fixed_stall
+from jitterlab.workloads.tasks import Tasks
+
+if TYPE_CHECKING:
+    from jitterlab.parts.memory.detailed import DetailedMemory
 
 _MAX_INSTRUCTIONS = 10**13  # of detailed memory over a whole simulation, which is days of work
 _USUAL_RATE = 5 * 10**7  # of them in a second; only a message uses it
@@ -74,7 +81,24 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
         return float(each_cycle * time_ns * board.frequency / 1e9 / self.sample)
 
     def board_warnings(self, board: Board) -> list[str]:
-        return caveats.of_latencies(self, board.frequency) + caveats.of_interval(self)
+        return (
+            caveats.of_latencies(self, board.frequency)
+            + caveats.of_interval(self)
+            + (caveats.of_partitions(self, board.workload.tasks) if type(board.workload) is Tasks else [])
+        )
+
+    def describe_boxes(self, board: Board) -> Iterable[Box]:
+        for name, cache in self.geometries.items():
+            beside = self.caches.get(name) or self.caches[self.last_private or self.last_level]
+            details = [
+                f"{format_size(cache.size)}, {cache.ways}-way",
+                *(_policies(beside) if name in self.caches else ()),
+            ]
+            yield Box(name, details, shared_by=beside.sharers(board.cores), level=beside.level)
+        for name, tlb in self.tlbs.items():
+            yield Box(name, [f"{tlb.entries:,} entries"], shared_by=1, level=1)
+        details = [exact_time(self.latency), *filter(None, [self.bandwidth]), *["analytic"] * (self.kind == "analytic")]
+        yield Box("memory", details, shared_by=board.cores, level=30)
 
     def dry_run(self, board: Board, memo: dict[Any, Any]) -> list[str]:
         # Two threads of a program show all that sharing can.
@@ -104,9 +128,27 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
 
         return DetailedMemory(self, board.cores, board.frequency, key, board.threads_per_core)
 
+    @property
+    def detailed(self) -> "DetailedMemory":
+        """The caches of a run's copy, if its `kind` is "detailed"."""
+        return cast("DetailedMemory", self.system)
+
+    @staticmethod
+    def listen_to_misses(run: Run, cache: str, listener: Callable[[CacheMisses], object]) -> None:
+        """Call `listener` with the demand misses of the cache of this name, in batches. It changes no result."""
+        memory = run.part(Memory)
+        if memory is None or memory.kind != "detailed" or memory.sample != 1:
+            why = 'only then is each miss simulated. Give a [machine.memory] of kind "detailed", without `sample`.'
+            raise run.board.conflict(run.key, "machine.memory", f"it listens to a cache, and {why}")
+        if cache not in memory.geometries:
+            raise InputError(f"There is no cache {shown(cache)}. {suggest(cache, memory.geometries, 'caches')}")
+        memory.detailed.listen_to_misses(cache, listener)
+
     def attach(self, run: Run) -> None:
         board = run.board
         self.system = system = self.build(board, run.streams.key("memory"))
+        if self.kind == "detailed":
+            self.detailed.tasks = run.tasks
         run.threads.point = TaskReferences(system, self.kernel, run.streams.key("references"), board.work_factor).point
         in_kernel = [account == ledger.SCHEDULING for account in range(ledger.FIRST_SOURCE)] + run.noise.in_kernel
         for core in cast(list[PacedCore], run.cores):
@@ -119,10 +161,35 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
         return counters(run, self.system)
 
     def end_run(self, run: Run) -> Findings | float:
+        if run.events.listeners(CacheMisses):
+            raise InputError(
+                'listen() cannot tell which cache is meant. Call jl.Memory.listen_to_misses(run, "l2", f).'
+            )
         return self._monitor.findings() if self._monitor else fixed_stall(run, self.system)
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
-        return report.summarise(self, runs)
+        return report.summarise(self, runs) | intervals.means([self._prefetching(each) for each in runs.findings])
+
+    def _prefetching(self, found: Findings) -> dict[str, float]:
+        figures: dict[str, float] = {}
+        for name in (name for name, cache in self.caches.items() if cache.prefetcher):
+            counts = {f"{name}_{key}": found.stats.totals[f"{name}_{key}"] for key in PREFETCH_COUNTS}
+            issued, useful, *_ = counts.values()
+            figures |= counts | {f"{name}_prefetch_accuracy": report.ratio(useful, issued)}
+        return figures
 
     def report_section(self, runs: Runs) -> Section:
-        return report.describe(self, runs)
+        section = report.describe(self, runs)
+        section.fractions += [f"{name}_prefetch_accuracy" for name, cache in self.caches.items() if cache.prefetcher]
+        if type(runs.board.workload) is not Tasks:  # whose names are known before the run
+            section.warnings += caveats.of_partitions(
+                self, {name for each in runs.findings for name in each.owners[1:]}
+            )
+        return section
+
+
+def _policies(cache: Cache) -> list[str]:
+    policy, prefetcher = cache.replacement, cache.prefetcher
+    words = [policy if isinstance(policy, str) else policy.kind or type(policy).__name__]
+    words += [f"{prefetcher.kind or type(prefetcher).__name__} prefetcher"] if prefetcher else []
+    return words + [counted(len(cache.partitions), "partition")] * bool(cache.partitions)

@@ -109,7 +109,7 @@ RULES = [
          lambda each, f: each.holds == "instructions" and _of(f).no_fetches, _NO_CODE),
     Rule(Cache, "shared_by", lambda _, f: f.board.cores == 1 and f.nobody_reads("shared_by"), "on one core."),
     Rule(Cache, "write allocate", lambda cache, _: cache.holds == "instructions", "in a cache of instructions."),
-    Rule(Cache, "replacement", lambda cache, _: cache.ways == 1, "in a cache with one way."),
+    Rule(Cache, "replacement partitions", lambda cache, _: cache.ways == 1, "in a cache with one way."),
     Rule(Region, "with_kernel", _is_not_the_kernels, "but in the kernel's own profile, on a machine with an OS cache."),
 ]
 # fmt: on

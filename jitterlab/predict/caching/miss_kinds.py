@@ -1,8 +1,8 @@
 """The three kinds of miss, as Dinero IV tells them apart.
 
-A miss is a conflict if a fully associative shadow of equal capacity, replacement and allocation hits. Otherwise it is
-compulsory if the cache was never asked for the line, and else one of capacity. The shadow has as many ways as the cache
-has lines, too many to search, so it is a queue that is linked through the lines' numbers.
+A miss is a conflict if a fully associative shadow of equal capacity and allocation hits. Otherwise it is compulsory if
+the cache was never asked for the line, and else one of capacity. The shadow is LRU, or FIFO for a FIFO cache. It has as
+many ways as the cache has lines, too many to search, so it is a queue that is linked through the lines' numbers.
 """
 
 from typing import Any
@@ -63,7 +63,7 @@ class MissKinds:
     def __init__(self, cache: Cache) -> None:
         self._numbers = LineNumbers()
         self._newer, self._older = np.full(1, _END, np.int32), np.full(1, _END, np.int32)
-        start = (cache.size // cache.line, cache.replacement == "lru", cache.allocate, 0, 0, 0, 0)
+        start = (cache.size // cache.line, cache.replacement != "fifo", cache.allocate, 0, 0, 0, 0)
         self._shadow = np.array([start], _SHADOW)[0]
 
     def add(self, lines: NDArray[np.uint64], kinds: NDArray[np.uint8], hits: NDArray[np.bool_]) -> None:

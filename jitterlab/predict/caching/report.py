@@ -11,7 +11,7 @@ from jitterlab.base.units import counted, format_percent
 from jitterlab.display import charts
 from jitterlab.display.charts import Axis, Series
 from jitterlab.display.result import Layout, Result
-from jitterlab.parts.memory.config import Cache
+from jitterlab.parts.memory.config import Cache, format_size
 from jitterlab.parts.memory.hierarchy import CacheCounts
 from jitterlab.predict.caching.levels import USUAL
 from jitterlab.workloads.traces.curve import Curve, Curves
@@ -32,6 +32,8 @@ class Findings(NamedTuple):
     counts: dict[str, CacheCounts]
     kinds: dict[str, dict[str, int]]
     curves: Curves
+    prefetches: dict[str, dict[str, int]]
+    misses: pd.DataFrame | None
 
 
 def _ratio(part: Any, whole: int) -> Any:
@@ -49,6 +51,9 @@ def _levels(found: Findings) -> pd.DataFrame:
             | {"mpki": _ratio(1000 * counts.misses, found.instructions)}
             | found.kinds[name]
             | counts._asdict()
+            | {
+                key: count for key, count in found.prefetches.get(name, {}).items() if key != "late_prefetches"
+            }  # no time
         )
     return pd.DataFrame(rows)
 
@@ -84,7 +89,7 @@ def _curve_chart(found: Findings) -> charts.Curves:
         return np.log2(size / line) / 2
 
     largest = max(2 * curves["both"].lines, *(cache.size // line for cache in found.caches.values()))
-    ticks = [_about(line * 4**power) for power in range(int(place(largest * line)) + 1)]
+    ticks = [format_size(line * 4**power) for power in range(int(place(largest * line)) + 1)]
     ticks = [tick.replace(" ", "").removesuffix("iB") for tick in ticks]
     sizes = np.unique(np.geomspace(1, largest, 600).round().astype(int))
     shown = {holds: curve for holds, curve in curves.items() if curve.accesses}
@@ -108,11 +113,6 @@ def _kinds_chart(levels: pd.DataFrame) -> charts.Bars:
     return charts.Bars("Misses by kind", Axis("misses", "count"), labels, levels[list(KINDS)].to_numpy().ravel())
 
 
-def _about(size: int) -> str:
-    power = min((size.bit_length() - 1) // 10, 4)
-    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
-
-
 def _headline(found: Findings) -> str:
     parts = []
     for name, counts in found.counts.items():
@@ -120,7 +120,7 @@ def _headline(found: Findings) -> str:
             kind = max(KINDS, key=found.kinds[name].__getitem__)
             ratio, share = counts.misses / counts.accesses, found.kinds[name][kind] / counts.misses
             parts.append(f"{name} misses {format_percent(ratio)} of its accesses ({share:.0%} of them {kind})")
-    footprint = _about(found.curves["both"].lines * found.curves.line)
+    footprint = format_size(found.curves["both"].lines * found.curves.line)
     return f"{'; '.join(parts)}{'. ' * bool(parts)}{counted(found.reader.references, 'reference')} touch {footprint}."
 
 
@@ -147,12 +147,19 @@ def report(found: Findings, *, all_sizes: bool, is_example: bool) -> Result:
     for row in levels.to_dict("records"):
         summary |= {f"{row['level']}_{key}": row[key] for key in ("miss_ratio", "mpki")}
     tables = {"levels": levels, "curve": _curve(found, all_sizes)}
+    tables |= {} if found.misses is None else {"misses": found.misses}
     layout = Layout(
         f"Caches on {reader.path.name}",
         {"curve": _curve_chart(found), "kinds": _kinds_chart(levels)},
         fractions=[key for key in (*summary, *tables["curve"]) if key.endswith("miss_ratio")],
-        details=["curve"],
-        hidden=["sets", "ways", "line_bytes", *(name for name in CacheCounts._fields if name != "writebacks")],
+        details=[*tables][1:],
+        hidden=[
+            "sets",
+            "ways",
+            "line_bytes",
+            "prefetch_bus_bytes",
+            *(name for name in CacheCounts._fields if name != "writebacks"),
+        ],
     )
     provenance = {
         "caches": {name: cache.to_dict(defaults=True) for name, cache in found.caches.items()},

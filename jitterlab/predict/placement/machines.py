@@ -13,7 +13,8 @@ from jitterlab.simulation.scenario import Scenario
 
 _CYCLES = {1: 0, 2: 12, 3: 40}  # assumed, by level; the first level's are part of a program's own CPI
 _FURTHER_CYCLES, _MEMORY_LATENCY = 100, "80ns"
-_LEFT_OUT = ("dvfs", "jitter_estimator", "power")
+_OF_A_CACHE: dict[str, object] = {"prefetcher": None, "partitions": {}}
+_LEFT_OUT = ("numa", "dvfs", "jitter_estimator", "power")
 _DETAILED_ONLY = {"os_cache": None, "prefetch": False, "pinning": False, "call_graph": None, "trace_cache": None}
 
 
@@ -81,10 +82,13 @@ def target_of(machine: object, cpus: object, changes: Mapping[str, Any]) -> Targ
         raise InputError("machine.bus.arbiter: placement takes cores to be alike. Remove it, or use sweep.")
     ignored = [f"memory.{key}" for key in _DETAILED_ONLY if getattr(chosen.memory, key)]
     ignored += [key for key in _LEFT_OUT if getattr(chosen, key)]
+    caches = chosen.memory.caches
+    ignored += [f"memory.caches.{name}.{key}" for name in caches for key in _OF_A_CACHE if getattr(caches[name], key)]
     if ignored:
         warnings.append(f"Placement leaves out the machine's {' and '.join(ignored)}.")
     # Programs are processes apart, and one beside its copy must not fight with it over lines.
     analytic = {"kind": "analytic", "sample": 1, "interval": None, "quantum": None, "transfer": 0}
-    memory = chosen.memory.model_copy(update=_DETAILED_ONLY | analytic)
+    plain = {name: cache.model_copy(update=_OF_A_CACHE) for name, cache in caches.items()}
+    memory = chosen.memory.model_copy(update=_DETAILED_ONLY | analytic | {"caches": plain})
     chosen = chosen.model_copy(update={"memory": memory, "groups": ()} | dict.fromkeys(_LEFT_OUT))
     return Target(chosen, threads or [(core,) for core in range(chosen.cores)], warnings)

@@ -48,6 +48,10 @@ def _tasks_of(scenario: Scenario) -> Tasks:
         )
     if scenario._machine._memory is None:
         raise ConfigError("machine.memory", "without caches, every mapping is as good. Add [machine.memory].")
+    for name, each in scenario._machine._memory.caches.items():
+        if any(partition.cores for partition in each.partitions.values()):
+            problem = "mappings are told apart by the caches alone. Partition by `tasks`, or sweep the tasks' cores."
+            raise ConfigError(dotted("machine", "memory", "caches", name, "partitions"), problem)
     if not isinstance(workload, Tasks):
         raise ConfigError("workload.kind", 'only independent programs can be mapped. Make it "tasks".')
     for name, task in workload.tasks.items():

@@ -90,8 +90,8 @@ def check_invariants(hierarchy, twin):
     return lines
 
 
-def compare(config, cores, turns):
-    hierarchy, twin = Hierarchy(config, cores), Twin(config, cores)
+def compare(config, cores, turns, ours=None):
+    hierarchy, twin = Hierarchy(ours or config, cores), Twin(config, cores)
     for core, owner, privileged, references in turns:
         hierarchy.feed(block(*references), core, owner, privileged)
         for kind, address, size, flags in references:

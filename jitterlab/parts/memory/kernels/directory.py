@@ -14,7 +14,9 @@ from jitterlab.parts.memory.kernels.layout import (
     BACKGROUND,
     DIRTY,
     EMPTY,
+    FAR,
     HOLDER_BITS,
+    NEAR,
     NOBODY,
     SHARED,
     VALID,
@@ -23,6 +25,7 @@ from jitterlab.parts.memory.kernels.layout import (
     Entry,
     System,
 )
+from jitterlab.parts.memory.kernels.numa import is_apart
 from jitterlab.parts.memory.kernels.sets import discard, find
 from jitterlab.workloads.references import FETCH, WRITE
 
@@ -127,7 +130,7 @@ def _consult(system: System, core: Core, block: int, writes: bool) -> bool:
     if system.directory_used > system.directory_limit:
         _rebuild(system)
     entry = _entry(system, block)
-    waiting, others = entry.holders & _HOLDERS, False
+    waiting, core.copies = entry.holders & _HOLDERS, 0
     while waiting:
         bit = lowest_bit(waiting)
         waiting &= waiting - 1
@@ -137,20 +140,21 @@ def _consult(system: System, core: Core, block: int, writes: bool) -> bool:
                 copies = _snoop(system, core, holder, block, writes)
                 system.invalidations += writes and copies != 0
                 found |= copies
+                if copies:
+                    core.copies |= FAR if system.numa and is_apart(system.numa, core.number, holder) else NEAR
             holder += HOLDER_BITS * system.node_cores
-        others |= found != 0
         if writes or not found:
             entry.holders &= ~(1 << bit)
-        elif found & SHARED and not entry.holders & _MAY_BE_OWNED:
+        elif found & SHARED and core.copies & NEAR and not entry.holders & _MAY_BE_OWNED:
             break  # all other copies are shared and clean too
     entry.holders |= core.bit
     if writes:
         entry.holders &= _HOLDERS
     elif core.supplier >= 0 and system.moesi:
         entry.holders |= _MAY_BE_OWNED
-    if others and core.supplier == NOBODY:
+    if core.copies and core.supplier == NOBODY:
         core.supplier = ANY_CLEAN
-    return others
+    return core.copies != 0
 
 
 @inlined
@@ -167,7 +171,9 @@ def acquire(system: System, core: Core, cache: Cache, address: int, kind: int) -
     if writes:
         if own or others:
             core.paced_ns, core.fixed_ns = 0.0, system.transfer_ns
-            _snoop(system, core, core.number - core.number % system.node_cores, block, True)
+            if system.numa and core.copies & FAR:
+                core.fixed_ns += system.numa.remote_ns
+            _snoop(system, core, core.number - core.number % system.node_cores, block, writes)
         if own:
             system.upgrades += 1
             core.waits += 1

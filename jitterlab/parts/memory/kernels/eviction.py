@@ -15,7 +15,7 @@ from jitterlab.parts.memory.kernels.layout import (
     Core,
     System,
 )
-from jitterlab.parts.memory.kernels.sets import oldest_with, set_of, stamp, victim
+from jitterlab.parts.memory.kernels.sets import oldest_with, set_of, stamp
 from jitterlab.workloads.references import WRITE
 
 
@@ -80,10 +80,8 @@ def _overflow(system: System, core: Core, cache: Cache, slot: int) -> bool:
 
 
 @inlined
-def install(system: System, core: Core, cache: Cache, line: int, state: int) -> int:
-    """Bring a line in, and return its slot."""
-    slot = victim(cache, line)
+def install(system: System, core: Core, cache: Cache, slot: int, line: int, state: int) -> None:
+    """Bring a line into a slot."""
     if cache.is_last_private and not (cache.lends and _overflow(system, core, cache, slot)):
         _note_loss(core, cache, slot)
     _replace(system, core, cache, slot, line, state)
-    return slot

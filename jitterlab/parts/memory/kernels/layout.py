@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, cast
 
 import numba
 import numpy as np
@@ -16,10 +16,16 @@ from jitterlab.workloads.references import REFERENCE
 # MOESI's M is DIRTY, O is DIRTY and SHARED, S is SHARED, and E is neither.
 VALID, DIRTY, SHARED, ALIEN, SHARED_PAGE, PRIVILEGED = 1, 2, 4, 8, 16, 32
 ACCOUNT_SHIFT, OWNER_SHIFT = 5, 6
+EVERY_HIT = VALID | DIRTY  # as `blocking`: even a reference's repeats leave the fast path
 EMPTY = -1  # the tag of an invalid line, whose stamp and state are 0
 
 LRU, FIFO, RANDOM = range(3)
-DEMAND, PREFETCH, BACKGROUND = range(3)  # who waits for a request: the core, a prefetcher, or nobody
+# Who waits for a request: the core, a prefetcher further up, this cache's own, or nobody. Numba would compile a kernel
+# again for each plain int that it is called with.
+DEMAND, PREFETCH, ISSUED, BACKGROUND = cast(list[int], [*np.arange(4)])
+DEMAND_MISSES, ALL_ACCESSES = 1, 2  # what a cache `taps`
+NEAR, FAR = 1, 2  # copies of a line in a core's own NUMA node, and in others
+QUEUED_PREFETCHES = 256  # that one access can lead to, over all levels
 NOBODY, ANY_CLEAN = -1, -2  # suppliers that are not the core with the dirty copy
 HOLDER_BITS = 62  # of a directory entry; with more nodes than that, several have one bit
 KINDS = 8
@@ -55,6 +61,9 @@ class Cache(Struct):
     is_last: bool
     is_last_private: bool
     lends: bool
+    is_hooked: bool  # it has a policy, a prefetcher or partitions
+    is_partitioned: bool
+    taps: Byte
     below: Cache | None  # or main memory
     below_for_fetches: Cache | None
     level: int
@@ -76,6 +85,66 @@ class Cache(Struct):
     splits: int
     bytes_from_below: int
     bytes_to_below: int
+    policy: Hooks | None
+    prefetcher: Hooks | None
+    prefetched: Rows[Prefetched]  # by slot
+    page_shift: int  # from a line's number to its page's
+    prefetches: int
+    useful_prefetches: int
+    late_prefetches: int
+    prefetch_bus_bytes: int
+
+
+class CacheAccess(Struct):
+    """What a hook is told. The `line` and its `page` are physical numbers: an address over their size."""
+
+    line: int
+    page: int
+    set: int
+    way: int  # that hit, or is being filled; else -1
+    first_way: int  # the ways that it may fill: all, or its partition's
+    end_way: int
+    hit: bool
+    was_prefetched: bool  # it is the first use of a line that this cache's prefetcher brought in
+    is_write: bool
+    is_fetch: bool  # of instructions
+    is_prefetch: bool
+    is_writeback: bool  # or a write-through, from the level above
+    privileged: bool
+    core: int
+    task: int  # its number, or -1 in a detour
+    pc: int  # the address of the stream's latest fetch, or 0
+
+
+class Hooks(Struct):
+    """One cache's policy or prefetcher."""
+
+    state: Struct  # its `self`
+    functions: Annotated[Words, 3]  # their addresses, or 0
+    is_running: bool
+    cross_pages: bool
+    wanted: Words  # how many lines it has asked for, and then those
+
+
+class Prefetched(Struct):
+    """When a prefetch was issued, and how long it takes."""
+
+    is_unused: bool
+    issued_ns: float
+    latency_ns: float
+
+
+class Numa(Struct):
+    """The nodes, and where pages are."""
+
+    nodes: int
+    cores_per_node: int
+    page_shift: int
+    remote_ns: float  # on top of the local latency
+    interleaves: bool
+    homes: Rows[Pair]  # a hash table of the pages that have been touched
+    mask: int
+    placed: int
 
 
 class Reference(Struct):
@@ -125,6 +194,7 @@ class Tapped(Struct):
     """An access that a cache saw."""
 
     line: Annotated[int, np.uint64]
+    time_ns: int
     cache: Byte
     kind: Byte
     hit: bool
@@ -139,6 +209,12 @@ class System(Struct):
     stack: Rows[Request]
     depth: int
     sample: int
+    is_full: bool  # the tap or the table of pages, so the call must be suspended
+    is_timed: bool  # something needs each access's time and instruction
+    access: CacheAccess
+    queue: Rows[Request]  # of prefetches
+    queued: int
+    numa: Numa | None
     directory: Rows[Entry]
     directory_shift: int
     directory_used: int
@@ -171,6 +247,9 @@ class System(Struct):
     invalidations: int
     memory_reads: int
     memory_writes: int
+    remote_reads: int
+    remote_writes: int
+    remote_transfers: int
     overflows: int
     overflow_hits: int
     flushes: int
@@ -203,6 +282,9 @@ class Core(Struct):
     suspended: bool  # these are of the call in progress
     account: int
     retired: int
+    start_ns: float
+    partitions: Words  # by level, the first way that it may fill and the end of those
+    budget: int
     spent: int
     to_retire: int
     to_spend: int
@@ -222,6 +304,8 @@ class Core(Struct):
 
     supplier: int  # these are of the access in progress
     supplied_state: int
+    copies: int  # NEAR and FAR
+    now_ns: float
     paced_ns: float
     fixed_ns: float
 
@@ -268,6 +352,8 @@ class Stream(Struct):
     at: int
     end: int
     offset: int
+    pc: int
+    searched: int  # how far `pc` is up to date
     account: int
     instruction_ns: float
     exposed: float
@@ -286,4 +372,5 @@ class Stream(Struct):
     pending_count: int
 
 
-lay_out([Cache, Reference, Request, Tally, Pair, Entry, Tapped, System, Core, Monitor, Stream])
+lay_out([Cache, CacheAccess, Hooks, Prefetched, Numa, Reference, Request, Tally, Pair, Entry, Tapped])
+lay_out([System, Core, Monitor, Stream])

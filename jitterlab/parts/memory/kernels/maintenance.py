@@ -61,5 +61,5 @@ def bring_back(core: Core, cache: Cache, privilege: int) -> tuple[int, int]:
             system.prefetches += 1
             core.account = state // PRIVILEGED
             access(core, cache, line << cache.shift, cache.line, READ, state, PREFETCH)
-    core.account = running
+    core.account, system.queued = running, 0  # prefetchers act only on a stream's references
     return core.bus_bytes, core.memory_bytes

@@ -12,6 +12,7 @@ from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     ACCOUNT_SHIFT,
     DEMAND,
+    EVERY_HIT,
     KINDS,
     PREFETCH,
     SHARED_PAGE,
@@ -23,8 +24,8 @@ from jitterlab.parts.memory.kernels.layout import (
     System,
     Words,
 )
-from jitterlab.parts.memory.kernels.misses import access, take_short_cut
-from jitterlab.parts.memory.kernels.sets import find
+from jitterlab.parts.memory.kernels.misses import access, issue_prefetches, take_short_cut
+from jitterlab.parts.memory.kernels.sets import find, victim
 from jitterlab.workloads.generator import fill
 from jitterlab.workloads.references import FETCH, MISCELLANEOUS, PAUSE, READ, REPEATS_SHIFT, WITH_KERNEL
 
@@ -37,27 +38,42 @@ _ROUNDING = 1e-6
 def _miss_tlb(core: Core, tlb: Cache, page: int, kind: int) -> None:
     stay_apart()
     system = core.system
-    install(system, core, tlb, page, core.account << ACCOUNT_SHIFT | VALID)
+    install(system, core, tlb, victim(tlb, page), page, core.account << ACCOUNT_SHIFT | VALID)
     tally(system, core.account, tlb).misses += 1
     core.waited_paced_ns += tlb.paced_ns * (1.0 if kind == FETCH else system.exposed)
 
 
 @kernel
-def _watch_fetch(core: Core, stream: Stream, address: int, size: int, state: int) -> None:
+def _watch_fetch(core: Core, stream: Stream, address: int, size: int, kind: int, state: int) -> None:
     stay_apart()
     system, cache = core.system, core.entries[FETCH]
     line = shifted(address, cache.shift)
     if core.traces:
         for number in range(extend_trace(system, core, core.traces, stream, line)):
-            access(core, cache, stream.pending[number] << cache.shift, cache.line, FETCH, state, DEMAND)
+            access(core, cache, stream.pending[number] << cache.shift, cache.line, kind, state, DEMAND)
     else:
-        access(core, cache, address, size, FETCH, state, DEMAND)
+        access(core, cache, address, size, kind, state, DEMAND)
     if core.history:
         first = predict_call(core, line)
         for each in range(first, first + core.history_lines if first else 0):
             if find(cache, each) < 0:
                 system.call_graph_prefetches += 1
-                access(core, cache, each << cache.shift, cache.line, FETCH, state, PREFETCH)
+                access(core, cache, each << cache.shift, cache.line, kind, state, PREFETCH)
+
+
+@kernel
+def _locate(core: Core, stream: Stream) -> None:
+    """Work out the time of the reference just taken, and the address of its instruction."""
+    stay_apart()
+    core.to_spend -= _newly_waited(core)
+    core.now_ns = core.start_ns + (core.budget - core.to_spend) / _TICKS
+    at = stream.at - 1
+    while at >= stream.searched and stream.references[at].kind != FETCH:
+        at -= 1
+    if at >= stream.searched:
+        stream.pc = stream.references[at].address
+    stream.searched = stream.at
+    core.system.access.pc = stream.pc
 
 
 @inlined
@@ -75,22 +91,30 @@ def _serve(system: System, core: Core, stream: Stream, reference: Reference) -> 
     if cache.level == system.levels - 1:  # no cache holds its sort
         core.hits[kind] += repeats
         return
-    cuts_short = cache.has_short_cut and core.blocking[kind] != VALID
+    cuts_short = cache.has_short_cut and not core.blocking[kind] & VALID
     while True:
         piece = min(size, cache.line - (address & (cache.line - 1)))
         forget(core, address, kind)
+        if system.is_timed:
+            _locate(core, stream)
         if core.watches_fetches and kind == FETCH:
-            _watch_fetch(core, stream, address, piece, state)
+            _watch_fetch(core, stream, address, piece, kind, state)
         elif may_hit and hit_state(core, cache, shifted(address, cache.shift), kind):
             core.hits[kind] += 1
             core.served[kind] -= 1
             core.to_spend -= core.hit_ticks[kind]
         elif not (cuts_short and take_short_cut(system, core, cache, address, piece, kind, state)):
             access(core, cache, address, piece, kind, state, DEMAND)
-        if piece == size:
+        if system.queued:
+            issue_prefetches(system, core)
+        if piece != size:
+            cache.splits += 1
+            address, size = address + piece, size - piece
+        elif repeats and core.blocking[kind] == EVERY_HIT:
+            repeats -= 1
+            core.served[kind] += 1
+        else:
             break
-        cache.splits += 1
-        address, size = address + piece, size - piece
     if core.traces and kind == FETCH:
         core.served[kind] += repeats
     else:
@@ -100,8 +124,9 @@ def _serve(system: System, core: Core, stream: Stream, reference: Reference) -> 
 
 @inlined
 def _consume(system: System, core: Core, stream: Stream) -> None:
-    """Take references until the buffer or the call's budget ends, the tap is full, or the alarm is raised."""
+    """Take references until the buffer or the call's budget ends, a table is full, or the alarm is raised."""
     takes_notes = core.takes_notes and not stream.is_generated
+    stream.searched = stream.at
     while take_noted_hits(core, stream) if takes_notes else take_hits(core, stream):
         reference = stream.references[stream.at]
         stream.at += 1
@@ -113,8 +138,10 @@ def _consume(system: System, core: Core, stream: Stream) -> None:
                     note_miss(core, core.monitor)
         core.to_retire -= reference.instructions
         core.to_spend -= reference.instructions * core.instruction_ticks + _newly_waited(core)
-        if system.tapped > system.tap_full or core.alarm:
+        if system.is_full or core.alarm:
             break
+    if system.is_timed:
+        _locate(core, stream)
 
 
 @inlined
@@ -165,7 +192,7 @@ def _settle(system: System, core: Core) -> None:
 def advance(
     core: Core, stream: Stream, work_ns: int, time_ns: int, speed: float, clock: float
 ) -> tuple[int, int, tuple[int, int, int]]:
-    """Do `MemorySystem.run`, or return no work if a trace's block has ended or a tap or log is full.
+    """Do `MemorySystem.run`, or return no work if a trace's block has ended or a table or log is full.
 
     The caller then mends that and calls again, with the same arguments, so such breaks change no result.
     """
@@ -174,7 +201,7 @@ def advance(
         _open_call(system, core, stream, slowness)
     if core.takes_notes and not stream.is_generated:
         forget_all(core)
-    core.suspended = False
+    core.suspended = system.is_full = False
     work_ns, time_ns, ahead_ns = min(work_ns, LONGEST_NS), min(time_ns, LONGEST_NS), stream.ahead_ns + _ROUNDING / 2
     most = int(min(np.ceil((work_ns - ahead_ns) / stream.instruction_ns), 2.0**62))
     least = int(min(np.ceil((1 - ahead_ns) / stream.instruction_ns), 2.0**62))
@@ -184,12 +211,12 @@ def advance(
         if stream.at == stream.end and stream.is_generated:
             fill(stream.cursor[0], stream.regions, stream.places, stream.buffer)
             stream.at = 0
-        if stream.at == stream.end or system.tapped > system.tap_full or system.logged > system.log_full:
+        if stream.at == stream.end or system.is_full or system.logged > system.log_full:
             core.suspended = True
             return 0, 0, (0, 0, 0)
         begin, is_late = stream.at, core.spent >= ticks or core.alarm
         goal, budget = least if is_late else most, 2**62 if is_late else ticks
-        core.to_retire, core.to_spend = goal - core.retired, budget - core.spent
+        core.to_retire, core.to_spend, core.budget = goal - core.retired, budget - core.spent, budget
         _consume(system, core, stream)
         core.retired, core.spent = goal - core.to_retire, budget - core.to_spend
         if stream.heatmap_bits:

@@ -117,10 +117,10 @@ def _reference(name: str, field: _Field) -> property:
 
     def read(struct: Any) -> Any:
         is_numbers = field.is_inline and not isinstance(field.type.dtype, StructType)
-        return np.frombuffer(getattr(struct, f"_{name}"), np.int64) if is_numbers else vars(struct).get(name)
+        return np.frombuffer(getattr(struct, f"{name} words"), np.int64) if is_numbers else vars(struct).get(name)
 
     def write(struct: Any, value: Any) -> None:
-        words, vars(struct)[name] = getattr(struct, f"_{name}"), value
+        words, vars(struct)[name] = getattr(struct, f"{name} words"), value
         if isinstance(value, list):
             value = vars(struct)[f"{name} addresses"] = np.array([*(each._address for each in value), 0])
         if field.is_inline:
@@ -139,7 +139,7 @@ def lay_out(structs: Iterable[Any]) -> None:
         hints = get_type_hints(struct, include_extras=True)
         struct._layout = layout = {name: _field(hint) for name, hint in hints.items() if name != "_layout"}
         struct._fields_ = [
-            (f"_{name}", ctypes.c_int64 * field.words)
+            (f"{name} words", ctypes.c_int64 * field.words)
             if field.words
             else (name, np.ctypeslib.as_ctypes_type(np.dtype(field.type.name)))
             for name, field in layout.items()
@@ -176,7 +176,7 @@ class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
 
 
 def _place(context: Any, builder: Any, kind: StructType, struct: Any, name: str, holds: Any) -> Any:
-    offset = getattr(kind.struct, f"_{name}" if kind.struct._layout[name].words else name).offset
+    offset = getattr(kind.struct, f"{name} words" if kind.struct._layout[name].words else name).offset
     start = builder.gep(struct, [ir.IntType(64)(offset)], inbounds=True)
     return builder.bitcast(start, context.get_data_type(holds).as_pointer())
 
