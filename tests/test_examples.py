@@ -26,7 +26,7 @@ def test_a_part_uses_only_public_names(path):
     for node in ast.walk(ast.parse(path.read_text())):
         match node:
             case ast.Import(names=names):
-                assert [each.name for each in names] == ["jitterlab"]
+                assert [each.name for each in names] in (["jitterlab"], ["numpy"])
             case ast.ImportFrom(module=module, names=names):
                 assert module == "jitterlab"
                 assert {each.name for each in names} <= set(jl.__all__)

@@ -211,6 +211,12 @@ def _caches():
         "machine.memory.os_cache machine.memory.kernel.data.tables.with_kernel workload.profile.data.heap.with_kernel"
     )
     yield "os cache", Case(varied, tables)
+    partitions = {"p": {"ways": 2, "cores": 0}, "q": {"ways": 1, "first_way": 1, "tasks": ["thread 1"]}}
+    hooked = CACHES["l2"] | {"replacement": "srrip", "prefetcher": "stride", "partitions": partitions}
+    tables = cached(caches=CACHES | {"l1d": CACHES["l1d"] | {"prefetcher": "next-line"}, "l2": hooked})
+    varied = "l1d.prefetcher l2.replacement l2.prefetcher l2.partitions.p l2.partitions.q.tasks"
+    yield "cache policies", Case(" ".join(f"machine.memory.caches.{key}" for key in varied.split()), tables)
+    yield "numa", Case("machine.numa", cached() | on(2, memory=MEMORY, numa={"remote_latency": "90ns"}))
     tables = cached(call_graph={}, trace_cache={"traces": 16})
     yield "fetching", Case("machine.memory.call_graph machine.memory.trace_cache", tables)
     tables = cached() | on(2, memory=MEMORY, bus={}, dvfs={"kind": "compensate", "subframe": "3us"})
@@ -261,6 +267,9 @@ _OTHER_VALUES = {
     "offsets": [["1us", "90us"]],
     "period": ["333us"],
     "power": [0.3],
+    "prefetcher": ["next-line"],
+    "replacement": ["fifo", "random"],
+    "tasks": [["thread 0"]],
     "preset": ["alps"],
     "profile": [{"data": {"other": {"size": "4KiB"}}, "cpi": 3}],
     "rate": ["30kHz"],
