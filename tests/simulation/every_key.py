@@ -212,7 +212,7 @@ def _caches():
     )
     yield "os cache", Case(varied, tables)
     partitions = {"p": {"ways": 2, "cores": 0}, "q": {"ways": 1, "first_way": 1, "tasks": ["thread 1"]}}
-    hooked = CACHES["l2"] | {"replacement": "srrip", "prefetcher": "stride", "partitions": partitions}
+    hooked = CACHES["l2"] | {"shared_by": 2, "replacement": "srrip", "prefetcher": "stride", "partitions": partitions}
     tables = cached(caches=CACHES | {"l1d": CACHES["l1d"] | {"prefetcher": "next-line"}, "l2": hooked})
     varied = "l1d.prefetcher l2.replacement l2.prefetcher l2.partitions.p l2.partitions.q.tasks"
     yield "cache policies", Case(" ".join(f"machine.memory.caches.{key}" for key in varied.split()), tables)
@@ -269,7 +269,7 @@ _OTHER_VALUES = {
     "power": [0.3],
     "prefetcher": ["next-line"],
     "replacement": ["fifo", "random"],
-    "tasks": [["thread 0"]],
+    "tasks": [["thread 1"], ["thread 0"]],
     "preset": ["alps"],
     "profile": [{"data": {"other": {"size": "4KiB"}}, "cpi": 3}],
     "rate": ["30kHz"],
