@@ -102,3 +102,7 @@ def test_a_notebook_gets_the_picture_and_its_text():
     for shown in (QUIET, QUIET.machine):
         data, _ = formatter.format(shown)
         assert (data["text/plain"], data["text/html"][:4]) == (str(shown.picture()), "<img")
+
+
+def test_a_machine_that_is_not_complete_yet_is_drawn():
+    assert texts(jl.Machine(cores=4, numa={"remote_latency": "1us"}).picture()).count("NUMA node") == 2

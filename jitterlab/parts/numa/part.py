@@ -56,8 +56,9 @@ class Numa(Part):
         return [Rule(Numa, "remote_latency pages", lambda numa, _: numa.nodes == 1, "on one node.")]
 
     def describe_boxes(self, board: Board) -> Iterable[Box]:
+        memory = board.find(Memory)  # a machine can be drawn before a scenario has checked it
         details = [
-            f"local {exact_time(_memory(board).latency)}",
+            *([f"local {exact_time(memory.latency)}"] if memory else []),
             f"remote {exact_time(self.remote_latency)}",
             self.pages,
         ]
