@@ -40,7 +40,7 @@ class Recording:
     span_ns: int | None = None  # how long each CPU was watched
     threshold_ns: int | None = None  # shorter events were not recorded
     host: str | None = None
-    events: pd.DataFrame | None = None
+    events: pd.DataFrame | Any = None  # or None, which a user who knows the file need not rule out for a type checker
     histogram: pd.DataFrame | None = None
     totals: pd.DataFrame | None = None
     sync: pd.DataFrame | None = None
