@@ -1,10 +1,13 @@
 """Fit a recorded program's delays for the workload that replays it. Workloads and analyses do not know each other."""
 
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from jitterlab.noise.sources import NoiseSource
-from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads.workload import Workload
+
+if TYPE_CHECKING:
+    from jitterlab.recordings.sync.program import RecordedProgram
 
 _TOLERANCE = 0.2
 
@@ -16,7 +19,7 @@ def fitted_delays(workload: Workload) -> tuple[dict[str, NoiseSource], list[str]
 
 
 @lru_cache(maxsize=4)
-def _fit(program: RecordedProgram) -> tuple[dict[str, NoiseSource], list[str]]:
+def _fit(program: "RecordedProgram") -> tuple[dict[str, NoiseSource], list[str]]:
     from jitterlab.analysis.sync.fitting import delays_of, fit_kinds
 
     fits = fit_kinds(program)

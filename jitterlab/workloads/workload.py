@@ -1,16 +1,18 @@
 """What every workload provides."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from jitterlab.base.config import ConfigError, PositiveTime
 from jitterlab.base.kinds import Kind, Registry, is_built_in
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.recordings.recording import Recording
-from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads.ops import Thread
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
+
+if TYPE_CHECKING:
+    from jitterlab.recordings.sync.program import RecordedProgram
 
 
 class Demand(NamedTuple):
@@ -48,7 +50,7 @@ class Workload(Kind):
         """Return the noise sources that come with it, such as a recorded program's own delays."""
         return {}
 
-    def _program_to_fit(self) -> RecordedProgram | None:
+    def _program_to_fit(self) -> "RecordedProgram | None":
         """Return the recorded program whose delays come with it as fitted distributions."""
         return None
 

@@ -1,7 +1,7 @@
 """A recorded program as a workload."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, InstanceOf, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -14,13 +14,14 @@ from jitterlab.noise.delays import RecordedDelays, SyncDelays
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.recordings.formats.reading import read_once
 from jitterlab.recordings.recording import Recording
-from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads import ops
 from jitterlab.workloads.profile import AnyProfile
-from jitterlab.workloads.replay.playback import Playback
-from jitterlab.workloads.replay.prepared import Prepared, prepare
 from jitterlab.workloads.tasks import TaskConfig, named_owner, threads_of
 from jitterlab.workloads.workload import Workload
+
+if TYPE_CHECKING:
+    from jitterlab.recordings.sync.program import RecordedProgram
+    from jitterlab.workloads.replay.prepared import Prepared
 
 _NOTABLE_SHARE = 0.1
 
@@ -61,7 +62,9 @@ class ProgramReplay(Workload):
         assert self.file is not None
         return read_once([self.file])
 
-    def _prepared(self) -> Prepared:
+    def _prepared(self) -> "Prepared":
+        from jitterlab.workloads.replay.prepared import prepare
+
         try:
             return prepare(self._recordings()[0], self.threshold)
         except InputError as error:
@@ -71,6 +74,8 @@ class ProgramReplay(Workload):
         threads_of(self.tasks, cores)
 
     def start(self, cores: int) -> Iterable[ops.Thread]:
+        from jitterlab.workloads.replay.playback import Playback
+
         return Playback(self._prepared().scripts, self.profile).first_threads + threads_of(self.tasks, cores)
 
     def _owner(self, thread: ops.Thread, index: int) -> int:
@@ -86,7 +91,7 @@ class ProgramReplay(Workload):
         kinds += ("preemption",) if self._preempts and prepared.was_preempted else ()
         return {"recorded": RecordedDelays(kinds=kinds)} if kinds else {}
 
-    def _program_to_fit(self) -> RecordedProgram | None:
+    def _program_to_fit(self) -> "RecordedProgram | None":
         return self._prepared().program if self.delays == "fitted" else None
 
     def _size(self) -> tuple[int, int]:
