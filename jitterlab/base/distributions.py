@@ -174,7 +174,7 @@ class _Bounded(Distribution):
 
     _least_kept: ClassVar[float] = 1e-200
 
-    minimum: Time = "0ns"
+    minimum: Time = parse_time(0)
     maximum: Time | None = None
 
     def _parameters(self) -> tuple[int, float, float]:
