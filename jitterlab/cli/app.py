@@ -1,5 +1,6 @@
 """The `jitterlab` command. Command modules import the library lazily, so --help is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -70,6 +71,7 @@ def _root(
 @signals.unwinding()
 def main() -> None:
     """Run the command, and turn every error into a message and an exit status."""
+    gc.set_threshold(20_000)  # at the usual 700, the collector walks what is being imported over and over
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
