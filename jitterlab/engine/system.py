@@ -139,6 +139,8 @@ class System:
         if not isinstance(time_ns, int) or time_ns < 0:
             raise InputError(f"A core cannot be charged {shown(time_ns)}. Give whole nanoseconds, 0 or more.")
         if core not in self._overheads:
+            if core not in range(self.cores):
+                raise InputError(f"There is no core {shown(core)} to charge. Give numbers from 0 to {self.cores - 1}.")
             self._overheads[core] = SchedulerWork()
         self._overheads[core].left += time_ns
         self._interrupted[core] = True

@@ -13,9 +13,9 @@ from jitterlab.display.boxes import Box
 from jitterlab.engine.board import Board
 from jitterlab.engine.part import Part
 from jitterlab.engine.run import Run
+from jitterlab.parts.bus.bandwidth import MOST_FOR_DETOURS
 
 Floats = NDArray[np.float64]
-MOST_FOR_DETOURS = 0.9  # of a channel: they never wait, so more would stop every task
 _LEAST_PACE = 0.01  # of a starved core. Its batch keeps its wait, so without one it would never ask again
 _ROUNDING = 1e-6
 
@@ -92,7 +92,7 @@ class MeanValue(BusArbiter):
     def arbitrate(self, demand: BusDemand) -> Floats:
         from jitterlab.parts.bus.queueing import mean_waits
 
-        return mean_waits(demand)
+        return mean_waits(np.append(demand.loads, demand.detour_loads), np.append(demand.rates, demand.detour_rates))
 
 
 def checked_waits(arbiter: BusArbiter, demand: BusDemand) -> Floats:

@@ -8,6 +8,8 @@ from jitterlab.base import notation
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_size
 
+MOST_FOR_DETOURS = 0.9  # of a channel: they never wait, so more would stop every task
+
 
 def bytes_a_nanosecond(bandwidth: object) -> float:
     """Parse a size a second."""

@@ -47,6 +47,7 @@ class Interconnect:
             from jitterlab.parts.bus import queueing
 
             self._sources, self._queueing = queueing.sources_of(cores), queueing
+            self._ask: Callable[..., tuple[float, float]]
             if arbiter is None or type(arbiter) is MeanValue:  # all of it is compiled
                 self._ask, self._arbitrate = queueing.ask, queueing.arbitrate
             else:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.bus.arbiter import MOST_FOR_DETOURS, BusDemand, Floats
+from jitterlab.parts.bus.bandwidth import MOST_FOR_DETOURS
 
 BUS, MEMORY = range(2)
 _HALVINGS = 30
@@ -84,14 +84,13 @@ def _set_waits(sources: Any) -> None:
             source.wait_ns = _wait(source, BUS, queue)
 
 
-def mean_waits(demand: BusDemand) -> Floats:
-    """Return each core's wait at one channel, as `arbitrate` finds it for both."""
-    sources = sources_of(len(demand.loads))
-    sources["rate"] = np.concatenate([demand.rates, demand.detour_rates])
-    sources["load"][:, BUS] = np.concatenate([demand.loads, demand.detour_loads])
-    sources["until"][sources["rate"] > 0] = 0
+def mean_waits(loads: NDArray[np.float64], rates: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return each core's wait at one channel, given the loads and rates of the tasks and then of the detours."""
+    sources = sources_of(cores := len(loads) // 2)
+    sources["rate"], sources["load"][:, BUS] = rates, loads
+    sources["until"][rates > 0] = 0
     _set_waits(sources)
-    return np.array(sources["wait_ns"][: len(demand.loads)])
+    return np.array(sources["wait_ns"][:cores])
 
 
 @kernel

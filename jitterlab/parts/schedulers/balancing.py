@@ -105,6 +105,8 @@ class Balancer:
             self.watch()
 
     def _load(self, first: int, size: int) -> int:
+        if size == 1 and first < len(self._queues):  # the last node may be short
+            return self._queues[first].load
         return sum(queue.load for queue in self._queues[first : first + size])
 
     def idlest_core(self, task: Task) -> int:
