@@ -105,7 +105,7 @@ def watchdog(clock: Callable[[], float], size: Callable[[], int]) -> Iterator[No
             before = now
             if spent > patience * (1 + size() / 1000) and not done.is_set():
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(watched), ctypes.py_object(_Standstill))
-                return
+                spent = 0.0  # SimPy may resume another process that loops, before it raises this one's failure
 
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()

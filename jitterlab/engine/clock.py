@@ -97,4 +97,6 @@ class CoreAlarms:
             if due[core] == now:
                 due[core], event = NOT_SET, events[core]
                 event.callbacks.pop()(event)
+                if not event.callbacks:  # its process has failed, which SimPy raises next
+                    break
         del self._cores_at[now]

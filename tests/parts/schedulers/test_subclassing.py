@@ -196,3 +196,14 @@ class Device(jl.Part):
 def test_a_part_carries_out_an_operation_of_its_own():
     chosen = plan_of([thread("t", ops.compute(10), Offload(), ops.compute(20))]).scenario
     assert jl.simulate(chosen.update({"parts.device": Device()})).summary["runtime_ns"] == 135
+
+
+def test_a_scheduler_that_loops_on_each_of_many_cores_ends_in_an_error(monkeypatch):
+    class Endless(jl.Cfs):
+        def pick(self, core):
+            while True:
+                pass
+
+    monkeypatch.setenv("JITTERLAB_PATIENCE", "0.2")
+    with pytest.raises(jl.PlugInError, match=r"Endless\.pick keeps looping"):
+        plan_of([thread("t", ops.compute(1))], 64, Endless()).run(1)
