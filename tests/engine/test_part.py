@@ -208,7 +208,7 @@ class Jealous(Heartbeat):
             WITH_CACHES["schedtask"].tables | {"machine.memory.kind": "analytic"},
             ("machine.memory.kind", "workload.kind"),
         ),
-        (WITH_CACHES["schedtask"].tables | {"placement": {"kind": "watch"}}, ("placement", "scheduler")),
+        (WITH_CACHES["schedtask"].tables | {"placement": {"kind": "misses"}}, ("placement", "scheduler")),
     ],
 )
 def test_parts_that_cannot_work_together_are_refused_by_both_keys_before_any_run(changes, keys):
