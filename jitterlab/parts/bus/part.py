@@ -16,7 +16,11 @@ from jitterlab.engine.run import Run
 from jitterlab.parts.bus.arbiter import BusArbiter
 from jitterlab.parts.bus.bandwidth import Bandwidth
 from jitterlab.parts.bus.interconnect import Interconnect
-from jitterlab.parts.memory.config import MemoryConfig
+
+
+def _memory(board: Board) -> Any:
+    """Return the memory system, or None. It is found by its role, since it is the one that knows the bus."""
+    return next((part for part in board.parts.values() if part.exclusive_role == "memory system"), None)
 
 
 class Bus(Part):
@@ -49,24 +53,24 @@ class Bus(Part):
         return [Box("bus", [*filter(None, (self.bandwidth, arbiter))], shared_by=board.cores, level=20)]
 
     def needs_event_engine(self, board: Board) -> str | None:
-        return "it simulates a bus" if board.find(MemoryConfig) or not is_built_in(type(self)) else None
+        return "it simulates a bus" if _memory(board) or not is_built_in(type(self)) else None
 
     def key_rules(self) -> Iterable[Rule]:
         no_units = "without jitter units that act. Set machine.dvfs.kind to compensate."
         unlimited = "where nothing waits. Set machine.bus.bandwidth or machine.memory.bandwidth."
         return [
-            Rule(Bus, "arbiter", lambda _, facts: facts.board.find(MemoryConfig) is None, NO_CACHES),
+            Rule(Bus, "arbiter", lambda _, facts: _memory(facts.board) is None, NO_CACHES),
             Rule(Bus, "arbiter", lambda bus, facts: not any(bus._bandwidths(facts.board)), unlimited),
-            Rule(Bus, "bandwidth", lambda _, facts: facts.board.find(MemoryConfig) is None, NO_CACHES),
+            Rule(Bus, "bandwidth", lambda _, facts: _memory(facts.board) is None, NO_CACHES),
             Rule(Bus, "latency", lambda _, facts: facts.nobody_reads("latency"), no_units),
         ]
 
     def _bandwidths(self, board: Board) -> tuple[str | None, str | None]:
-        memory = board.find(MemoryConfig)
+        memory = _memory(board)
         return self.bandwidth, memory.bandwidth if memory else None
 
     def attach(self, run: Run) -> None:
-        memory, bandwidths = run.board.find(MemoryConfig), self._bandwidths(run.board)
+        memory, bandwidths = _memory(run.board), self._bandwidths(run.board)
         quantum, arbiter = memory.quantum_ns if memory else 0, run.part(BusArbiter)
         self.interconnect = Interconnect(run.env, bandwidths, int(self.latency), run.board.cores, quantum, arbiter)
         for core in cast(list[PacedCore], run.cores) if self.interconnect.limited else ():
