@@ -79,6 +79,7 @@ class CompiledModule:
         self._instances: list[Hooks] = []
         methods = (getattr(self._class, name) for name in module.hooks)
         self._hooks = [each.__module__ != modules.__name__ and self._translate(each, True) for each in methods]
+        self._frozen += [hook and hook.py_func.__code__ for hook in self._hooks]
         self._attributes = sorted({name for code in self._codes for name in names_in(code)})
 
     def instantiate(self, shape: CacheShape, seed: int) -> Hooks:
@@ -175,17 +176,18 @@ class CompiledModule:
                 continue
             first_of_super = None
             method = next((vars(each)[step.argval] for each in classes if step.argval in vars(each)), None)
-            if isinstance(method, staticmethod) and isinstance(function := method.__func__, FunctionType):
+            function = getattr(method, "__func__", method)
+            if isinstance(method, staticmethod) and isinstance(function, FunctionType):
                 constants.append(_static(self._translate(function, False)))
-            elif isinstance(function := method, FunctionType):
-                constants.append(self._translate(function, True))
+            elif isinstance(method, FunctionType):
+                constants.append(self._translate(method, True))
             else:
                 known = [name for each in classes for name in vars(each) if issubclass(each, CacheModule)]
                 problem = (
                     f"calls {step.argval}, which is no plain method of it. {suggest(step.argval, known, 'methods')}"
                 )
                 raise self._error(code, (step.positions and step.positions.lineno) or None, problem)
-            self._frozen.append(function.__code__)
+            self._frozen.append(getattr(function, "__code__", None))
             new += [("LOAD_CONST", len(constants) - 1), ("SWAP", 2)]
             new += [("NOP", 0)] * ((after.offset - start) // 2 - len(new))
             bytecode[start : after.offset] = bytes(byte for name, operand in new for byte in (dis.opmap[name], operand))

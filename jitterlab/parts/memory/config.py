@@ -215,12 +215,12 @@ class MemoryConfig(Config):
 
     kind: Literal["none", "detailed", "analytic"] = "detailed"
     caches: Parsed[dict[str, Cache]] = Field(default_factory=dict)
-    tlbs: dict[str, Tlb] = Field(default_factory=dict)
-    os_cache: OsCache | None = None
+    tlbs: Parsed[dict[str, Tlb]] = Field(default_factory=dict)
+    os_cache: Parsed[OsCache] | None = None
     prefetch: bool = False  # the lines that the last epoch lost, just before it is predicted to come again
     pinning: bool = False  # selective, by privilege level
-    call_graph: CallGraph | None = None
-    trace_cache: TraceCache | None = None
+    call_graph: Parsed[CallGraph] | None = None
+    trace_cache: Parsed[TraceCache] | None = None
     coherence: Literal["mesi", "moesi"] = "mesi"
     latency: Time = parse_time(0)
     transfer: Time = parse_time(0)

@@ -180,7 +180,10 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
 
     def report_section(self, runs: Runs) -> Section:
         section = report.describe(self, runs)
-        section.fractions += [f"{name}_prefetch_accuracy" for name, cache in self.caches.items() if cache.prefetcher]
+        for name in (name for name, cache in self.caches.items() if cache.prefetcher):
+            section.fractions.append(f"{name}_prefetch_accuracy")
+            if not any(each.stats.totals[f"{name}_prefetches"] for each in runs.findings):
+                section.warnings.append(f"The prefetcher of {shown(name)} fetched no line, so it has no effect.")
         if type(runs.board.workload) is not Tasks:  # whose names are known before the run
             section.warnings += caveats.of_partitions(
                 self, {name for each in runs.findings for name in each.owners[1:]}

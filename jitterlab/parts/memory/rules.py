@@ -105,7 +105,7 @@ RULES = [
     Rule(MemoryConfig, "kernel pinning", lambda _, f: _of(f).no_kernel_code,
          "while no detour, switch or system call runs the kernel."),
     Rule(MemoryConfig, "call_graph trace_cache", lambda _, f: _of(f).no_fetches, _NO_CODE),
-    Rule((Cache, Tlb), "* -holds -level -line -shared_by",
+    Rule((Cache, Tlb), "* -holds -level -line -shared_by -prefetcher",
          lambda each, f: each.holds == "instructions" and _of(f).no_fetches, _NO_CODE),
     Rule(Cache, "shared_by", lambda _, f: f.board.cores == 1 and f.nobody_reads("shared_by"), "on one core."),
     Rule(Cache, "write allocate", lambda cache, _: cache.holds == "instructions", "in a cache of instructions."),
