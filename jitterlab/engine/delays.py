@@ -107,7 +107,7 @@ class Delays:
         def phase(task: Task, operation: ops.Phase) -> None:
             compute(task, operation)
             if task.delays is None:
-                task.delays = delays_of(self._emitters, task.context._owner)
+                task.delays = delays_of(self._emitters, task.context.owner)
             for (source, cores), time in zip(self._of_phases, next(task.delays), strict=True):
                 if cores is None or cores[(task.core or 0) % len(cores)]:
                     task.pending.append(_Delay(source, time))
@@ -137,7 +137,7 @@ class Delays:
         calls = task.calls = task.calls or _Calls()
         calls.kernel_entries += 1
         for drawn in () if kind is None else self._drawn[kind]:
-            draw_many(drawn.sizes, drawn.key, 0 if drawn.aligned else task.context._owner, calls.made, self._draw)
+            draw_many(drawn.sizes, drawn.key, 0 if drawn.aligned else task.context.owner, calls.made, self._draw)
             if time := self._draw.item():
                 task.pending.append(_Delay(drawn.source, time, drawn.cores))
 

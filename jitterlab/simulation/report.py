@@ -80,7 +80,7 @@ def interval_text(low: float, high: float, unseen: Unseen) -> str:
 
 
 def _traces(plan: Plan) -> list[Path]:
-    named = [demand.references for demand in plan.scenario.workload._demands(plan.scenario.cores)]
+    named = [demand.references for demand in plan.scenario.workload.memory_demands(plan.scenario.cores)]
     return sorted({each.file for each in named if isinstance(each, Trace) and each.file.is_file()})
 
 

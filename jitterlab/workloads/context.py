@@ -13,7 +13,7 @@ class Context:
     def __init__(self, name: str, index: int, owner: int, streams: Streams, clock: Callable[[], int]) -> None:
         self.name = name
         self.index = index
-        self._owner = owner
+        self.owner = owner  # the number that its random draws and its private pages follow from
         self._streams = streams
         self._clock = clock
         self._drawn: dict[str, int] = {}
@@ -31,18 +31,18 @@ class Context:
         """
         index = self._drawn.get(stream, 0)
         self._drawn[stream] = index + 1
-        return as_distribution(distribution).draw(workload_key(self._streams, stream), self._owner, index)
+        return as_distribution(distribution).draw(workload_key(self._streams, stream), self.owner, index)
 
     def _draws(self, distribution: Distribution, stream: str) -> Iterator[int]:
         """Yield what repeated calls of `draw` would, much faster."""
         if isinstance(distribution, Constant):
             return itertools.repeat(int(distribution.value))
-        return distribution.draws(workload_key(self._streams, stream), self._owner)
+        return distribution.draws(workload_key(self._streams, stream), self.owner)
 
     def _child(self, name: str) -> "Context":
         """Return a spawned thread's context. Its draws follow from its parentage, not from when it starts."""
         self._children += 1
-        return Context(name, self._children - 1, fold(self._owner, self._children), self._streams, self._clock)
+        return Context(name, self._children - 1, fold(self.owner, self._children), self._streams, self._clock)
 
 
 def workload_key(streams: Streams, stream: str) -> int:

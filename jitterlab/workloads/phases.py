@@ -58,7 +58,7 @@ class Phases(Workload):
     def _parts(self) -> tuple[str, ...]:
         return ("frames",) if self.frame or self.deadline else super()._parts()
 
-    def _demands(self, cores: int) -> list[Demand]:
+    def memory_demands(self, cores: int) -> list[Demand]:
         own = references_of(self.profile, self.trace)
         return demands_of(self.tasks) + ([] if own is None else [Demand(own, self.threads or cores)])
 

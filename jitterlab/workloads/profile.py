@@ -100,7 +100,7 @@ class Profile(Config):
         for name, region in self.code.items():
             if region.writes:
                 raise ConfigError(dotted("code", name, "writes"), "code is not written. Remove this key.")
-        self._stages()
+        self.stages()
         return self
 
     def uses(self) -> list[Use]:
@@ -117,14 +117,14 @@ class Profile(Config):
             )
         ]
 
-    def _stretched(self, factor: float) -> Self:
+    def stretched(self, factor: float) -> Self:
         """Return the profile with each phase's work this many times as long."""
         if factor == 1 or not self.phases:
             return self
         phases = [stage.model_copy(update={"work": max(round(stage.work * factor), 1)}) for stage in self.phases]
         return self.model_copy(update={"phases": tuple(phases)})
 
-    def _stages(self) -> list[tuple[int, "Profile"]]:
+    def stages(self) -> list[tuple[int, "Profile"]]:
         """Return each phase's work, and its profile without phases."""
         stages = []
         for number, stage in enumerate(self.phases):

@@ -115,7 +115,7 @@ class Tasks(Workload):
     def _check(self, cores: int) -> None:
         threads_of(self.tasks, cores)
 
-    def _demands(self, cores: int) -> list[Demand]:
+    def memory_demands(self, cores: int) -> list[Demand]:
         return demands_of(self.tasks)
 
     def start(self, cores: int) -> Iterable[ops.Thread]:

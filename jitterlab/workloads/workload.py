@@ -42,7 +42,7 @@ class Workload(Kind):
         """Return the kinds of the parts that carry out its operations, or report on them."""
         return () if is_built_in(type(self)) else ("frames",)
 
-    def _demands(self, cores: int) -> list[Demand]:
+    def memory_demands(self, cores: int) -> list[Demand]:
         """Return the profiles and traces that its keys name."""
         return []
 

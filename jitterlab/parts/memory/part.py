@@ -72,7 +72,7 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
 
     def _instructions(self, board: Board, time_ns: float) -> float:
         """Return about how many instructions detailed memory simulates in one run of this length, if nothing stalls."""
-        demands = board.workload._demands(board.cores)
+        demands = board.workload.memory_demands(board.cores)
         each_cycle = sum(threads * busy_share / used.cpi for used, threads, busy_share in demands)
         each_cycle = min(each_cycle, board.cores / min((demand.references.cpi for demand in demands), default=1))
         if board.workload.kind in ("stand-in", "superfunctions"):
@@ -102,7 +102,9 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
 
     def dry_run(self, board: Board, memo: dict[Any, Any]) -> list[str]:
         # Two threads of a program show all that sharing can.
-        streams = [used for used, threads, _ in board.workload._demands(board.cores) for _ in range(min(threads, 2))]
+        streams = [
+            used for used, threads, _ in board.workload.memory_demands(board.cores) for _ in range(min(threads, 2))
+        ]
         key = repr((board.cores, board.frequency, self, streams))
         if key not in memo:
             system = self.build(board, 0)

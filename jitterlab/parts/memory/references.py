@@ -20,7 +20,7 @@ class Cursor:
         self.references = references
         stages: list[tuple[int, Profile | Trace]] = [(MAX_TIME_NS, references)]
         if isinstance(references, Profile) and references.phases:
-            stages = [*references._stages()]
+            stages = [*references.stages()]
         self._phases = [(work, memory.open(owner, key, each, privileged)) for work, each in stages]
         self._number = 0
         self.left, self.stream = self._phases[0]
@@ -53,8 +53,8 @@ class TaskReferences:
             )
             cursor = next(same, None)
         if cursor is None:
-            key = int(fold(self._key, task.context._owner))
-            timed = references._stretched(self._work_factor) if isinstance(references, Profile) else references
+            key = int(fold(self._key, task.context.owner))
+            timed = references.stretched(self._work_factor) if isinstance(references, Profile) else references
             cursor = Cursor(self._memory, task.number + 1, key, timed, privileged)
             cursor.references = references
             cursors[id(references), privileged] = cursor

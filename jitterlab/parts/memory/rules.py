@@ -48,7 +48,7 @@ class _MemoryFacts(Facts):
             stage
             for each in named
             if each is not None
-            for stage in ([own for _, own in each._stages()] if isinstance(each, Profile) and each.phases else [each])
+            for stage in ([own for _, own in each.stages()] if isinstance(each, Profile) and each.phases else [each])
         ]
 
     @cached_property

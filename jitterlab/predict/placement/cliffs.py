@@ -133,7 +133,7 @@ def _has_loop(references: Profile | Trace, machine: Machine, levels: set[str]) -
     shapes, miss_cycles = shapes_of(machine.memory), machine.memory.latency * machine.frequency / 1e9
     stages: Sequence[Profile | Trace] = [references]
     if isinstance(references, Profile) and references.phases:
-        stages = [stage for _, stage in references._stages()]
+        stages = [stage for _, stage in references.stages()]
     for stage in stages:
         if isinstance(stage, Profile) and any(is_nearly_a_loop(use.region) for use in stage.uses()):
             return True

@@ -118,7 +118,7 @@ def _caveats(program: Program, machine: Machine) -> list[str]:
     assert machine.memory is not None
     references, level = program.references, machine.memory.last_level
     if isinstance(references, Profile):
-        stages = [stage for _, stage in references._stages()] or [references]
+        stages = [stage for _, stage in references.stages()] or [references]
         silent = not any(use.rate for stage in stages for use in stage.uses())
         return [f"{shown(program.name)} has no regions, so it makes no references. Give it [data]."] * silent
     shapes = shapes_of(machine.memory)

@@ -31,7 +31,7 @@ def independent_cores(machine: Machine, programs: Sequence[object]) -> int:
     assert machine.memory is not None
     limited = machine.memory.bandwidth or (machine.bus and machine.bus.bandwidth)
     profiles = [each for each in programs if isinstance(each, Profile)]
-    phases = [*profiles, *(phase for profile in profiles for _, phase in profile._stages())]
+    phases = [*profiles, *(phase for profile in profiles for _, phase in profile.stages())]
     shares_pages = any(use.region.shared for phase in phases for use in phase.uses())
     widest = max(cache.sharers(machine.cores) for cache in machine.memory.caches.values())
     return machine.cores if limited or shares_pages else widest

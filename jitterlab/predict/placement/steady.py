@@ -55,7 +55,7 @@ def _fill_ns(memory: Memory) -> int:
 
 def _with_brief_phases(profile: Profile, longest_ns: int) -> Profile:
     """Return the mean of phases that differ only in their rates, and shorten others that far outlast a refill."""
-    stages = profile._stages()
+    stages = profile.stages()
     if any(getattr(stage, sort) != getattr(stages[0][1], sort) for _, stage in stages for sort in _PAGES) or any(
         stage.overlap != stages[0][1].overlap for _, stage in stages
     ):
@@ -90,7 +90,7 @@ class Bench:
                 self._laps.append(program.ends[-1] if program.curves.shape[1] > 1 else 0)
                 self._curves.append(program.curves.shape[1])
             else:
-                self._laps.append(sum(work / stage.cpi for work, stage in each._stages()) * cycles_a_ns)
+                self._laps.append(sum(work / stage.cpi for work, stage in each.stages()) * cycles_a_ns)
                 self._curves.append(1)
 
     def run(self, machine: Machine, mapping: Mapping, takes_turns: bool, sample: int | None = None) -> dict[int, Pace]:
