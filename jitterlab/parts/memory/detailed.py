@@ -49,6 +49,8 @@ class DetailedMemory:
         self._heatmaps: Heatmaps | None = None
         self.tasks: Sequence[Identity] = ()  # whose names partitions and listeners go by
         self._system, self._is_partitioned = chip.system, any(cache.partitions for cache in config.caches.values())
+        self._is_timed = chip.system.is_timed  # and quicker to read
+        self._places_pages = False
         self._tap: Tap | None = None
         self._listeners: list[tuple[str, Callable[[CacheMisses], object]]] = []
         self._monitors: MissMonitors | None = None
@@ -68,7 +70,8 @@ class DetailedMemory:
         self, core: int, stream: Any, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
     ) -> tuple[int, int, Traffic]:
         """Go on with a stream, and return its work, its stall and its traffic."""
-        self._cores[core].start_ns = now
+        if self._is_timed:
+            self._cores[core].start_ns = now
         if not (contention := self._contention).streams:
             return self._advance(core, stream, now, work_ns, time_ns, speed, clock)
         done = self._advance(core, stream, now, work_ns, min(time_ns, contention.turn(core, stream, now)), speed, clock)
@@ -95,7 +98,7 @@ class DetailedMemory:
         except Exception as error:
             self.chip.blame(error)
             raise
-        if self._system.is_timed or self._system.is_full:
+        if self._is_timed or self._places_pages:
             self._make_room(core, stream)
         if self._monitors and (holders := self._monitors.take_alarm(core)) is not None:
             self._on_alarm(core, holders)
@@ -216,11 +219,13 @@ class DetailedMemory:
             interleave,
         )
         if not interleave:
+            self._places_pages = True
             numa.homes, numa.mask = zeros(_FIRST_PAGES, layout.Pair), _FIRST_PAGES - 1
 
     def listen_to_misses(self, name: str, listener: Callable[[CacheMisses], object]) -> None:
         """Call `listener` with a level's demand misses, after each batch of references that had any."""
-        self._tap, self._system.is_timed = self._tap or Tap(self.chip), True
+        self._tap = self._tap or Tap(self.chip)
+        self._is_timed = self._system.is_timed = True
         self._listeners.append((name, listener))
         for array in self.chip.arrays[name]:
             array.taps = layout.DEMAND_MISSES

@@ -16,7 +16,7 @@ from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.kernels import maintenance
 from jitterlab.parts.memory.kernels.layout import Stream
-from jitterlab.parts.memory.kernels.structs import zeros
+from jitterlab.parts.memory.kernels.structs import entry_point
 from jitterlab.workloads import generator
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.references import REFERENCE
@@ -67,6 +67,7 @@ class Feeds:
         self._if_shared: dict[int, dict[str, str]] = {}  # by profile and region, the warning if two threads use it
         self._first_users: dict[str, int] = {}
         self._opened: Counter[int] = Counter()
+        self._begin = entry_point(maintenance.begin_stream, Stream, int, int, int, int)
         self._traces: dict[Stream, Iterator[Block]] = {}
 
     def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> Stream:
@@ -81,7 +82,7 @@ class Feeds:
             if references is not config.kernel:  # free transfers cannot shorten a detour
                 self._check_sharing(key, self._if_shared[id(references)])
             self._opened[key] += 1
-            maintenance.begin_stream(stream, self._shared_key, key, self._opened[key], self._alignment)
+            self._begin(stream, self._shared_key, key, self._opened[key], self._alignment)
         else:
             pages = (
                 key if references.shared is None else int(fold(self._shared_key, Streams(0, 0).key(references.shared)))
@@ -100,7 +101,7 @@ class Feeds:
             self.blurs_tlbs |= bool(blurred)
         stream.is_generated, stream.regions = True, self._regions[id(profile)][1]
         stream.cursor, stream.places = np.zeros(1, generator.CURSOR), np.zeros(len(stream.regions), generator.PLACE)
-        stream.references = stream.buffer = zeros(_ROOM, REFERENCE)
+        stream.references = stream.buffer = np.zeros(_ROOM, REFERENCE)
 
     def _check_sharing(self, key: int, warnings: dict[str, str]) -> None:
         for region, warning in warnings.items():

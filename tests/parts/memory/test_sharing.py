@@ -33,8 +33,8 @@ def side_by_side(*programs):
 
 @pytest.fixture
 def batches(monkeypatch):
-    calls, advance = [], detailed.advance
-    monkeypatch.setattr(detailed, "advance", lambda *call: calls.append(call) or advance(*call))
+    calls, advance = [], detailed.DetailedMemory._advance
+    monkeypatch.setattr(detailed.DetailedMemory, "_advance", lambda *call: calls.append(call) or advance(*call))
     return calls
 
 
@@ -85,7 +85,7 @@ def test_threads_that_do_not_fight_keep_their_whole_quanta(region, batches, whol
 
 def test_a_thread_that_is_left_alone_gets_whole_quanta_again(batches):
     simulate(phases("5ms", threads=1, profile=counters()), quantum="1us")
-    assert sum(time == 1000 for *_, time, _ in batches) > 4900
+    assert sum(time == 1000 for *_, time, _, _ in batches) > 4900
 
 
 def trace_of(path, counter, quiet=0):

@@ -14,6 +14,7 @@ pointer, and keeps alive whatever its fields point to. Kernels test for `None` b
 import ctypes
 import operator
 from collections.abc import Iterable
+from struct import Struct as Packing
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -112,23 +113,24 @@ def _field(hint: Any) -> _Field:
     return _Field(StructType(hint), 1) if issubclass(hint, Struct) else _Field(numba.from_dtype(np.dtype(hint)))
 
 
-def _reference(name: str, field: _Field) -> property:
+def _reference(name: str, field: _Field, offset: int) -> property:
     """Return Python's access to a field that is no number."""
+    store, shape = Packing(f"{field.words}q").pack_into, slice(field.words - 1)
+    is_numbers = field.is_inline and not isinstance(field.type.dtype, StructType)
 
     def read(struct: Any) -> Any:
-        is_numbers = field.is_inline and not isinstance(field.type.dtype, StructType)
-        return np.frombuffer(getattr(struct, f"{name} words"), np.int64) if is_numbers else vars(struct).get(name)
+        return np.frombuffer(struct, np.int64, field.words, offset) if is_numbers else struct.__dict__.get(name)
 
     def write(struct: Any, value: Any) -> None:
-        words, vars(struct)[name] = getattr(struct, f"{name} words"), value
+        struct.__dict__[name] = value
         if isinstance(value, list):
-            value = vars(struct)[f"{name} addresses"] = np.array([*(each._address for each in value), 0])
+            value = struct.__dict__[f"{name} addresses"] = np.array([*(each._address for each in value), 0])
         if field.is_inline:
-            words[:] = value[: field.words].tolist()
+            store(struct, offset, *value[: field.words])
         elif isinstance(value, np.ndarray):
-            words[:] = (value.ctypes.data, *value.shape)[: field.words]
+            store(struct, offset, value.ctypes.data, *value.shape[shape])
         else:
-            words[0] = 0 if value is None else value._address
+            store(struct, offset, 0 if value is None else value._address)
 
     return property(read, write)
 
@@ -146,7 +148,7 @@ def lay_out(structs: Iterable[Any]) -> None:
         ]
         for name, field in layout.items():
             if field.words:
-                setattr(struct, name, _reference(name, field))
+                setattr(struct, name, _reference(name, field, getattr(struct, f"{name} words").offset))
 
 
 extending.register_model(StructType)(extending.models.OpaqueModel)
