@@ -10,7 +10,7 @@ import simpy
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.engine import ledger
 from jitterlab.engine.clock import CoreAlarms, Process
-from jitterlab.engine.events import Detoured, Events, Occupied
+from jitterlab.engine.events import Detoured, Events, Occupied, make
 
 FOREVER = MAX_TIME_NS // 2  # alarms this far off would only pile up in SimPy's queue
 
@@ -174,9 +174,9 @@ class Core:
     def _steal(self, account: int, until: int) -> None:
         self.ledger[account] += until - self._booked
         for listener in self._listeners:
-            listener(Occupied(self.number, account, None, self._booked, until))
+            listener(make(Occupied, (self.number, account, None, self._booked, until)))
         for observer in self._detour_listeners:
-            observer(Detoured(self.number, self._source, self._booked, until))
+            observer(make(Detoured, (self.number, self._source, self._booked, until)))
         self._booked = until
 
     def _credit_job(self, until: int) -> None:
@@ -192,5 +192,5 @@ class Core:
             if account <= ledger.SPIN:
                 job.cpu_ns += time
             for listener in self._listeners:
-                listener(Occupied(self.number, account, job.name, self._booked, until))
+                listener(make(Occupied, (self.number, account, job.name, self._booked, until)))
         self._booked = until

@@ -169,6 +169,9 @@ class SpeedChanged(NamedTuple):
 
 _Event = TypeVar("_Event")
 
+# `make(Occupied, (core, ...))` takes half the time of the class's own constructor, for the most frequent events.
+make: Callable[[type[Any], tuple[Any, ...]], Any] = tuple.__new__
+
 
 class Events:
     """The listeners of one run, by type of event."""

@@ -9,7 +9,7 @@ from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.engine import ledger
 from jitterlab.engine.clock import Process
 from jitterlab.engine.core import FOREVER, Core, Job
-from jitterlab.engine.events import Dispatched, Events, Occupied, SpeedChanged
+from jitterlab.engine.events import Dispatched, Events, Occupied, SpeedChanged, make
 from jitterlab.engine.memory import Caches, Channel, Cursor
 
 _ROUNDING = 1e-6
@@ -73,11 +73,15 @@ class PacedCore(Core):
         """Set one part's factors of the speed and the clock. It first stalls for `stall_ns`, which detours stretch."""
         if not stall_ns and speed == self.speeds.get(part, 1) and clock == self.clocks.get(part, 1):
             return
-        self.book(now)
+        if now > self._booked or self._arrival < now:
+            self.book(now)
         self.speeds[part], self.clocks[part] = speed, clock
-        self.speed, self.clock = math.prod(self.speeds.values()), math.prod(self.clocks.values())
+        if len(self.speeds) > 1:
+            speed, clock = math.prod(self.speeds.values()), math.prod(self.clocks.values())
+        self.speed, self.clock = speed, clock
+        event = make(SpeedChanged, (self.number, clock, speed, now, part, stall_ns))
         for listener in self._speed_listeners:
-            listener(SpeedChanged(self.number, self.clock, self.speed, now, part, stall_ns))
+            listener(event)
         self._transition += stall_ns
         job: PacedJob | None = self._job  # type: ignore[assignment]
         if self._can_be_poked and job and not self._memory and job.account == ledger.WORK and job.left:
@@ -182,7 +186,7 @@ class PacedCore(Core):
     def _spend(self, account: int, name: str, time: int) -> None:
         self.ledger[account] += time
         for listener in self._listeners:
-            listener(Occupied(self.number, account, name, self._booked, self._booked + time))
+            listener(make(Occupied, (self.number, account, name, self._booked, self._booked + time)))
         self._booked += time
 
     def _credit_job(self, until: int) -> None:
@@ -209,10 +213,11 @@ class PacedCore(Core):
             if not time:
                 return
         done = time
-        if self.speed != 1:
-            exact = time * self.speed + job.carry
-            done = min(int(exact + _ROUNDING), job.covered or job.left)
-            job.carry = min(exact - done, self.speed)
+        if (speed := self.speed) != 1:
+            exact = time * speed + job.carry
+            done, most = int(exact + _ROUNDING), job.covered or job.left
+            done = done if done < most else most  # here, `min` would show in a run's time
+            job.carry = exact - done if exact - done < speed else speed
         job.left -= done
         job.work_ns += done
         self.work_ns += done

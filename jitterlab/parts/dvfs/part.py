@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, cast
@@ -146,7 +146,7 @@ class DvfsController(UnitKeys, Part):
                 own.setup()
                 governed.append((own, regulator, run.cores[core]))
                 if estimator and self._decides:
-                    unit = estimator.feed(core, partial(own._ask, regulator, run.board.warm_up_ns))
+                    unit = estimator.feed(core, own._asking(regulator, run.board.warm_up_ns))
                     is_sure = is_built_in(type(own)) and len(cores) == 1
                     regulator.follow(unit, *(own._sure_debts() if is_sure else (0.0, math.inf)))
         if self._governs:
@@ -224,14 +224,19 @@ class DvfsController(UnitKeys, Part):
     def _nearest(self, factor: float) -> float:
         return self.levels[bisect(self._midpoints, factor)]
 
-    def _ask(self, regulator: Regulator, start: int, estimate: JitterEstimate) -> None:
-        if estimate.now >= start:
-            regulator.request(estimate.core, self._level("decide", self.decide(estimate)), estimate.now)
+    def _asking(self, regulator: Regulator, start: int) -> Callable[[JitterEstimate], None]:
+        decide, levels = self.decide, frozenset(self.levels)
+
+        def ask(estimate: JitterEstimate) -> None:
+            if (now := estimate.now) >= start:
+                if type(factor := decide(estimate)) is not float or factor not in levels:
+                    factor = self._level("decide", factor)
+                regulator.request(estimate.core, factor, now)
+
+        return ask
 
     def _level(self, hook: str, factor: float) -> float:
-        if type(factor) is float and factor in self.levels:
-            return factor
-        if isinstance(factor, bool) or not isinstance(factor, Real) or math.isnan(factor):
+        if isinstance(factor, bool) or not isinstance(factor, (float, Real)) or math.isnan(factor):
             raise InputError(
                 f"{type(self).__name__}.{hook}() returned {shown(factor)}. "
                 "Return the frequency over the nominal one, such as 1.1."
@@ -316,7 +321,7 @@ class Compensate(DvfsController):
 
     def decide(self, estimate: JitterEstimate) -> float:
         debt, present, share, time_left = estimate[:4]
-        subframe, stall, spread = self.subframe, self.transition, self.reactivity
+        subframe, stall, spread, levels, speedup = self._terms
         if time_left is not None:
             spread = min(spread, max(time_left / subframe, 1))
         wanted = debt / spread
@@ -327,14 +332,19 @@ class Compensate(DvfsController):
         if not stall:
             return other
         # A debt that no level clears in one subframe keeps its level for longer, which then repays a change.
-        most = self.speedup(self.levels[-1 if wanted > 0 else 0], share) - 1
+        most = speedup(levels[-1 if wanted > 0 else 0], share) - 1
         held = max(subframe, wanted / most) if most else subframe
         # Any level but the nominal one must be left again. A stall costs twice: as time to make up, and as waste.
         best, least = 1.0, abs(wanted) if present == 1 else abs(wanted + stall) + stall
         for level, stalls in ((present, stall), (other, 2 * stall)):
-            if level != 1 and (cost := abs(wanted + stalls - held * (self.speedup(level, share) - 1)) + stalls) < least:
+            if level != 1 and (cost := abs(wanted + stalls - held * (speedup(level, share) - 1)) + stalls) < least:
                 best, least = level, cost
         return best
+
+    @cached_property
+    def _terms(self) -> tuple[float, float, float, tuple[float, ...], Callable[[float, float], float]]:
+        """What each decision reads. Plain floats in one tuple are much quicker than a config's fields."""
+        return float(self.subframe), float(self.transition), self.reactivity, self.levels, self.speedup
 
     def _sure_debts(self) -> tuple[float, float]:
         step = min((abs(level - 1) for level in self.levels if level != 1), default=math.inf)

@@ -153,7 +153,6 @@ class JitterEstimator(UnitKeys, Part):
     def follow(self, controller: str, subframe: int) -> None:
         """Work for the part with this key, whose changes of frequency make up time, and are no throttling."""
         self._controller = controller
-        self._disturbing = [key for key in self._disturbing if key != controller]
         for unit in self.units:
             unit.subframe = subframe
 
@@ -183,11 +182,11 @@ class JitterEstimator(UnitKeys, Part):
 
     def _speed_changed(self, event: events.SpeedChanged) -> None:
         unit, throttle, hindrance = self.units[event.core], 1.0, 1.0
-        clocks = unit.core.clocks
-        for key in self._disturbing:
-            if key in clocks:
+        clocks, controller = unit.core.clocks, self._controller
+        for key in clocks:
+            if key != controller and key in self._disturbing:
                 throttle, hindrance = throttle * clocks[key], hindrance * unit.core.speeds[key] / clocks[key]
-        unit.changed_speed(event.time, event.stall_ns, clocks.get(self._controller, 1.0), throttle, hindrance)
+        unit.changed_speed(event.time, event.stall_ns, clocks.get(controller, 1.0), throttle, hindrance)
 
     def _memory_counts(self, memory: Memory, core: PacedCore) -> MemoryCounts:
         counts, bus = memory.system.core_counts(core.number), self._bus

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import simpy
 
 from jitterlab.engine.clock import NOT_SET, CoreAlarms, Process
+from jitterlab.engine.events import make
 from jitterlab.engine.paced_core import PacedCore
 from jitterlab.parts.jitter_unit.causes import BUS, CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, THROTTLED, TRANSITIONS
 
@@ -278,7 +279,8 @@ class JitterUnit:
                 self._update_memory_share()
             time_left = None if state.due is None else state.due - now
             if self.control:
-                self.control(JitterEstimate(debt, self.factor, self.memory_share, time_left, now, number, state.name))
+                fields = debt, self.factor, self.memory_share, time_left, now, number, state.name
+                self.control(make(JitterEstimate, fields))
             # A dead band means nominal frequency. The debt then changes only by events, which all call `resume`.
             if not self.dead_band or (time_left is not None and abs(debt) >= self.dead_band):
                 due = now + subframe

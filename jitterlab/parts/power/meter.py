@@ -1,11 +1,10 @@
 """A core's energy, in units of what a working core of no type uses at nominal frequency in a nanosecond."""
 
 from collections.abc import Callable
-from operator import itemgetter
 from typing import NamedTuple
 
-from jitterlab.engine import ledger
 from jitterlab.engine.core import Core
+from jitterlab.engine.ledger import FIRST_SOURCE, IDLE, SCHEDULING, SPIN, STALL, TRANSITION
 from jitterlab.engine.run import Run
 from jitterlab.noise.model import THROTTLING
 
@@ -32,10 +31,8 @@ class PowerMeter:
         self.voltage, self._clock, self._activity = 1.0, core.clock, core.speed / core.clock
         self.core_type: str | None = None
         self.nominal_clock = self._power = 1.0
-        throttles = [ledger.FIRST_SOURCE + source for source, cause in enumerate(noise.causes) if cause == THROTTLING]
-        self._stopped = itemgetter(ledger.IDLE, ledger.TRANSITION, *throttles)
-        # Spinning, switching tasks and delays, which no frequency shortens.
-        self._fixed = itemgetter(ledger.SPIN, ledger.SCHEDULING, *(ledger.FIRST_SOURCE + at for at in noise.delaying))
+        self._throttles = [account for account, cause in enumerate(noise.causes, FIRST_SOURCE) if cause == THROTTLING]
+        self._delays = [FIRST_SOURCE + source for source in noise.delaying]
         self._read_at, self._readings = 0, (0, 0, 0, 0.0)
         self._start = self.busy_ns = 0  # stalls are busy time
         self._switching = self._leaked = self._nominal_switching = self._nominal_busy = 0.0
@@ -55,25 +52,31 @@ class PowerMeter:
         """Count what follows at the core's new clock."""
         if now != self._read_at:
             self.settle(now)
-        self._clock = clock = self.core.clock / self.nominal_clock
-        self._activity = self.core.speed / self.core.capacity / clock
+        core = self.core
+        self._clock = clock = core.clock / self.nominal_clock
+        self._activity = core.speed / core.capacity / clock
 
     def settle(self, now: int) -> int:
         """Count the time since the last call, as is due before `voltage` is changed. Return the busy time so far."""
-        core, factor, voltage = self.core, self._clock, self.voltage
+        core, factor, voltage, activity = self.core, self._clock, self.voltage, self._activity
         core.book(now)
-        books, (was_busy, was_fixed, was_stalled, fixed_stall_before) = core.ledger, self._readings
+        books, (was_busy, was_fixed, was_stalled, was_fixed_stall) = core.ledger, self._readings
+        all_busy, all_fixed = now - books[IDLE] - books[TRANSITION], books[SPIN] + books[SCHEDULING]
+        for account in self._throttles:
+            all_busy -= books[account]
+        for account in self._delays:
+            all_fixed += books[account]
         fixed_stall = self._fixed_stall(core.number) if self._fixed_stall else 0.0
-        after = now - sum(self._stopped(books)), sum(self._fixed(books)), books[ledger.STALL], fixed_stall
-        busy, fixed, stall = after[0] - was_busy, after[1] - was_fixed, after[2] - was_stalled
-        self._switching += (busy - stall) * factor * voltage * voltage * self._activity
+        busy, fixed = all_busy - was_busy, all_fixed - was_fixed  # no frequency shortens what is fixed
+        active = busy - books[STALL] + was_stalled
+        self._switching += active * factor * voltage * voltage * activity
         self._leaked += (now - self._read_at) * voltage
         # Detours arrive by the clock, so a core that needs longer meets more of them: they scale as work does.
-        self._nominal_switching += ((busy - stall - fixed) * factor + fixed) * self._activity
-        self._nominal_busy += busy + (busy - fixed - fixed_stall + fixed_stall_before) * (factor - 1)
+        self._nominal_switching += ((active - fixed) * factor + fixed) * activity
+        self._nominal_busy += busy + (busy - fixed - fixed_stall + was_fixed_stall) * (factor - 1)
         self.busy_ns += busy
-        self._read_at, self._readings = now, after
-        return after[0]
+        self._read_at, self._readings = now, (all_busy, all_fixed, books[STALL], fixed_stall)
+        return all_busy
 
     def energy(self, now: int) -> Energy:
         """Return the totals."""

@@ -14,9 +14,12 @@ from jitterlab.engine.clock import Process
 from jitterlab.engine.core import FOREVER, Core
 from jitterlab.engine.events import Dispatched
 from jitterlab.engine.part import Cost, Part
+from jitterlab.engine.rules import Facts, Rule
 from jitterlab.engine.run import Run
 from jitterlab.noise.model import THROTTLING
 from jitterlab.parts.memory.config import MemoryConfig
+from jitterlab.workloads.phases import Phases
+from jitterlab.workloads.tasks import Tasks
 
 _Speeds = Annotated[
     tuple[Annotated[Number, Field(ge=0.01, le=1)], ...],
@@ -24,6 +27,10 @@ _Speeds = Annotated[
         lambda value: value if isinstance(value, list | tuple) else [value], json_schema_input_type=float | list[float]
     ),
 ]
+
+
+def _nothing_spins(_: object, facts: Facts) -> bool:
+    return facts.workload_is(Tasks) or (type(facts.workload) is Phases and not facts.workload.spin)
 
 
 class Smt(Part):
@@ -74,6 +81,9 @@ class Smt(Part):
 
     def reads_key(self, key: str) -> bool:
         return key == "spin" and self.spin_is_busy
+
+    def key_rules(self) -> Iterable[Rule]:
+        return [Rule(Smt, "spin_is_busy", _nothing_spins, "while no thread spins.")]
 
     def describe_boxes(self, board: Board) -> Iterable[Box]:
         speeds = ", ".join(f"{speed:g}" for speed in self.speed)
