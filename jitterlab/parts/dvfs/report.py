@@ -72,7 +72,7 @@ def _more_or_less(overhead: float) -> str:
 def describe(runs: Runs, levels: Sequence[float], subframe: int, fixed: float | None, by_debt: bool) -> Section:
     """`fixed` is the level of a controller that never changes it. One that goes `by_debt` is no governor."""
     section = Section(headline=_headline(runs, summarise(runs, levels)["transitions"], fixed))
-    if runs.numbers[0] == 1 and not (fixed == 1 and runs.board.find(JitterEstimator)):
+    if runs.numbers[0] == 1 and (fixed != 1 or runs.board.find(JitterEstimator) is None):
         start = runs.board.warm_up_ns, fixed or 1.0
         histories = sorted((core, domain.history) for domain in runs.findings[0] for core in domain.cores)
         rows = [(core, *change) for core, history in histories for change in (start, *history)]

@@ -116,34 +116,27 @@ class JitterEstimator(UnitKeys, Part):
             [each in self.detects for each in CAUSES],
         )
         sample = None if is_built_in(type(self)) else self._sample
-        self.units = [
-            JitterUnit(
-                run.env,
-                alarms,
-                core,
-                detects,
-                self._memory and partial(self._memory_counts, self._memory, core),
-                sample,
-            )
-            for core in cast(list[PacedCore], run.cores)
-        ]
+        self.units: list[JitterUnit] = []
+        for core in cast(list[PacedCore], run.cores):
+            counts = partial(self._memory_counts, self._memory, core) if self._memory else None
+            self.units.append(JitterUnit(run.env, alarms, core, detects, counts, sample))
         self.setup(len(run.cores))
         if type(self).observe is not JitterEstimator.observe:  # first, so that what it counts is in time for the event
             for event_type in _VISIBLE:
                 run.listen(event_type, self.observe)
-            run.listen(events.Detoured, lambda event: self.cause_of(event) != CAUSES[HIDDEN] and self.observe(event))
+            run.listen(events.Detoured, self._observe_detour)
         self._lineage = Lineage(self.units, run.events, along_waits=self.rule == "critical-path")
         self._protocol = JitterProtocol(
             run, self.units, self._lineage, self._bus, int(self.threshold), self.buffer_entries
         )
         run.listen(events.SpeedChanged, self._speed_changed)
-        for core in run.cores:  # some parts have set their speeds already
+        for core in (unit.core for unit in self.units):  # some parts have set their speeds already
             self._speed_changed(events.SpeedChanged(core.number, core.clock, core.speed, 0, run.key, 0))
         if self._memory:
-            counts = self._memory.system.core_counts
+            read = self._memory.system.core_counts
 
             def start(_: object = None) -> None:
-                self._lines_before = [counts(core.number).evicted_lines for core in run.cores]
+                self._lines_before = [read(core.number).evicted_lines for core in run.cores]
 
             if self._warm_up:
                 Alarm(run.env, self._warm_up, CONTROLLER_RANK).callbacks.append(start)
@@ -165,6 +158,10 @@ class JitterEstimator(UnitKeys, Part):
         self.units[core].control = control if type(self).debt is JitterEstimator.debt else revised
         return self.units[core]
 
+    def _observe_detour(self, event: events.Detoured) -> None:
+        if self.cause_of(event) != CAUSES[HIDDEN]:
+            self.observe(event)
+
     def _time(self, how: str, time: object) -> float:
         if isinstance(time, bool) or not isinstance(time, (float, int, Real)) or not math.isfinite(time):
             raise InputError(f"{type(self).__name__}.{how} {shown(time)}. Give a time in nanoseconds.")
@@ -176,7 +173,7 @@ class JitterEstimator(UnitKeys, Part):
         if after != before:
             self._marks[unit.number] = after
             busy, work, stall, spin = (new - old for new, old in zip(after, before, strict=True))
-            thread = unit.current and unit.current.name
+            thread = unit.current.name if unit.current else None
             counters = CounterSample(busy, work / core.capacity, stall, spin, unit.factor, unit.number, thread)
             unit.count(UNCLASSIFIED, self._time("sample() returned", self.sample(counters)))
 

@@ -47,7 +47,7 @@ def summarise(runs: Runs) -> dict[str, Any]:
 
 def _jitter(runs: Runs) -> pd.DataFrame:
     truth, seen, charged = np.array([each[:3] for each in runs.findings]).transpose(1, 0, 2)
-    for number in np.flatnonzero(truth[:, EVICTIONS]):
+    for number in np.flatnonzero(truth[:, EVICTIONS]).tolist():
         own, noisy, ideal = truth[number], runs.noisy[number], runs.ideal[number]
         undisturbed = runs.of(Memory).ideal_findings[number] * noisy.work / (ideal.work or np.nan)
         # A core's counter cannot tell background tasks' stalls from the program's.

@@ -60,7 +60,7 @@ class Power(Part):
         run.listen(SpeedChanged, lambda event: meters[event.core].changed_speed(event.time))
         if warm_up := run.board.warm_up_ns:
             alarm = Alarm(run.env, warm_up, CONTROLLER_RANK)
-            alarm.callbacks += [lambda _, meter=meter: meter.restart(warm_up) for meter in meters]  # type: ignore[misc]
+            alarm.callbacks += [lambda _, meter=meter: meter.restart(warm_up) for meter in meters]
 
     def end_run(self, run: Run) -> list[Reading]:
         energies = [meter.energy(run.now) for meter in self.meters]
