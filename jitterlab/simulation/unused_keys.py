@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any
+
+from pydantic import create_model
 
 from jitterlab.base.config import Config, dotted
 from jitterlab.base.distributions import Distribution
@@ -110,11 +113,19 @@ def _named(table: Config) -> Iterator[str]:
         and type(table) is not Scenario.model_fields["scheduler"].default_factory
     ):
         yield "kind"
-    for key, field in type(table).model_fields.items():
-        if key in table.model_fields_set and (
-            key == "pinned" or getattr(table, key) != field.get_default(call_default_factory=True)
-        ):
+    for key in type(table).model_fields:
+        if key in table.model_fields_set and (key == "pinned" or getattr(table, key) != _default(type(table), key)):
             yield key
+
+
+@lru_cache(maxsize=1024)
+def _default(config: type[Config], key: str) -> object:
+    """Return a key's default as a table holds it. Its class may have it as text, such as "3GHz"."""
+    field = config.model_fields[key]
+    if field.validate_default and isinstance(field.default, str | tuple | list | dict):
+        declared: Any = field.annotation, field
+        return dict(create_model("Default", __base__=Config, value=declared)())["value"]
+    return field.get_default(call_default_factory=True)
 
 
 def _listed(names: Iterable[str]) -> str:
