@@ -13,7 +13,7 @@ import pytest
 import jitterlab as jl
 
 FOLDER = Path(__file__).parent.parent / "notebooks"
-NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"), key=lambda path: int(path.name.partition("-")[0]))
 MOST_BYTES = 400_000
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -67,10 +67,10 @@ def execute(notebook):
     return runpy.run_path(str(FOLDER / "refresh.py"))["execute"](nbformat.reads(json.dumps(notebook), as_version=4))
 
 
-def test_there_are_nine_and_the_index_links_to_each():
+def test_there_are_ten_and_the_index_links_to_each():
     links = re.findall(r"\]\((.*\.ipynb)\)", (FOLDER / "README.md").read_text(encoding="utf-8"))
     assert links == [path.name for path in NOTEBOOKS]
-    assert len(links) == 9
+    assert len(links) == 10
 
 
 @each_notebook
