@@ -104,14 +104,7 @@ def _send(
 
 @inlined
 def _receive(
-    cost: _Message,
-    noise: Emitters,
-    cursors: Cursors,
-    part: Partition,
-    ranks: _Ranks,
-    first: int,
-    end: int,
-    rows: int,
+    cost: _Message, noise: Emitters, cursors: Cursors, part: Partition, ranks: _Ranks, first: int, end: int, rows: int
 ) -> None:
     clock, can_receive, starts = ranks.clock[first:end], ranks.can_receive[first:end], part.scratch[0]
     _sort_arrivals(part.scratch, rows, end - first)
