@@ -1,6 +1,7 @@
 """Lay out the caches, TLBs and directory of a config for the kernels."""
 
 import math
+import weakref
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -232,7 +233,8 @@ class Chip:
 
     def _core(self, number: int) -> layout.Core:
         config = self.config
-        core = layout.Core(system=self.system, number=number, translates=bool(config.tlbs))
+        # Without a circle of references, the lines are freed as soon as the chip is.
+        core = layout.Core(system=weakref.proxy(self.system), number=number, translates=bool(config.tlbs))
         core.caches = [self.of(name, number) for name in self._covered]
         core.bit = 1 << (number // self._node_cores % layout.HOLDER_BITS)
         entries, tlbs = [self._absent] * layout.KINDS, [self._absent] * layout.KINDS
