@@ -55,7 +55,7 @@ class Alarm(simpy.Event):
     """A timeout with a rank among simultaneous events. Without a delay it waits for `ring_now`."""
 
     def __init__(self, env: simpy.Environment, delay: int | None, rank: int) -> None:
-        super().__init__(env)
+        self.env, self.callbacks = env, []  # all that Event's constructor does, without the cost of a call
         self._ok, self._value, self._rank = True, None, rank  # it is known to succeed, as simpy.Timeout is
         if delay is not None:
             _schedule(env, self, rank, delay)  # type: ignore[arg-type]

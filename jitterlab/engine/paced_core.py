@@ -155,7 +155,10 @@ class PacedCore(Core):
 
     def _time_for(self, job: PacedJob, work: int) -> int:
         speed = self.speed
-        return work if speed == 1 else max(math.ceil((work - job.carry) / speed - _ROUNDING / 4), 1)
+        if speed == 1:
+            return work
+        time = math.ceil((work - job.carry) / speed - _ROUNDING / 4)
+        return time if time > 1 else 1
 
     def _take_batch(self, memory: Caches, job: PacedJob, cursor: Cursor, now: int) -> None:
         time = min(self._quantum, self._arrival - now, self.horizon - now) or 1
@@ -191,7 +194,7 @@ class PacedCore(Core):
 
     def _credit_job(self, until: int) -> None:
         if self._transition:
-            time = min(self._transition, until - self._booked)
+            time = until - self._booked if until - self._booked < self._transition else self._transition
             self._transition -= time
             self._spend(ledger.TRANSITION, "dvfs transition", time)
             if self._booked == until:
@@ -223,4 +226,7 @@ class PacedCore(Core):
         self.work_ns += done
         if job.covered:
             job.covered -= done
-        self._spend(ledger.WORK, job.name, time)
+        self.ledger[ledger.WORK] += time
+        for listener in self._listeners:
+            listener(make(Occupied, (self.number, ledger.WORK, job.name, self._booked, until)))
+        self._booked = until

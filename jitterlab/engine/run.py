@@ -109,18 +109,19 @@ class Run:
         The core first stalls for `stall_ns`. Without `clock`, its frequency stays, and only its work is affected.
         Its work also takes `cpi` times as many cycles.
         """
-        if not isinstance(core, Core):
-            if core not in range(len(self.cores)):
-                raise InputError(f"There is no core {shown(core)}. Give numbers from 0 to {len(self.cores) - 1}.")
-            core = self.cores[core]
         if not isinstance(core, PacedCore):
-            raise InputError("This run's cores keep one speed. Set varies_pace = True in the class of the part.")
+            if not isinstance(core, Core) and core not in range(len(self.cores)):
+                raise InputError(f"There is no core {shown(core)}. Give numbers from 0 to {len(self.cores) - 1}.")
+            core = core if isinstance(core, Core) else self.cores[core]
+            if not isinstance(core, PacedCore):
+                raise InputError("This run's cores keep one speed. Set varies_pace = True in the class of the part.")
         for each in (factor, cpi):
-            if not (isinstance(each, (float, Real)) and 1e-6 <= each <= 1e6):  # the test for a float is far quicker
+            if not ((type(each) is float or isinstance(each, Real)) and 1e-6 <= each <= 1e6):  # Real alone is slow
                 raise InputError(f"{shown(each)} is not a factor of a core's speed. Give one above zero, such as 0.5.")
         if not isinstance(stall_ns, int) or stall_ns < 0:
             raise InputError(f"{shown(stall_ns)} is not a stall. Give whole nanoseconds, 0 or more.")
-        core.scale(self.key, self.now, float(factor / cpi), float(factor) if clock else 1.0, int(stall_ns))
+        factor = float(factor)
+        core.scale(self.key, int(self.env.now), factor / float(cpi), factor if clock else 1.0, int(stall_ns))
 
     def start_thread(self, thread: Thread) -> None:
         """Start a thread now. One that is `background` is interference, as a daemon is."""

@@ -221,9 +221,6 @@ class DvfsController(UnitKeys, Part):
     def _midpoints(self) -> list[float]:
         return [(low + high) / 2 for low, high in pairwise(self.levels)]
 
-    def _nearest(self, factor: float) -> float:
-        return self.levels[bisect(self._midpoints, factor)]
-
     def _asking(self, regulator: Regulator, start: int) -> Callable[[JitterEstimate], None]:
         decide, levels = self.decide, frozenset(self.levels)
 
@@ -241,7 +238,7 @@ class DvfsController(UnitKeys, Part):
                 f"{type(self).__name__}.{hook}() returned {shown(factor)}. "
                 "Return the frequency over the nominal one, such as 1.1."
             )
-        return self._nearest(factor)
+        return self.levels[bisect(self._midpoints, factor)]
 
     def _sure_debts(self) -> tuple[float, float]:
         """Return the debts within which it is sure to stay nominal, and above which at the top, without stalls."""
@@ -321,19 +318,19 @@ class Compensate(DvfsController):
 
     def decide(self, estimate: JitterEstimate) -> float:
         debt, present, share, time_left = estimate[:4]
-        subframe, stall, spread, levels, speedup = self._terms
+        subframe, stall, spread, levels, midpoints, speedup = self._terms
         if time_left is not None:
             spread = min(spread, max(time_left / subframe, 1))
         wanted = debt / spread
         if share == 1:
             return 1.0
         aim = 1 + (wanted + 2 * stall) / subframe
-        other = self._nearest(self.factor_for(aim, share) if share else aim)
+        other = levels[bisect(midpoints, self.factor_for(aim, share) if share else aim)]
         if not stall:
             return other
         # A debt that no level clears in one subframe keeps its level for longer, which then repays a change.
         most = speedup(levels[-1 if wanted > 0 else 0], share) - 1
-        held = max(subframe, wanted / most) if most else subframe
+        held = wanted / most if most and wanted / most > subframe else subframe
         # Any level but the nominal one must be left again. A stall costs twice: as time to make up, and as waste.
         best, least = 1.0, abs(wanted) if present == 1 else abs(wanted + stall) + stall
         for level, stalls in ((present, stall), (other, 2 * stall)):
@@ -342,9 +339,9 @@ class Compensate(DvfsController):
         return best
 
     @cached_property
-    def _terms(self) -> tuple[float, float, float, tuple[float, ...], Callable[[float, float], float]]:
+    def _terms(self) -> tuple[float, float, float, tuple[float, ...], list[float], Callable[[float, float], float]]:
         """What each decision reads. Plain floats in one tuple are much quicker than a config's fields."""
-        return float(self.subframe), float(self.transition), self.reactivity, self.levels, self.speedup
+        return float(self.subframe), float(self.transition), self.reactivity, self.levels, self._midpoints, self.speedup
 
     def _sure_debts(self) -> tuple[float, float]:
         step = min((abs(level - 1) for level in self.levels if level != 1), default=math.inf)

@@ -178,12 +178,15 @@ class JitterEstimator(UnitKeys, Part):
             unit.count(UNCLASSIFIED, self._time("sample() returned", self.sample(counters)))
 
     def _speed_changed(self, event: events.SpeedChanged) -> None:
-        unit, throttle, hindrance = self.units[event.core], 1.0, 1.0
-        clocks, controller = unit.core.clocks, self._controller
-        for key in clocks:
-            if key != controller and key in self._disturbing:
-                throttle, hindrance = throttle * clocks[key], hindrance * unit.core.speeds[key] / clocks[key]
-        unit.changed_speed(event.time, event.stall_ns, clocks.get(controller, 1.0), throttle, hindrance)
+        core, clock, _, now, part, stall = event
+        unit, controller = self.units[core], self._controller
+        clocks, throttle, hindrance = unit.core.clocks, 1.0, 1.0
+        if part != controller or len(clocks) > 1:
+            clock = clocks.get(controller, 1.0)
+            for key in clocks:
+                if key != controller and key in self._disturbing:
+                    throttle, hindrance = throttle * clocks[key], hindrance * unit.core.speeds[key] / clocks[key]
+        unit.changed_speed(now, stall, clock, throttle, hindrance)
 
     def _memory_counts(self, memory: Memory, core: PacedCore) -> MemoryCounts:
         counts, bus = memory.system.core_counts(core.number), self._bus
