@@ -42,8 +42,8 @@ class PacedCore(Core):
         self.horizon = MAX_TIME_NS  # no batch is asked for beyond it
         self.work_ns = 0  # done here, at nominal frequency
         self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
-        self.batches_ns: defaultdict[int, float] = defaultdict(float)  # their work and stalls, by task; likewise
-        self.batches_work_ns: defaultdict[int, int] = defaultdict(int)  # their work alone, at nominal frequency
+        self.batches_work_ns: defaultdict[int, int] = defaultdict(int)  # their work, by task, at nominal frequency
+        self.batches_ns: defaultdict[int, int] = defaultdict(int)  # their stalls, and the time that work took here
         self.bus: Channel | None = None
         self._memory: Caches | None = None
         self._quantum, self._spreads_stalls = 0, False
@@ -168,7 +168,7 @@ class PacedCore(Core):
             stall += self.bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)
         job.covered, job.stall = work, stall
         self.stall_ns += stall
-        self.batches_ns[job.number] += work / self.speed + stall
+        self.batches_ns[job.number] += stall
         self.batches_work_ns[job.number] += work
         cursor.left -= work
         if not cursor.left:
@@ -226,6 +226,7 @@ class PacedCore(Core):
         self.work_ns += done
         if job.covered:
             job.covered -= done
+            self.batches_ns[job.number] += time
         self.ledger[ledger.WORK] += time
         for listener in self._listeners:
             listener(make(Occupied, (self.number, ledger.WORK, job.name, self._booked, until)))

@@ -62,17 +62,19 @@ class Monitor:
         for core in run.cores:
             times.update(cast(PacedCore, core).batches_ns)
             work.update(cast(PacedCore, core).batches_work_ns)
-        unreached, kept = {task.number: task.covered + task.stall for task in tasks}, samples
-        if sum(unreached.values()) > NOTABLY_AHEAD * times.total():
+        ahead = Counter({task.number: round(task.covered / run.cores[task.core or 0].speed) for task in tasks})
+        if ahead.total() + sum(task.stall for task in tasks) > NOTABLY_AHEAD * (times + ahead).total():
             reached = np.array([1, *(1 - task.covered / max(work[task.number], 1) for task in tasks)])
-            stats, kept = _cut(stats, reached), [_cut_sample(sample, reached) for sample in samples]
-            times.subtract(unreached)
+            stats, samples = _cut(stats, reached), [_cut_sample(sample, reached) for sample in samples]
+            times.subtract({task.number: task.stall for task in tasks})
+        else:
+            times.update(ahead)
         return Findings(
             [KERNEL_NAME, *(task.name for task in tasks)],
             stats,
-            [0, *(round(times[task.number]) for task in tasks)],
+            [0, *(times[task.number] for task in tasks)],
             [False, *(not task.background for task in tasks)],
-            kept,
+            samples,
             fixed_stall(run, memory),
             list(memory.warnings),
         )

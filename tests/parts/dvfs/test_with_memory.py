@@ -124,3 +124,11 @@ def test_watching_changes_nothing_and_the_ledger_sums(kind):
     assert (plain.ledger == watched.ledger).all()
     assert list(controlled.ledger.sum(axis=1)) == [controlled.runtime] * 3
     assert controlled.work == plain.work
+
+
+def test_the_cpi_is_of_the_time_taken_though_the_level_changes_within_a_batch():
+    memory = machine("analytic", banks=10**6)
+    result = phases(1, {"kind": "compensate"}, ticks("50us"), memory, phases=1, work="20ms", profile=heap("1KiB"))
+    time = result.tables["ledger"].set_index("account")["time_ns"]
+    cycles = 3 * (time["work"] + time["memory stall"])
+    assert result.summary["cpi"] == pytest.approx(cycles / result.summary["instructions"], rel=1e-6)

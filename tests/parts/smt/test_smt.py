@@ -86,6 +86,20 @@ def test_siblings_share_a_level_and_their_slowness_is_no_debt():
     assert lateness(result)[1] <= 0
 
 
+def with_caches(kind, work, machine, data, **memory):
+    l1 = {"level": 1, "size": "32KiB", "ways": 8, "shared_by": 2}
+    machine = machine | {"memory": {"kind": kind, "latency": "1ns", "caches": {"l1": l1}} | memory}
+    return phases(2, None, None, machine, phases=30, work=work, profile={"references": 0.05, "data": {"all": data}})
+
+
+@pytest.mark.parametrize(("kind", "work"), [("detailed", "1us"), ("analytic", "20us")])
+def test_each_siblings_cpi_is_of_the_time_that_it_took(kind, work):
+    result = with_caches(kind, {"kind": "exponential", "mean": work}, HALF, {"size": 64})
+    time = result.tables["ledger"].query("account in ('work', 'memory stall')").groupby("core")["time_ns"].sum()
+    programs = result.tables["programs"]
+    assert list(programs["cpi"]) == pytest.approx(list(3 * time / programs["instructions"]), rel=1e-6)
+
+
 def test_schedulers_see_siblings_as_their_smallest_group():
     assert jl.Machine(cores=8, groups=[4], **HALF).domains == (2, 4)
 
