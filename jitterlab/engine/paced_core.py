@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.engine import ledger
-from jitterlab.engine.clock import Process
+from jitterlab.engine.clock import SCHEDULER_RANK, Alarm, Process
 from jitterlab.engine.core import FOREVER, Core, Job
 from jitterlab.engine.events import Dispatched, Events, Occupied, SpeedChanged, make
 from jitterlab.engine.memory import Caches, Channel, Cursor
@@ -33,8 +33,8 @@ class PacedCore(Core):
 
     __slots__ = (
         "_account", "_dispatch_listeners", "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum",
-        "_speed_listeners", "_spreads_stalls", "_transition", "batches_ns", "batches_work_ns", "bus", "clocks",
-        "horizon", "speeds", "stall_ns", "work_ns",
+        "_settled_at", "_speed_listeners", "_spreads_stalls", "_transition", "batches_ns", "batches_work_ns", "bus",
+        "clocks", "has_siblings", "horizon", "speeds", "stall_ns", "work_ns",
     )  # fmt: skip
 
     def __init__(self, *core: Any, events: Events) -> None:
@@ -44,6 +44,7 @@ class PacedCore(Core):
         self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
         self.batches_work_ns: defaultdict[int, int] = defaultdict(int)  # their work, by task, at nominal frequency
         self.batches_ns: defaultdict[int, int] = defaultdict(int)  # their stalls, and the time that work took here
+        self.has_siblings, self._settled_at = False, -1  # whose tasks at an instant decide the speed of a batch
         self.bus: Channel | None = None
         self._memory: Caches | None = None
         self._quantum, self._spreads_stalls = 0, False
@@ -124,15 +125,22 @@ class PacedCore(Core):
                 end = now + self._transition
             elif job is None:
                 end = now + FOREVER
-            elif job.account == ledger.WORK:
-                end = now + self._slice(job, now)  # type: ignore[arg-type]
-            else:
+            elif job.account != ledger.WORK:
                 end = now + job.left
+            elif self.has_siblings and self._settled_at != now and not cast(PacedJob, job).covered:
+                Alarm(env, 0, SCHEDULER_RANK).callbacks.append(self._settle)
+                end = now + FOREVER
+            else:
+                end = now + self._slice(job, now)  # type: ignore[arg-type]
             self._can_be_poked = True
             if end > self._arrival and (job is not None or memory or self._transition):
                 end = max(self._end, self._arrival + 1)
             if end - now < FOREVER:
                 alarms.set(number, end)
+
+    def _settle(self, _: object) -> None:
+        self._settled_at = int(self._env.now)
+        Core.poke(self, self._settled_at)
 
     def _announce(self, account: int, now: int) -> None:
         if account != self._account:

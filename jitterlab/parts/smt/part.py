@@ -1,7 +1,7 @@
 """Hardware threads that share a physical core, and slow one another."""
 
 from collections.abc import Iterable
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self, cast
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -13,6 +13,7 @@ from jitterlab.engine.board import Board, Domain
 from jitterlab.engine.clock import Process
 from jitterlab.engine.core import FOREVER, Core
 from jitterlab.engine.events import Dispatched
+from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.part import Cost, Part
 from jitterlab.engine.rules import Facts, Rule
 from jitterlab.engine.run import Run
@@ -101,6 +102,8 @@ class Smt(Part):
                 self._mark(run, event.core, has_job)
 
         run.listen(Dispatched, dispatched)
+        for paced in cast(list[PacedCore], run.cores) if run.board.find(MemoryConfig) else ():
+            paced.has_siblings = True
         for core in run.cores if run.noise.names else ():
             run.env.process(self._follow_detours(run, core))
 

@@ -100,6 +100,13 @@ def test_each_siblings_cpi_is_of_the_time_that_it_took(kind, work):
     assert list(programs["cpi"]) == pytest.approx(list(3 * time / programs["instructions"]), rel=1e-6)
 
 
+@pytest.mark.parametrize(("kind", "work", "lines"), [("detailed", "1us", 150), ("analytic", "20us", 3000)])
+def test_siblings_that_leave_a_barrier_together_take_just_the_time_that_the_bandwidth_needs(kind, work, lines):
+    scan = {"size": "1GiB", "pattern": "loop", "stride": 64}
+    summary = with_caches(kind, work, {"smt": {"speed": 0.3}}, scan, bandwidth="4GB/s").summary
+    assert summary["runtime_ns"] == pytest.approx(2 * 30 * lines * 64 / 4, rel=0.01)
+
+
 def test_schedulers_see_siblings_as_their_smallest_group():
     assert jl.Machine(cores=8, groups=[4], **HALF).domains == (2, 4)
 
