@@ -140,3 +140,19 @@ def test_the_delay_is_charged_to_the_tasks_that_waited(kind):
 def test_what_is_not_bytes_a_second_is_refused(text):
     with pytest.raises(jl.InputError):
         bytes_a_nanosecond(text)
+
+
+def test_unequal_phases_shorter_than_a_quantum_are_warned_of_and_the_advice_fills_the_channel():
+    def run(work, **keys):
+        l1 = {"level": 1, "size": "32KiB", "ways": 8}
+        memory = {"kind": "analytic", "bandwidth": "6GB/s", "latency": "1ns", "caches": {"l1": l1}} | keys
+        profile = {"references": 0.05, "data": {"file": {"size": "1GiB", "pattern": "loop", "stride": 64}}}
+        workload = jl.Phases(phases=20, work=work, profile=profile)
+        return jl.simulate(jl.Scenario(machine={"cores": 2, "memory": memory}, workload=workload, replications=1))
+
+    unequal = {"kind": "exponential", "mean": "50us"}
+    (warning,) = run(unequal).warnings
+    assert warning.endswith("quantum to 5us.")
+    for right in (run(unequal, quantum="5us"), run("50us")):
+        assert not right.warnings
+        assert right.summary["memory_busy_share"] > 0.98
