@@ -1,7 +1,6 @@
 """A core whose pace varies, because it has caches or its frequency changes."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Protocol, cast
 
@@ -22,6 +21,8 @@ class PacedJob(Job, Protocol):
     cursor: Cursor | None
     stall: int  # of the batch, still to be paid; it comes before the batch's work, unless it is spread
     covered: int  # the part of `left` that is in the batch
+    batches_ns: int  # the stalls of all its batches, and the time that their work has taken
+    batches_work_ns: int
     carry: float  # work below a nanosecond, done but not yet credited
 
 
@@ -33,8 +34,8 @@ class PacedCore(Core):
 
     __slots__ = (
         "_account", "_dispatch_listeners", "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum",
-        "_settled_at", "_speed_listeners", "_spreads_stalls", "_transition", "batches_ns", "batches_work_ns", "bus",
-        "clocks", "has_siblings", "horizon", "speeds", "stall_ns", "work_ns",
+        "_settled_at", "_speed_listeners", "_spreads_stalls", "_transition", "bus", "clocks", "has_siblings",
+        "horizon", "speeds", "stall_ns", "work_ns",
     )  # fmt: skip
 
     def __init__(self, *core: Any, events: Events) -> None:
@@ -42,8 +43,6 @@ class PacedCore(Core):
         self.horizon = MAX_TIME_NS  # no batch is asked for beyond it
         self.work_ns = 0  # done here, at nominal frequency
         self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
-        self.batches_work_ns: defaultdict[int, int] = defaultdict(int)  # their work, by task, at nominal frequency
-        self.batches_ns: defaultdict[int, int] = defaultdict(int)  # their stalls, and the time that work took here
         self.has_siblings, self._settled_at = False, -1  # whose tasks at an instant decide the speed of a batch
         self.bus: Channel | None = None
         self._memory: Caches | None = None
@@ -176,8 +175,8 @@ class PacedCore(Core):
             stall += self.bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)
         job.covered, job.stall = work, stall
         self.stall_ns += stall
-        self.batches_ns[job.number] += stall
-        self.batches_work_ns[job.number] += work
+        job.batches_ns += stall
+        job.batches_work_ns += work
         cursor.left -= work
         if not cursor.left:
             cursor.next_phase()
@@ -234,7 +233,7 @@ class PacedCore(Core):
         self.work_ns += done
         if job.covered:
             job.covered -= done
-            self.batches_ns[job.number] += time
+            job.batches_ns += time
         self.ledger[ledger.WORK] += time
         for listener in self._listeners:
             listener(make(Occupied, (self.number, ledger.WORK, job.name, self._booked, until)))

@@ -1,8 +1,7 @@
 """The caches' counters, by task, level and interval."""
 
-from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from jitterlab.base.config import ConfigError
 from jitterlab.base.units import exact_time
 from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
-from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.run import Run
 from jitterlab.parts.memory.interface import CacheStats, MemorySystem
 
@@ -57,22 +55,16 @@ class Monitor:
         tasks = run.tasks[: len(stats.instructions) - 1]
         if self._interval and (not samples or samples[-1].time < run.now):
             self._sampler.take(stats, run.now)
-        times: Counter[int] = Counter()
-        work: Counter[int] = Counter()
-        for core in run.cores:
-            times.update(cast(PacedCore, core).batches_ns)
-            work.update(cast(PacedCore, core).batches_work_ns)
-        ahead = Counter({task.number: round(task.covered / run.cores[task.core or 0].speed) for task in tasks})
-        if ahead.total() + sum(task.stall for task in tasks) > NOTABLY_AHEAD * (times + ahead).total():
-            reached = np.array([1, *(1 - task.covered / max(work[task.number], 1) for task in tasks)])
+        ahead = [round(task.covered / run.cores[task.core or 0].speed) for task in tasks]
+        times = [task.batches_ns + time for task, time in zip(tasks, ahead, strict=True)]
+        if sum(ahead) + sum(task.stall for task in tasks) > NOTABLY_AHEAD * sum(times):
+            reached = np.array([1, *(1 - task.covered / max(task.batches_work_ns, 1) for task in tasks)])
             stats, samples = _cut(stats, reached), [_cut_sample(sample, reached) for sample in samples]
-            times.subtract({task.number: task.stall for task in tasks})
-        else:
-            times.update(ahead)
+            times = [task.batches_ns - task.stall for task in tasks]
         return Findings(
             [KERNEL_NAME, *(task.name for task in tasks)],
             stats,
-            [0, *(times[task.number] for task in tasks)],
+            [0, *times],
             [False, *(not task.background for task in tasks)],
             samples,
             fixed_stall(run, memory),

@@ -107,6 +107,24 @@ def test_siblings_that_leave_a_barrier_together_take_just_the_time_that_the_band
     assert summary["runtime_ns"] == pytest.approx(2 * 30 * lines * 64 / 4, rel=0.01)
 
 
+class Reader(jl.Part):
+    def attach(self, run):
+        run.env.process(self.read(run))
+
+    def read(self, run):
+        while True:
+            yield run.env.timeout(777)
+            run.counters("tasks")
+
+
+def test_reading_the_counters_within_batches_changes_no_result():
+    l1 = {"level": 1, "size": "1KiB", "ways": 2, "shared_by": 2}
+    workload = jl.Phases(phases=2, work="2us", profile={"data": {"all": {"size": "1KiB"}}})
+    machine = {"cores": 2, "memory": {"latency": "5ns", "caches": {"l1": l1}}} | HALF
+    plain = jl.Scenario(machine=machine, workload=workload, replications=1)
+    assert jl.simulate(plain.update({"parts.reader": Reader()})).summary == jl.simulate(plain).summary
+
+
 def test_schedulers_see_siblings_as_their_smallest_group():
     assert jl.Machine(cores=8, groups=[4], **HALF).domains == (2, 4)
 
