@@ -94,6 +94,10 @@ class JitterEstimator(UnitKeys, Part):
         return {"machine.bus": Bus()}
 
     def check_board(self, board: Board) -> None:
+        own, hooks = type(self), ("sample", "observe", "debt", "attach")
+        if not self.detects and all(getattr(own, hook) is getattr(JitterEstimator, hook) for hook in hooks):
+            problem = f"{own.__name__} has no sample(), observe() or `detects`, so it would count nothing. Add one."
+            raise ConfigError(board.key_of(self), problem)
         for cause in set(self.detects).difference(_DETECTABLE):
             problem = f"{type(self).__name__}.detects has {shown(cause)}, which no hardware event marks."
             raise ConfigError(board.key_of(self), f"{problem} {suggest(cause, _DETECTABLE, 'causes')}")

@@ -125,6 +125,15 @@ def test_a_mistake_in_an_estimator_is_named(members, words):
         one(type("Odd", (jl.JitterEstimator,), members | {"__module__": __name__})())
 
 
+def test_an_estimator_whose_only_hook_is_misspelt_is_refused():
+    class Misspelt(jl.JitterEstimator):
+        def smaple(self, counters):
+            return 1
+
+    with pytest.raises(jl.InputError, match=r"Misspelt has no sample\(\)"):
+        one(Misspelt())
+
+
 def test_the_units_keys_under_dvfs_are_not_lost_beside_an_estimator():
     with pytest.raises(jl.InputError, match=r"machine\.dvfs\.rule: .* machine\.jitter_estimator"):
         one(Entries(), COMPENSATE | {"rule": "per-thread"})
