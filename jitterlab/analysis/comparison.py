@@ -7,7 +7,7 @@ import pandas as pd
 
 from jitterlab.analysis import inspection_charts
 from jitterlab.analysis.inspection import as_recording
-from jitterlab.analysis.observed import Observed, observed_by_cpu, observed_whole, on_cpus, require_room, span_of
+from jitterlab.analysis.observed import Observed, observed_by_cpu, observed_whole, require_room, span_of
 from jitterlab.analysis.periods import find_periods
 from jitterlab.analysis.rate_changes import Change, change_between, discoveries, time_ratio
 from jitterlab.analysis.source_tables import main_periods
@@ -22,7 +22,7 @@ from jitterlab.recordings.completeness import missing_from
 from jitterlab.recordings.figures import Figures, figures_of, watched_ns
 from jitterlab.recordings.known_sources import comparable_names
 from jitterlab.recordings.lengths import Lengths
-from jitterlab.recordings.pieces import visits_of
+from jitterlab.recordings.pieces import on_cpus, visits_of
 from jitterlab.recordings.recording import Recording, digests
 
 # The chances that an unchanged machine is said to have changed. With the tail's, they come to 5%.

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -102,12 +101,6 @@ def require_room(recordings: Sequence[Recording], bytes_an_event: int, work: str
     counts = [0 if recording.events is None else len(recording.events) for recording in recordings]
     needed = bytes_an_event * sum(counts) + _BYTES_AN_EVENT_IN_WORK * max(counts)
     require_memory(needed, f"{work} {counted(sum(counts), 'event')}", "Give a higher threshold, or shorter recordings.")
-
-
-def on_cpus(recording: Recording, cpus: Sequence[int]) -> Recording:
-    """Return what a recording holds of some of its CPUs."""
-    tables = {name: table[table["cpu"].isin(cpus)] for name, table in recording.tables.items() if "cpu" in table}
-    return replace(recording, cpus=tuple(cpus), **cast(dict[str, Any], tables))
 
 
 def span_of(recording: Recording) -> int | None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jitterlab.analysis import outliers
-from jitterlab.analysis.observed import on_cpus, require_room
+from jitterlab.analysis.observed import require_room
 from jitterlab.analysis.thresholds import at_threshold, common_threshold, has_lengths, threshold_warnings
 from jitterlab.base.errors import InputError
 from jitterlab.base.files import PathLike
@@ -20,6 +20,7 @@ from jitterlab.base.units import Nanoseconds, counted, format_percent, format_ti
 from jitterlab.display.charts import Axis, Bars, Chart
 from jitterlab.display.result import Layout, Result
 from jitterlab.recordings.figures import Figures, worst_of
+from jitterlab.recordings.pieces import on_cpus
 from jitterlab.recordings.recording import Recording, digests
 
 _NAMED_IN_HEADLINE = 3
@@ -74,7 +75,8 @@ def rank(
         "median_noise_fraction": column("noise_fraction").dropna().median(),
     }
     warnings = _warnings(nodes, [recording for _, recording in ranked], threshold_ns)
-    tables = {"recordings": _table(nodes), "findings": _findings(nodes)}
+    findings = pd.DataFrame([(node.file, node.note) for node in nodes if node.note], columns=["file", "finding"])
+    tables = {"recordings": _table(nodes), "findings": findings}
     layout = Layout("recordings", _charts(nodes, key, typical), hidden=["events"])
     return Result(summary, tables, warnings, {"inputs": digests(read)}, _headline(nodes, key, typical), layout)
 
@@ -165,10 +167,6 @@ def _table(nodes: list[_Node]) -> pd.DataFrame:
         for node in nodes
     )
     return table.astype({key: "float64" if "fraction" in key else "Int64" for key in keys} | {"outlier": "boolean"})
-
-
-def _findings(nodes: list[_Node]) -> pd.DataFrame:
-    return pd.DataFrame([(node.file, node.note) for node in nodes if node.note], columns=["file", "finding"])
 
 
 def _label(node: _Node) -> str:

@@ -1,6 +1,6 @@
 """Views of a recording's events, in which a detour with several causes is several pieces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -24,6 +24,12 @@ def batches(recording: Recording) -> Iterator[Recording]:
         numbers, step = events["detour"].to_numpy(), max(_BATCH_ROWS // 1000, 1)
         for low, high in pairwise([0, *np.unique(np.sort(numbers[::step])[1000::1000]), np.inf]):
             yield replace(recording, events=events.iloc[np.flatnonzero((numbers >= low) & (numbers < high))])
+
+
+def on_cpus(recording: Recording, cpus: Sequence[int]) -> Recording:
+    """Return what a recording holds of some of its CPUs."""
+    kept = {name: table[table["cpu"].isin(cpus)] for name, table in recording.tables.items() if "cpu" in table}
+    return replace(recording, cpus=tuple(cpus), **kept)  # type: ignore[arg-type]
 
 
 def pieces_of(recording: Recording) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Write a recording in another format."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +16,10 @@ from jitterlab.recordings.completeness import gapless
 from jitterlab.recordings.formats import csv, netgauge
 from jitterlab.recordings.formats.reading import read
 from jitterlab.recordings.formats.victim import stolen_from
+from jitterlab.recordings.pieces import on_cpus
 from jitterlab.recordings.recording import Recording, digests
 
 Written = tuple[int, list[str]]  # the number of rows, and what a user must know of them
-
-_SUFFIXES = {
-    "parquet": (".parquet", ".pq"),
-    "csv": (".csv",),
-    "netgauge": (".txt", ".out", ".netgauge"),
-    "perfetto": (".json", ".perfetto"),
-}
 
 
 @guard.guarding()
@@ -61,7 +54,8 @@ def convert(
         from jitterlab.recordings.sync.program import RecordedProgram
 
         recording = RecordedProgram(recording).jitter()
-    rows, warnings = _WRITERS[target](recording, out)
+    write, _ = _TARGETS[target]
+    rows, warnings = write(recording, out)
     return Result(
         summary={"format": recording.format, "to": target, "quantity": recording.quantity, "rows": rows},
         warnings=[*recording.warnings, *warnings],
@@ -73,12 +67,12 @@ def convert(
 
 def _target(out: Path, to: str | None) -> str:
     if to is None:
-        for target, suffixes in _SUFFIXES.items():
+        for target, (_, suffixes) in _TARGETS.items():
             if out.suffix.lower() in suffixes:
                 return target
-        raise InputError(f"The name {out} does not tell which format to write. Pass --to {'|'.join(_SUFFIXES)}.")
-    if to.lower() not in _SUFFIXES:
-        raise InputError(f"{shown(to)} cannot be written. {suggest(to, _SUFFIXES, 'formats')}")
+        raise InputError(f"The name {out} does not tell which format to write. Pass --to {'|'.join(_TARGETS)}.")
+    if to.lower() not in _TARGETS:
+        raise InputError(f"{shown(to)} cannot be written. {suggest(to, _TARGETS, 'formats')}")
     return to.lower()
 
 
@@ -87,12 +81,7 @@ def _only(recording: Recording, cpus: tuple[int, ...]) -> Recording:
         raise InputError(f"{recording.name} holds a program's calls, which depend on one another. Keep all its CPUs.")
     if absent := sorted(set(cpus) - set(recording.cpus)):
         raise InputError(f"{recording.name} has no CPU {absent[0]}. Choose from {shown(list(recording.cpus))}.")
-    kept = {
-        name: table[table["cpu"].isin(cpus)].reset_index(drop=True)
-        for name, table in recording.tables.items()
-        if "cpu" in table
-    }
-    return replace(recording, cpus=cpus, **kept)  # type: ignore[arg-type]
+    return on_cpus(recording, cpus)
 
 
 def _timed_events(recording: Recording, target: str) -> pd.DataFrame:
@@ -140,9 +129,9 @@ def _perfetto(recording: Recording, out: files.PathLike) -> Written:
     return len(events), [f"{counted(moved, 'event')} began within another, and now follow it."] * bool(moved)
 
 
-_WRITERS: dict[str, Callable[[Recording, files.PathLike], Written]] = {
-    "parquet": _parquet,
-    "csv": csv.write,
-    "netgauge": _netgauge,
-    "perfetto": _perfetto,
+_TARGETS: dict[str, tuple[Callable[[Recording, files.PathLike], Written], tuple[str, ...]]] = {
+    "parquet": (_parquet, (".parquet", ".pq")),
+    "csv": (csv.write, (".csv",)),
+    "netgauge": (_netgauge, (".txt", ".out", ".netgauge")),
+    "perfetto": (_perfetto, (".json", ".perfetto")),
 }

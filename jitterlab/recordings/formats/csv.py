@@ -1,5 +1,6 @@
 """A recording as a table: a row for each event, or for each bucket of a histogram."""
 
+import math
 from dataclasses import replace
 from typing import Any, ClassVar, get_args
 
@@ -16,9 +17,8 @@ from jitterlab.base.table_reader import XLSX_MAGIC, has_header, read_table, stat
 from jitterlab.base.units import format_time, parse_cpu_list, parse_option_time, time_unit
 from jitterlab.display.export import csv_text
 from jitterlab.recordings.completeness import missing_from
-from jitterlab.recordings.formats import buckets
 from jitterlab.recordings.formats.format import Format, InputFile
-from jitterlab.recordings.formats.text import totals_table
+from jitterlab.recordings.formats.text import histogram_table, totals_table
 from jitterlab.recordings.recording import Quantity, Recording
 
 _LATENESS = ("latency", "lateness", "wakeup_latency")
@@ -297,15 +297,34 @@ def _histogram(
 
     rows = pd.DataFrame({"cpu": cpus, "count": _whole_numbers(table, roles["count"])})
     if {"low", "high"} <= roles.keys():
-        return buckets.between(rows.assign(low_ns=edges("low"), high_ns=edges("high")))
+        return _between(rows.assign(low_ns=edges("low"), high_ns=edges("high")))
     role = next(role for role in ("duration", "value", "low", "high", "le") if role in roles)
     if role in ("high", "le"):
-        rows = buckets.up_to(rows.assign(high_ns=edges(role)), cumulative=role == "le")
+        rows = _up_to(rows.assign(high_ns=edges(role)), cumulative=role == "le")
         table.reject(roles["count"], rows["count"] < 0, "is less than the count of a lower bucket, which it includes.")
-        return buckets.between(rows)
+        return _between(rows)
     lows = edges(role)
-    width = buckets.width_of(lows.tolist(), _name_and_unit(roles[role])[1] or unit_ns or 1)
+    width = _width_of(lows.tolist(), _name_and_unit(roles[role])[1] or unit_ns or 1)
     notes.append(
         f"{table.path}: each row was read as a bucket that begins at its value and is {format_time(width)} wide."
     )
-    return buckets.between(rows.assign(low_ns=lows, high_ns=lows + width))
+    return _between(rows.assign(low_ns=lows, high_ns=lows + width))
+
+
+def _between(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return a recording's histogram from rows that have both edges. Equal edges stand for one exact length."""
+    rows = rows.assign(high_ns=rows["high_ns"] + (rows["high_ns"] == rows["low_ns"]).fillna(False))
+    counts = rows.groupby(["cpu", "low_ns", "high_ns"], dropna=False)["count"].sum().reset_index()
+    return histogram_table(counts.itertuples(index=False, name=None))
+
+
+def _up_to(rows: pd.DataFrame, *, cumulative: bool) -> pd.DataFrame:
+    """Begin each bucket where the one below ends. A cumulative count includes the buckets below."""
+    below = rows.sort_values("high_ns", kind="stable").groupby("cpu")[["high_ns", "count"]].shift(fill_value=0)
+    return rows.assign(low_ns=below["high_ns"].fillna(0), count=rows["count"] - cumulative * below["count"])
+
+
+def _width_of(lows: list[int], unit_ns: int) -> int:
+    """Return the step between lower edges if two rows adjoin, and otherwise the precision that they are written to."""
+    step, distinct = math.gcd(*lows), set(lows)
+    return step if step and any(low + step in distinct for low in distinct) else math.gcd(step, unit_ns)

@@ -14,10 +14,11 @@ from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.recordings.completeness import missing_from
 from jitterlab.recordings.formats.format import Format, InputFile
-from jitterlab.recordings.formats.text import plain
+from jitterlab.recordings.formats.text import Text
 from jitterlab.recordings.recording import Recording
 
 _ROW = re.compile(r"\s*\d+(\.\d*)?\s+\d+(\.\d*)?\s*")
+_TWO_DECIMALS = re.compile(r"\.\d\d$")
 _COMMENT = re.compile(r"#([^:]*+):\s*+(?:\[.*\]:)?(.*)\n?")
 
 
@@ -32,6 +33,11 @@ class _Run:
     def number(self, fact: str) -> float | None:
         match = re.match(r"\d+\.?\d*", self.facts.get(fact, ""))
         return float(match[0]) if match else None
+
+    @property
+    def has_header(self) -> bool:
+        """Whether Netgauge or jitterlab wrote it, with two decimals and a footer. A bare trace may have neither."""
+        return bool(self.facts.keys() & {"Minimal cycle length [ns]", "Written by"})
 
     @property
     def span_ns(self) -> int:
@@ -50,42 +56,28 @@ class _Run:
         return min(math.floor(one_pass * max(percent / 100 - 1, 0)), min(self.durations, default=MAX_TIME_NS))
 
 
-def _parse(file: InputFile) -> tuple[list[_Run], int]:
-    """Return the runs, and the number of cut last lines."""
-    runs, cut = [_Run()], 0
-    with files.open_text(file.path) as stream:
-        for number, line in enumerate(files.lines(stream, file.path), 1):
-            run, line = runs[-1], plain(line)
+def _parse(text: Text) -> list[_Run]:
+    runs = [_Run()]
+    for line in text:
+        run = runs[-1]
+        if line.startswith("#"):
             if comment := _COMMENT.fullmatch(line):
                 fact = comment[1].strip()
                 if fact == "Benchmark Method" and (run.starts or fact in run.facts):
                     runs.append(run := _Run())
                 run.facts[fact] = comment[2].strip()
-            elif line.startswith("#") or not line.strip():
-                continue
-            elif not line.endswith("\n") and _is_cut(line, run):
-                cut += 1
-            elif _ROW.fullmatch(line):
-                unit = 1 if "Benchmark Method" in run.facts else file.unit_ns or 1
-                start, duration = (math.floor(min(float(word) * unit, 2.0**62) + 0.5) for word in line.split())
-                if max(start, duration) > MAX_TIME_NS or (run.starts and start < run.starts[-1]):
-                    problem = "is too large" if max(start, duration) > MAX_TIME_NS else "starts before the line above"
-                    raise InputError(f"{file.path}, line {number}: {shown(line.strip())} {problem}. Mend or remove it.")
-                run.starts.append(start)
-                run.durations.append(duration)
-            else:
-                raise InputError(
-                    f"{file.path}, line {number}: {shown(line.strip())} is not a start and a duration "
-                    "in nanoseconds. Mend or remove it."
-                )
-    return runs, cut
-
-
-def _is_cut(last_line: str, run: _Run) -> bool:
-    """Netgauge itself always writes two decimals; a bare trace may have none."""
-    if run.facts.keys() & {"Minimal cycle length [ns]", "Written by"}:
-        return not re.fullmatch(r"\s*\S+\s+\d+\.\d\d\s*", last_line)
-    return not _ROW.fullmatch(last_line)
+        elif not _ROW.fullmatch(line) or (text.unfinished and run.has_header and not _TWO_DECIMALS.search(line)):
+            text.reject("a start and a duration in nanoseconds")
+        else:
+            unit = 1 if "Benchmark Method" in run.facts else text.file.unit_ns or 1
+            start, duration = (math.floor(min(float(word) * unit, 2.0**62) + 0.5) for word in line.split())
+            if max(start, duration) > MAX_TIME_NS:
+                raise text.error("is too large. Mend or remove it.")
+            if run.starts and start < run.starts[-1]:
+                raise text.error("starts before the line above. Mend or remove it.")
+            run.starts.append(start)
+            run.durations.append(duration)
+    return runs
 
 
 @register("netgauge")
@@ -102,7 +94,8 @@ class Netgauge(Format):
         return named and len(rows) > 1 and all(map(_ROW.fullmatch, rows[:-1])) and "# span" not in file.start
 
     def read(self, file: InputFile) -> Recording:
-        runs, cut = _parse(file)
+        text = Text(file)
+        runs = _parse(text)
         for run in runs:
             if (method := run.facts.get("Benchmark Method", "selfish")) != "selfish":
                 raise InputError(
@@ -118,13 +111,10 @@ class Netgauge(Format):
         thresholds = [run.threshold_ns for run in runs if run.threshold_ns is not None]
         ends = np.cumsum([run.span_ns for run in runs])
         starts = [np.array(run.starts) + end - run.span_ns for run, end in zip(runs, ends, strict=True)]
-        notes, lost = [], {"cut last lines": cut} if cut else {}
+        notes, lost = [], dict(text.lost)
         if len(runs) > 1:
             notes.append(f"{file.path} holds {len(runs)} runs on {len(hosts)} hosts, which were joined end to end.")
-        if (
-            runs[-1].facts.keys() & {"Minimal cycle length [ns]", "Written by"}
-            and "Measurement period" not in runs[-1].facts
-        ):
+        if runs[-1].has_header and "Measurement period" not in runs[-1].facts:
             notes.append(f"{file.path} lacks Netgauge's footer, so it was cut short. The part that is there was read.")
             lost = lost or {"missing footers": 1}
         events = pd.DataFrame(

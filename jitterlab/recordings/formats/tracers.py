@@ -30,14 +30,8 @@ _PREFIXES = {"irq_noise": "irq/", "softirq_noise": "softirq/", "thread_noise": "
 _CLASSES = ("hw", "nmi", "irq", "softirq", "thread")
 
 
-class _Event(NamedTuple):
-    cpu: int
-    time_ns: int
-    pid: int
-    payload: str | None  # None where events were lost
-
-
-def _events(text: Text) -> Iterator[_Event]:
+def _events(text: Text) -> Iterator[tuple[int, int, int, str | None]]:
+    """Yield each event's CPU, time, pid and payload. The payload is None where events were lost."""
     losses = Losses()
     for line in text:
         if prefix := PREFIX.search(line):
@@ -47,11 +41,11 @@ def _events(text: Text) -> Iterator[_Event]:
                 time = round(text.scaled(prefix["time"]) * text.file.tick_ns("its trace clock is a counter"))
             if "stop tracing hit" in line:
                 text.details["stopped"] = True
-            yield _Event(int(prefix["cpu"] or prefix["glued_cpu"]), time, int(prefix["pid"]), line[prefix.end() :])
+            yield int(prefix["cpu"] or prefix["glued_cpu"]), time, int(prefix["pid"]), line[prefix.end() :]
         elif text.unfinished:
             _damaged(text)
         elif (cpu := losses.note(line)) is not None:
-            yield _Event(cpu, 0, 0, None)
+            yield cpu, 0, 0, None
     text.lost += losses.counts
     text.details |= losses.details
 
@@ -60,16 +54,12 @@ def _damaged(text: Text) -> None:
     text.lost["cut last lines" if text.unfinished else "unreadable lines"] += 1
 
 
-def _is_timerlat(file: InputFile) -> bool:
-    return starts_a_line("# tracer: timerlat", file) or bool(_LATENCY.search(file.start))
-
-
 @register("timerlat")
 class Timerlat(Format):
     """The lateness of each wake-up. The IRQ's share of it is in the column `irq_ns`."""
 
     def recognises(self, file: InputFile) -> bool:
-        return _is_timerlat(file)
+        return starts_a_line("# tracer: timerlat", file) or bool(_LATENCY.search(file.start))
 
     def read(self, file: InputFile) -> Recording:
         text, rows = Text(file), []
@@ -177,7 +167,7 @@ class Osnoise(Format):
     """The gaps that a spinning thread saw, each split among its causes; or else the totals of each period."""
 
     def recognises(self, file: InputFile) -> bool:
-        if _is_timerlat(file):
+        if Timerlat().recognises(file):
             return False
         own = re.search(
             rf": +(?:{_GAP}|{'|'.join(_PREFIXES)}): .*start \d|\d: +{_PERIOD.pattern}\s*$", file.start, re.M

@@ -141,8 +141,7 @@ def _codes(recording: Recording, name: str, known: tuple[str, ...]) -> NDArray[n
     if name not in table:
         return np.zeros(len(table), np.int8)
     values = table[name].astype("category")
-    places = [known.index(value) if value in known else NONE for value in values.cat.categories]
-    codes = np.array([*places, NONE], np.int8)[values.cat.codes.to_numpy()]
+    codes = pd.Index(known).get_indexer(pd.Index(values)).astype(np.int8)
     if (codes == NONE).any():
         value = values.iloc[int(codes.argmin())]
         raise InputError(f"{recording.name}: {shown(value)} is no {name} that this jitterlab knows. Upgrade it.")
