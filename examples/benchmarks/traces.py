@@ -14,7 +14,7 @@ from timing import report
 import jitterlab as jl
 from jitterlab.parts.memory.hierarchy import Hierarchy
 from jitterlab.workloads.synthetic import generate
-from jitterlab.workloads.traces.curve import miss_curves
+from jitterlab.workloads.traces.curve import Curves
 from jitterlab.workloads.traces.reader import Reader
 
 PROGRAM = jl.Profile(
@@ -69,7 +69,7 @@ def main() -> None:
         reading = cpu_seconds(lambda: sum(map(len, Reader(short))))
         report("reading gzipped lackey, M references a CPU second", REFERENCES / reading / 1e6)
         report("speed over a Python loop", cpu_seconds(lambda: plain_loop(short)) / reading)
-        one_pass = cpu_seconds(lambda: miss_curves([block]))
+        one_pass = cpu_seconds(lambda: Curves(64).add(block))
         report("three curves of all sizes, speed over 7 runs", cpu_seconds(lambda: separate_runs(block)) / one_pass)
         report("cache, M references a CPU second", REFERENCES / cpu_seconds(lambda: jl.cache(short)) / 1e6)
         if sys.platform == "linux":

@@ -8,7 +8,7 @@ from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.delays import Delayed
 from jitterlab.workloads.replay.gates import Await, Release
-from jitterlab.workloads.replay.script import Create, Delay, Enter, Follow, Join, Meet, Step, ThreadScript
+from jitterlab.workloads.replay.script import Create, Enter, Follow, Join, Meet, Step, ThreadScript
 
 # A call that has no need to wait still counts as one, so that a drawn delay belongs to the same call in every run.
 _NO_WAIT = Release((), None)
@@ -68,5 +68,5 @@ class Playback:
         return self._await(step.row, BROADCAST_WAIT, "recorded barrier") if step.waits else _NO_WAIT
 
 
-def _with(delay: Delay | None, call: ops.Operation, in_kernel: bool = False) -> ops.Operation:
+def _with(delay: Delayed | None, call: ops.Operation, in_kernel: bool = False) -> ops.Operation:
     return call if delay is None else Delayed(call, delay.kind, delay.time_ns, delay.always or in_kernel)

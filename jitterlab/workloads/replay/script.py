@@ -19,27 +19,19 @@ PREEMPTION = RECORDED_KINDS.index("preemption")
 _MOST_SLEEPS = 16  # into which the time between two calls is cut
 
 
-class Delay(NamedTuple):
-    """What a call took. Unless it is borne `always`, the call must enter the kernel in the replay as it did before."""
-
-    kind: int
-    time_ns: int
-    always: bool
-
-
 class Enter(NamedTuple):
     """Enter a call for which other threads may wait."""
 
     row: int
     kind: int | None
-    delay: Delay | None
+    delay: Delayed | None
 
 
 class Follow(NamedTuple):
     """Wait until each of some calls has been entered. Each comes with the kind of the wait for it."""
 
     calls: tuple[tuple[int, int | None], ...]
-    delay: Delay | None
+    delay: Delayed | None
 
 
 class Meet(NamedTuple):
@@ -48,7 +40,7 @@ class Meet(NamedTuple):
     row: int
     parties: int
     waits: bool  # not if the recording ends in this call
-    delay: Delay | None
+    delay: Delayed | None
 
 
 class Create(NamedTuple):
@@ -164,7 +156,7 @@ def _add_call(steps: list[Step], row: _Row, parties: int) -> None:
     _add_time(steps, row.work_before, row.asleep_before, row.sleeps, row.preempted_before)
     # A lock that was free may have to wait for its recorded turn. The real one would not, so that draws no delay.
     kind = row.kind if row.entered_kernel else None
-    delay = Delay(row.kind, row.delay, not row.entered_kernel) if row.delay else None
+    delay = Delayed(None, row.kind, row.delay, not row.entered_kernel) if row.delay else None
     before = [other for other in (row.signaller, row.releaser, row.joined_creator) if other != NONE]
     follows = [(other, None if place else kind) for place, other in enumerate(before)]
 

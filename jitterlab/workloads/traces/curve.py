@@ -1,7 +1,5 @@
 """The misses of fully associative LRU caches of every size, from one pass."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -65,11 +63,3 @@ class Curves(dict[str, Curve]):
             self["both"].add(lines)
             self["instructions"].add(lines.compress(fetched))
             self["data"].add(lines.compress(~fetched))
-
-
-def miss_curves(blocks: Iterable[NDArray[np.void]], line: int = 64) -> Curves:
-    """Return the curves of blocks of references, for lines of this many bytes."""
-    curves = Curves(line)
-    for block in blocks:
-        curves.add(block)
-    return curves

@@ -5,9 +5,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from jitterlab.base.compiled import kernel
 from jitterlab.workloads.references import FETCH, WRITE
-from jitterlab.workloads.traces.curve import at_least, tally
-from jitterlab.workloads.traces.lines import LineNumbers, Numbers, accesses, grown
-from jitterlab.workloads.traces.stack import Stack
+from jitterlab.workloads.traces.curve import Curve, at_least, tally
+from jitterlab.workloads.traces.lines import Numbers, accesses, grown
 
 
 @kernel
@@ -30,37 +29,35 @@ def _follow(
             since[number] = 0
 
 
-class Lap:
+class Lap(Curve):
     """The accesses of one sort. Its figures are whole once it is closed."""
 
     def __init__(self) -> None:
-        self.accesses = self.writes = self.lines = 0
-        self._numbers, self._stack = LineNumbers(), Stack()
-        self._uses, self._rewrites = np.zeros(0, np.int64), np.zeros(0, np.int64)  # by distance
+        super().__init__()
+        self.writes = 0
+        self._rewrites = np.zeros(0, np.int64)  # by distance
         # Each line's longest distance since its last write, and before its first.
         self._since, self._before = np.zeros(0, np.int32), np.zeros(0, np.int32)
 
-    def add(self, lines: NDArray[np.uint64], writes: NDArray[np.bool_]) -> None:
-        """Count accesses to these lines."""
-        numbers = self._numbers.of(lines)
-        distances, self.lines = self._stack.push(numbers), self._numbers.count
-        self._uses, self._rewrites = grown(self._uses, self.lines), grown(self._rewrites, self.lines)
+    def access(self, lines: NDArray[np.uint64], writes: NDArray[np.bool_]) -> None:
+        """Count reads and writes of these lines."""
+        numbers, distances = self.add(lines)
+        self._rewrites = grown(self._rewrites, self.lines)
         self._since, self._before = grown(self._since, self.lines), grown(self._before, self.lines, -1)
-        tally(self._uses, distances)
         _follow(self._since, self._before, self._rewrites, numbers, distances, writes)
-        self.accesses, self.writes = self.accesses + len(lines), self.writes + int(np.count_nonzero(writes))
+        self.writes += int(np.count_nonzero(writes))
 
     def close(self) -> None:
         """Count each line's first use and first write as the next lap has them."""
         # Only other first uses can bring a new line between a first use and the last lap, and those are in order.
         again = self._stack.push(np.arange(self.lines, dtype=np.int32))
         since, before = self._since[: self.lines], self._before[: self.lines]
-        tally(self._uses, again)
+        tally(self._counts, again)
         tally(self._rewrites, np.maximum(np.maximum(since, before), again)[before >= 0])
 
     def misses(self, capacities: ArrayLike) -> NDArray[np.int64]:
         """Return the misses of fully associative LRU caches of so many lines."""
-        return at_least(self._uses, capacities)
+        return at_least(self._counts, capacities)
 
     def writebacks(self, capacities: ArrayLike) -> NDArray[np.int64]:
         """Return their write-backs."""
@@ -82,7 +79,7 @@ class Laps:
         for lines, kinds in accesses(block, self.line):
             fetched = kinds == FETCH
             for lap, chosen in ((self._code, fetched), (self._data, ~fetched)):
-                lap.add(lines.compress(chosen), kinds.compress(chosen) == WRITE)
+                lap.access(lines.compress(chosen), kinds.compress(chosen) == WRITE)
 
     def close(self) -> tuple[Lap, Lap]:
         """End the trace, once, and return its code and its data."""

@@ -9,13 +9,20 @@ from jitterlab import Cache, Memory
 from jitterlab.parts.memory.hierarchy import Hierarchy
 from jitterlab.workloads.references import FETCH, READ, REFERENCE, WRITE
 from jitterlab.workloads.traces import stack
-from jitterlab.workloads.traces.curve import Curve, miss_curves
+from jitterlab.workloads.traces.curve import Curve, Curves
 from jitterlab.workloads.traces.laps import Laps
 from jitterlab.workloads.traces.reader import Reader
 
 REFERENCES = st.lists(
     st.tuples(st.sampled_from([READ, WRITE, FETCH]), st.integers(0, 400), st.integers(1, 40)), min_size=1, max_size=80
 )
+
+
+def miss_curves(blocks, line=64):
+    curves = Curves(line)
+    for block in blocks:
+        curves.add(block)
+    return curves
 
 
 def block_of(references):
