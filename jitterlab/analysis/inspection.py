@@ -6,6 +6,7 @@ Every `run` imports this for `describe_noise`, so the analyses are imported only
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import cast
 
 import pandas as pd
@@ -48,9 +49,6 @@ def inspect(
     if not given:
         raise InputError("There is no recording to inspect. Give at least one.")
 
-    def load(item: Recording | PathLike) -> Recording:
-        return as_recording(item, format=format, unit=unit, threshold=threshold)
-
     if len(given) == 1 and (isinstance(given[0], Recording) or not os.path.isdir(given[0])):
         from jitterlab.analysis.inspection_report import report
 
@@ -70,7 +68,7 @@ def inspect(
     items: list[Recording | PathLike] = []
     for item in given:
         items += [item] if isinstance(item, Recording) else files_in(item)
-    return rank(items, load, deadline_ns)
+    return rank(items, partial(as_recording, format=format, unit=unit, threshold=threshold), deadline_ns)
 
 
 def as_recording(item: Readable, *, format: str | None, unit: str | None, threshold: object) -> Recording:

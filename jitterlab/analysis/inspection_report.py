@@ -36,9 +36,12 @@ def report(
     plots: dict[str, Chart | None] = {"histogram": charts.histogram(recording, lengths)}
     if band_ns is not None:
         summary |= {"band_from_ns": band_ns[0], "band_to_ns": band_ns[1]}
+        tables["band"] = source_tables.band_table(recording, *band_ns)
     if recording.sources:
         headline += _leader(sources, recording)
-        tables |= _source_tables(recording, sources, band_ns)
+        if recording.timed and recording.span_ns:
+            tables["back_to_back"] = back_to_back_table(recording, recording.span_ns)
+        tables["remedies"] = source_tables.remedy_table(sources)
         summary["top_source"] = next((name for name in sources["source"] if name != UNATTRIBUTED), None)
         if recording.quantity == "stolen":
             summary["attributed_share"] = sources.loc[sources["source"] != UNATTRIBUTED, "share"].sum()
@@ -66,17 +69,6 @@ def cpu_table(cpus: list[Figures], recording: Recording) -> pd.DataFrame:
     table = table.drop(columns=unused).astype("float64")
     whole = [name for name in table if "fraction" not in str(name) and not (table[name].fillna(0) % 1).any()]
     return table.astype(dict.fromkeys(whole, "Int64"))
-
-
-def _source_tables(
-    recording: Recording, sources: pd.DataFrame, band_ns: tuple[int, int] | None
-) -> dict[str, pd.DataFrame]:
-    tables = {}
-    if band_ns is not None:
-        tables["band"] = source_tables.band_table(recording, *band_ns)
-    if recording.timed and recording.span_ns:
-        tables["back_to_back"] = back_to_back_table(recording, recording.span_ns)
-    return tables | {"remedies": source_tables.remedy_table(sources)}
 
 
 def _overlay(recording: Recording, seen: Lengths | None) -> tuple[float | None, Chart | None]:

@@ -2,13 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jitterlab.analysis.trains import find_loose_train, find_trains
+from jitterlab.analysis.trains import Train, find_loose_train, find_trains, partners
 from jitterlab.recordings.known_sources import UNATTRIBUTED
 from jitterlab.recordings.pieces import batches, visits_of
 from jitterlab.recordings.recording import Recording
@@ -29,17 +28,6 @@ _COLUMNS = {
 }
 
 
-class _Found(NamedTuple):
-    period_ns: float
-    tolerance: float
-    rows: NDArray[np.intp]  # positions among the source's events
-
-    def beats_with(self, other: "_Found", multiple: int = 1) -> bool:
-        # The mean of many intervals is more exact than each.
-        slack = min(max(self.tolerance / 2, other.tolerance / 2, 1e-3), 0.03)
-        return abs(self.period_ns / (multiple * other.period_ns) - 1) <= slack
-
-
 def find_periods(recording: Recording) -> tuple[pd.DataFrame, list[str]]:
     """Return a row for each period, the costliest first, and a sentence on each part that was not searched.
 
@@ -51,7 +39,7 @@ def find_periods(recording: Recording) -> tuple[pd.DataFrame, list[str]]:
         lengths, named = events["duration_ns"].to_numpy(), source not in (None, UNATTRIBUTED)
         span_ns = int(events["start_ns"].max()) + 1 if cut or not recording.span_ns else recording.span_ns
         for found in _distinct(list(_search(events, span_ns, named)), lengths):
-            kept = lengths[found.rows]
+            kept = lengths[found.members]
             for taken in [kept] if named else _alike(kept, span_ns / found.period_ns):
                 share = taken.sum() / lengths.sum() if lengths.any() else len(taken) / len(lengths)
                 rows.append((round(found.period_ns), source, len(taken), taken.mean(), taken.sum(), share))
@@ -94,10 +82,10 @@ def _by_source(recording: Recording) -> Iterator[tuple[str | None, pd.DataFrame,
         yield name, pd.concat(parts.pop(name)).sort_values("start_ns", kind="stable"), counts[name] > _MOST_EVENTS
 
 
-def _search(events: pd.DataFrame, span_ns: int, named: bool) -> Iterator[_Found]:
+def _search(events: pd.DataFrame, span_ns: int, named: bool) -> Iterator[Train]:
     cpus, starts, lengths = (events[column].to_numpy() for column in ("cpu", "start_ns", "duration_ns"))
 
-    def among(rows: NDArray[np.intp]) -> list[_Found]:
+    def among(rows: NDArray[np.intp]) -> list[Train]:
         times = starts[rows].astype(np.float64)
         trains = find_trains(times, span_ns)
         # Of a daemon that is often late, only the beats that happen to be punctual form trains.
@@ -106,7 +94,7 @@ def _search(events: pd.DataFrame, span_ns: int, named: bool) -> Iterator[_Found]
             beats = [train.period_ns / loose.period_ns for train in trains]
             few = sum(len(train.members) for train in trains) < 0.7 * len(rows)
             trains = [loose] if few or np.allclose(beats, np.rint(beats), rtol=0.03) else trains
-        return [_Found(train.period_ns, train.tolerance, rows[train.members]) for train in trains]
+        return [train._replace(members=rows[train.members]) for train in trains]
 
     ranked = events.groupby("cpu")["duration_ns"].sum().sort_values(ascending=False).index
     found = []
@@ -119,18 +107,13 @@ def _search(events: pd.DataFrame, span_ns: int, named: bool) -> Iterator[_Found]
     if len(ranked) > 1 and named:
         if not found:  # a daemon that moves between CPUs keeps its period only on all of them together
             yield from among(np.arange(len(cpus)))
+        # Following the first CPUs' periods on the others is far cheaper than a search.
         for cpu in ranked[_MOST_CPUS_A_SOURCE:] if found else ():
             rows = np.flatnonzero(cpus == cpu)
-            yield from _repeated(found, starts[rows], rows)
-
-
-def _repeated(found: list[_Found], starts: NDArray[np.int64], rows: NDArray[np.intp]) -> Iterator[_Found]:
-    """Follow on a further CPU the periods that the first ones have, which is far cheaper than a search."""
-    for known in found:
-        slack = known.period_ns * known.tolerance
-        later = np.searchsorted(starts, starts + known.period_ns - slack).clip(max=len(starts) - 1)
-        linked = np.abs(starts[later] - starts - known.period_ns) <= slack
-        yield known._replace(rows=rows[np.union1d(np.flatnonzero(linked), later[linked])])
+            times = starts[rows].astype(np.float64)
+            for known in found:
+                linked = partners(times, known.period_ns, known.period_ns * known.tolerance)
+                yield known._replace(members=rows[np.union1d(*linked)])
 
 
 def _bands(lengths: NDArray[np.int64]) -> Iterator[NDArray[np.bool_]]:
@@ -144,21 +127,21 @@ def _bands(lengths: NDArray[np.int64]) -> Iterator[NDArray[np.bool_]]:
                 yield band
 
 
-def _distinct(found: list[_Found], lengths: NDArray[np.int64]) -> list[_Found]:
+def _distinct(found: list[Train], lengths: NDArray[np.int64]) -> list[Train]:
     """Join what was found on several CPUs or in several bands, and drop mere samples of a shorter period."""
-    joined: list[_Found] = []
-    for train in sorted(found, key=lambda train: -len(train.rows)):
+    joined: list[Train] = []
+    for train in sorted(found, key=lambda train: -len(train.members)):
         same = next((place for place, kept in enumerate(joined) if train.beats_with(kept)), None)
         if same is None:
             joined.append(train)
         else:
-            joined[same] = joined[same]._replace(rows=np.union1d(joined[same].rows, train.rows))
+            joined[same] = joined[same]._replace(members=np.union1d(joined[same].members, train.members))
 
-    def samples(train: _Found, shorter: _Found) -> bool:
+    def samples(train: Train, shorter: Train) -> bool:
         multiple = round(train.period_ns / shorter.period_ns)
         if not (multiple > 1 and train.beats_with(shorter, multiple)):
             return False
-        alike = np.median(lengths[train.rows]) < 1.5 * np.median(lengths[shorter.rows])
-        return bool(alike and np.isin(train.rows, shorter.rows).mean() > 0.5)
+        alike = np.median(lengths[train.members]) < 1.5 * np.median(lengths[shorter.members])
+        return bool(alike and np.isin(train.members, shorter.members).mean() > 0.5)
 
     return [train for train in joined if not any(samples(train, shorter) for shorter in joined)]

@@ -33,6 +33,11 @@ class Train(NamedTuple):
     tolerance: float
     members: NDArray[np.intp]
 
+    def beats_with(self, other: "Train", multiple: int = 1) -> bool:
+        """Tell whether its period is this multiple of another's. A mean of many intervals is more exact than each."""
+        slack = min(max(self.tolerance / 2, other.tolerance / 2, 1e-3), 0.03)
+        return abs(self.period_ns / (multiple * other.period_ns) - 1) <= slack
+
 
 class _Guess(NamedTuple):
     period_ns: float
@@ -132,7 +137,7 @@ def _is_head(times: Times, guess: _Guess) -> NDArray[np.bool_]:
     return np.diff(times, prepend=-np.inf) > 2 * guess.slack_ns
 
 
-def _partners(heads: Times, lag_ns: float, slack_ns: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def partners(heads: Times, lag_ns: float, slack_ns: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the positions of the events that have another one `lag_ns` later, and of those others."""
     later = np.searchsorted(heads, heads + lag_ns - slack_ns).clip(max=len(heads) - 1)
     linked = np.flatnonzero(np.abs(heads[later] - heads - lag_ns) <= slack_ns)
@@ -141,7 +146,7 @@ def _partners(heads: Times, lag_ns: float, slack_ns: float) -> tuple[NDArray[np.
 
 def _middles(heads: Times, lag_ns: float, slack_ns: float) -> Times:
     """Return the events that have others one lag before them and one lag after."""
-    earlier, later = _partners(heads, lag_ns, slack_ns)
+    earlier, later = partners(heads, lag_ns, slack_ns)
     followed = np.zeros(len(heads), bool)
     followed[earlier] = True
     return heads[later[followed[later]]]
@@ -184,13 +189,13 @@ def _follow(times: Times, guess: _Guess) -> tuple[float, NDArray[np.bool_]]:
     """Return a train's period, and which events belong to it."""
     is_head = _is_head(times, guess)
     heads = times[is_head]
-    earlier, later = _partners(heads, guess.period_ns, guess.slack_ns)
+    earlier, later = partners(heads, guess.period_ns, guess.slack_ns)
     chained = np.isin(earlier, later) | np.isin(later, earlier)
     taken = np.zeros(len(heads), bool)
     taken[earlier[chained]] = taken[later[chained]] = True
     period_ns, beats = float((heads[later] - heads[earlier])[chained].mean()), heads[taken]
     for apart in 2 ** np.arange(1, 10):  # the further apart two beats are, the less their jitter counts
-        earlier, later = _partners(beats, apart * period_ns, 2 * guess.slack_ns)
+        earlier, later = partners(beats, apart * period_ns, 2 * guess.slack_ns)
         if len(earlier) < len(beats) / 3:
             break
         period_ns = float((beats[later] - beats[earlier]).mean() / apart)

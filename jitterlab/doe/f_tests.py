@@ -1,7 +1,5 @@
 """The F test of each term, against whatever measures its noise."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import linalg, special
 
@@ -11,16 +9,13 @@ from jitterlab.doe.model import Model
 from jitterlab.doe.uncertainty import Error, Uncertainty
 
 
-class Tests(NamedTuple):
-    """An entry for each term."""
+def f_tests(
+    model: Model, uncertainty: Uncertainty, scores: Floats, block_scores: Floats | None
+) -> tuple[Error, Floats, Floats]:
+    """Return for each term the error of one of its scores, F and the p-value.
 
-    error: Error  # of one of its scores
-    f: Floats
-    p_values: Floats
-
-
-def f_tests(model: Model, uncertainty: Uncertainty, scores: Floats, block_scores: Floats | None) -> Tests:
-    """Test every term. Paired trials give `block_scores`: each score (a row) in each block (a column)."""
+    Paired trials give `block_scores`: each score (a row) in each block (a column).
+    """
     df, sum_sq = model.df, model.by_term(scores**2)
     scatter, term_df = (
         _against_error(model, uncertainty) if block_scores is None else _against_blocks(model, block_scores)
@@ -36,7 +31,7 @@ def f_tests(model: Model, uncertainty: Uncertainty, scores: Floats, block_scores
         rows = model.rows(term)
         f[term] = _beside_drift(scores[rows], loads[rows], scatter.variance[term] + feigned[term])
     p_values = np.where(error.variance == 0, sum_sq == 0, special.fdtrc(term_df, error.df, f))
-    return Tests(uncertainty.finish(scatter, mean_loads, rounding), f, p_values)
+    return uncertainty.finish(scatter, mean_loads, rounding), f, p_values
 
 
 def _against_error(model: Model, uncertainty: Uncertainty) -> tuple[Error, Floats]:

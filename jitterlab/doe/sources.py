@@ -225,14 +225,11 @@ def _from_folder(folder: Path) -> Source:
         if (match := re.fullmatch(r"shard-([0-9]+)-of-([0-9]+)", path.name)) and (path / PARQUET).is_file()
     }
     whole = next((folder / name for name in (PARQUET, CSV) if (folder / name).is_file()), None)
-    if not shards:
-        if whole is None:
-            raise InputError(f"{folder} holds no {PARQUET} and no shard of one. Give a finished sweep's folder.")
-        return _from_file(whole, None)
+    if whole is None and not shards:
+        raise InputError(f"{folder} holds no {PARQUET} and no shard of one. Give a finished sweep's folder.")
     notes = []
     if whole is not None:
-        experiments = {_stored_facts(path).get("experiment") for path in (whole, *shards.values())}
-        if len(experiments) == 1:
+        if len({_stored_facts(path).get("experiment") for path in (whole, *shards.values())}) == 1:
             return _from_file(whole, None)
         whole_is_newer = whole.stat().st_mtime >= max(path.stat().st_mtime for path in shards.values())
         newer = whole.name if whole_is_newer else "the shards"

@@ -107,7 +107,8 @@ class NoiseModel:
                 )
             recordings = built_in._recordings() if built_in else []
             is_one_cause = not (isinstance(primitive, Delay) or recordings or is_sample(primitive))
-            numbers = [account(part, is_one_cause) for part in _parts(primitive)]
+            parts = primitive.names if isinstance(primitive, Traces | Clusters) else [None]
+            numbers = [account(part, is_one_cause) for part in parts]
             self.causes += [_cause(primitive, built_in, origin) for origin in self.origins[len(self.causes) :]]
             self._placed.append(Placed(primitive, stream, numbers, aligned, mask, recordings))
             if built_in is not None:
@@ -286,7 +287,3 @@ def _cause(primitive: Primitive, source: NoiseSource | None, origin: str | None)
     if isinstance(source, Throttle):
         return THROTTLING
     return UNATTRIBUTED if origin == UNATTRIBUTED else KERNEL
-
-
-def _parts(primitive: Primitive) -> list[str | None]:
-    return primitive.names if isinstance(primitive, Traces | Clusters) else [None]

@@ -1,7 +1,6 @@
 """Noise sources that come from recordings."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
@@ -67,12 +66,9 @@ class _Recorded(NoiseSource):
             raise ConfigError("file", "name the recording to use, once: a file, a folder or a list of them.")
         return self
 
-    def _paths(self) -> list[Path]:
-        """Return the files that it reads."""
-        return [path for named in self.file or () for path in files_in(named)]
-
     def _recordings(self) -> list[Recording]:
-        recordings = self.recording or read_once(self._paths(), self.format, self.unit)
+        paths = [path for named in self.file or () for path in files_in(named)]
+        recordings = self.recording or read_once(paths, self.format, self.unit)
         for recording in recordings:
             require_stolen_time(recording)
         known = sorted({name for recording in recordings for name in recording.sources})
