@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from jitterlab.base.config import Config
-from jitterlab.base.errors import InputError, JitterlabError, PlugInError
+from jitterlab.base.errors import InputError, JitterlabError, PlugInError, shown
 from jitterlab.base.units import format_time
 
 _PATIENCE_S = 10.0  # of CPU time in plug-ins at one simulated instant
@@ -25,7 +25,7 @@ _Line = tuple[FrameType, int]
 
 
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    return str(frame.f_globals.get("__name__", "builtins")).partition(".")[0]  # as classes from `exec` have it
 
 
 def _is_users(file: str) -> bool:
@@ -38,7 +38,7 @@ def _packages_of(base: type) -> set[str]:
 
 def _place(lines: Iterable[_Line]) -> tuple[str, str] | None:
     """Return the innermost function of a plug-in among these lines, which go inwards, and where it is."""
-    packages = _packages_of(Config) - {"jitterlab"}  # those that define a part or another kind
+    packages = _packages_of(Config) - {"jitterlab"} | {"__main__"}  # those that define a part or another kind
     lines = list(lines)
     ours = next((at for at, (frame, _) in enumerate(lines) if _package(frame) in ("jitterlab", "simpy")), len(lines))
     own = [line for line in lines[ours:] if _package(line[0]) in packages or _is_users(line[0].f_code.co_filename)]
@@ -57,6 +57,17 @@ class _Standstill(BaseException):
     """Raised in the simulation's thread by its watchdog. A plug-in's `except Exception` must not catch it."""
 
 
+def _first(error: BaseException) -> BaseException:
+    """SimPy raises a copy of what a process raised, or fails to make one. A generator also wraps a StopIteration."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if _package(frame) == "simpy" and frame.f_code.co_name == "step":
+        failure = getattr(frame.f_locals.get("event"), "value", None)
+        error = failure if isinstance(failure, BaseException) else error
+    while type(cause := error.__cause__) in (type(error), StopIteration) and cause:
+        error = cause
+    return error
+
+
 @contextmanager
 def naming_plug_ins() -> Iterator[None]:
     """Turn an exception that passed through a plug-in into an error that names it and its line."""
@@ -65,15 +76,13 @@ def naming_plug_ins() -> Iterator[None]:
     except PlugInError:
         raise
     except Exception as error:
-        # SimPy raises a copy of what a process raised.
-        first = error.__cause__ if type(error.__cause__) is type(error) else error
-        assert first is not None
+        first = _first(error)
         lines = [*traceback.walk_tb(error.__traceback__), *traceback.walk_tb(first.__traceback__)]
         if (place := _place(lines)) is None:
             raise
         name, where = place
         if not isinstance(error, JitterlabError):
-            raise PlugInError(f"{name} raised {type(error).__name__}: {error} ({where})") from first
+            raise PlugInError(f"{name} raised {type(first).__name__}: {first} ({where})") from first
         if hasattr(error, "place") or not isinstance(error, InputError):
             raise
         error.place = f"{name.removesuffix(',')}: {where}"  # type: ignore[attr-defined]
@@ -88,10 +97,13 @@ def watchdog(clock: Callable[[], float], size: Callable[[], int]) -> Iterator[No
     """
     watched, done = threading.get_ident(), threading.Event()
     culprit: list[str] = []
+    try:
+        patience = float(given := os.environ.get("JITTERLAB_PATIENCE") or _PATIENCE_S)
+    except ValueError:
+        raise InputError(f"JITTERLAB_PATIENCE is {shown(given)}. Give a plain number of seconds, such as 60.") from None
 
     def watch() -> None:
         instant, spent, before, seen = clock(), 0.0, time.process_time(), -math.inf
-        patience = float(os.environ.get("JITTERLAB_PATIENCE") or _PATIENCE_S)
         while not done.wait(_SAMPLE_EVERY_S):
             lines = [*traceback.walk_stack(sys._current_frames().get(watched))][::-1]
             now = time.process_time()

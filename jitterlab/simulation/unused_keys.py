@@ -10,6 +10,7 @@ from pydantic import create_model
 from jitterlab.base.config import Config, dotted
 from jitterlab.base.distributions import Distribution
 from jitterlab.base.kinds import Kind, is_built_in
+from jitterlab.base.plug_ins import naming_plug_ins
 from jitterlab.engine.part import Part
 from jitterlab.engine.rules import Facts, Rule
 from jitterlab.noise.delays import SyncDelays
@@ -25,6 +26,7 @@ _MOST_LISTED = 5
 Path = tuple[object, ...]
 
 
+@naming_plug_ins()
 def of_scenario(scenario: Scenario) -> list[str]:
     """Warn of keys that have no effect, and of what the parts can tell without a run."""
     by_reason = defaultdict(list)

@@ -37,6 +37,31 @@ class InReport(jl.Part):
         return 1 / 0  # here
 
 
+class InWarnings(jl.Part):
+    def attach(self, run):
+        pass
+
+    def board_warnings(self, board):
+        return 1 / 0  # here
+
+
+class PicksFromNothing(jl.Fifo):
+    def pick(self, core):
+        return next(iter([]))  # here
+
+
+class TooHotError(Exception):
+    """SimPy cannot copy it."""
+
+    def __init__(self, core, degrees):
+        super().__init__(f"core {core} is at {degrees}")
+
+
+class RaisesItsOwn(jl.Fifo):
+    def pick(self, core):
+        raise TooHotError(core, 99)  # here
+
+
 class InPick(jl.Fifo):
     def pick(self, core):
         return 1 / 0  # here
@@ -101,9 +126,32 @@ def error_of(plug_in):
     return caught.value
 
 
-@pytest.mark.parametrize("plug_in", [InProcess, InListener, InCheck, InReport, InPick, InDecide, InProgram, InReduce])
+@pytest.mark.parametrize(
+    "plug_in", [InProcess, InListener, InCheck, InReport, InWarnings, InPick, InDecide, InProgram, InReduce]
+)
 def test_one_that_raises_is_named_with_its_line_and_keeps_its_cause(plug_in):
     assert isinstance(error_of(plug_in).__cause__, ZeroDivisionError)
+
+
+@pytest.mark.parametrize(("plug_in", "raised"), [(PicksFromNothing, StopIteration), (RaisesItsOwn, TooHotError)])
+def test_so_is_an_exception_that_simpy_cannot_hand_on(plug_in, raised):
+    error = error_of(plug_in)
+    assert isinstance(error.__cause__, raised)
+    assert f"raised {raised.__name__}" in str(error)
+
+
+@pytest.mark.parametrize(("body", "problem"), [("1 / 0", "raised Zero"), ("while True: pass", "keeps looping")])
+def test_so_is_a_class_that_has_neither_a_file_nor_a_module(body, problem, monkeypatch):
+    monkeypatch.setenv("JITTERLAB_PATIENCE", "0.1")
+    exec(f"class Bare(jl.Part):\n def attach(self, run):\n  {body}", names := {"jl": jl})
+    with pytest.raises(jl.PlugInError, match=f"Bare.attach {problem}.*line 3"):
+        jl.simulate(QUIET.update({"parts.mine": names["Bare"]()}))
+
+
+def test_a_patience_that_is_no_number_is_refused(monkeypatch):
+    monkeypatch.setenv("JITTERLAB_PATIENCE", "60s")
+    with pytest.raises(jl.InputError, match="JITTERLAB_PATIENCE is '60s'"):
+        jl.simulate(QUIET.update({"parts.mine": InReport()}))
 
 
 @pytest.mark.parametrize("plug_in", [WaitsForNothing, NeverYields, CallsItself])
