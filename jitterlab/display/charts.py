@@ -70,8 +70,9 @@ class Heatmap:
 class Gantt:
     """A row for each of the `cores`, from `start` to `end` nanoseconds.
 
-    `spans` has `core`, `start_ns`, `end_ns`, `name` and `style`: a task's `bar`, a `share` of such a bar, a `block`
-    beside it, or a source's `mark` or `hatched mark`. `clocks` has `frequency_hz` in place of the last two.
+    `spans` has `core`, `start_ns`, `end_ns`, `name` and `style`: a task's `bar`, a `block` beside it, a source's
+    `mark` or `hatched mark`, or a `share` of a bar's height, which is in the column of that name. `clocks` has the
+    first three, and `frequency_hz`.
     """
 
     title: str

@@ -135,19 +135,15 @@ class _Drawing:
         self.ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.9, zorder=4, rasterized=len(x) > 5000))
 
     def _share(self, spans: pd.DataFrame, colour: str) -> None:
-        """Fill the bars from below by the share of their time that these spans take, column by column.
-
-        A core pays for a batch's stalls before its work, so each span is spread over the work that follows it.
-        """
+        """Fill these spans from below by their `share`, column by column."""
         bars = dict(list(self.spans[self.spans["style"] == "bar"].groupby("row")))
         columns = np.linspace(self.chart.start, self.chart.end, _SHARE_COLUMNS + 1)
         pieces = []
         for row, own in spans.groupby("row"):
-            starts, ends = own["start_ns"].to_numpy(), bars[row][["start_ns", "end_ns"]].to_numpy()
+            ends, times = (each[["start_ns", "end_ns"]].to_numpy() for each in (bars[row], own))
             edges = columns if len(ends) > _COLUMNS else np.union1d(columns, ends)
-            until = np.minimum(np.r_[starts[1:], self.chart.end], ends[np.searchsorted(ends[:, 1], starts, "right"), 1])
-            taken = np.r_[0, (own["end_ns"] - own["start_ns"]).cumsum()]
-            sums = np.interp(edges, np.column_stack([starts, until]).ravel(), np.repeat(taken, 2)[1:-1])
+            taken = np.r_[0, ((own["end_ns"] - own["start_ns"]) * own["share"]).cumsum()]
+            sums = np.interp(edges, times.ravel(), np.repeat(taken, 2)[1:-1])
             share, bottom = np.diff(sums) / np.diff(edges), own["row"].iloc[0] + self.half
             piece = np.broadcast_arrays(edges[:-1], edges[1:], bottom - 2 * self.half * share, bottom)
             pieces.append(np.array(piece)[:, share > 0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral
+from numbers import Real
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -31,7 +31,7 @@ _ASK_BEFORE = "Ask for it before the run, with simulate's window= or interval=, 
 
 def parse_instant(name: str, value: object) -> int:
     """Read a time such as "5ms", or whole nanoseconds as a run and its tables give them."""
-    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    is_whole = isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0
     return int(parse_option_time(name, f"{value}ns" if is_whole else value))
 
 
@@ -101,8 +101,6 @@ class History:
             result.warnings.append(f"The window starts after the first run's end at {end}, so there is no timeline.")
             self.window, self.kept, self.is_saved = Window(), None, False
         if self.counted:
-            if "intervals" in result.tables:
-                raise InputError("interval: a part has a table 'intervals' already. Give that one another name.")
             result.tables["intervals"] = self.interval_table()
             layout = replace(layout, details=[*layout.details, "intervals"])
         result._layout = replace(layout, views=self.views())

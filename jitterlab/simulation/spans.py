@@ -63,6 +63,7 @@ class Spans:
     accounts: Sequence[str]
     tasks: Sequence[str | None]
     frequency: float
+    whole: "Spans | None" = None  # what it is a window of
 
     def covers(self, start: int, end: int, cores: Sequence[int]) -> bool:
         """Tell whether all of a window is here."""
@@ -72,7 +73,8 @@ class Spans:
         """Return a window that it covers."""
         rows, clocks = (each[np.isin(each["core"], cores)] for each in (self.rows, self.clocks))
         clocks = clocks_since(clocks[clocks["time"] < max(end, start + 1)], start)
-        return replace(self, start=start, end=end, cores=cores, rows=clipped(rows, start, end), clocks=clocks)
+        rows, whole = clipped(rows, start, end), self.whole or self
+        return replace(self, start=start, end=end, cores=cores, rows=rows, clocks=clocks, whole=whole)
 
     def readable(self, *, latest: bool = False) -> "Spans":
         """Return the first stretch, or the `latest`, that is short enough for its bars to be told apart."""
@@ -90,6 +92,26 @@ class Spans:
         rows = self.rows.copy()
         rows["account"][rows["account"] == ledger.STALL] = ledger.WORK
         return joined(rows)
+
+    def _quanta(self, runtime: int) -> pd.DataFrame:
+        """Return each stall with the work that follows it, and its `share` of the two.
+
+        A core pays for a quantum's stalls before its work, so a piece of one says nothing of its share. Where the
+        record itself cuts one, that has its neighbour's.
+        """
+        bars, stalls = self._bars(), self.rows[self.rows["account"] == ledger.STALL]
+        quanta = pd.merge_asof(
+            pd.DataFrame(stalls).sort_values("start"),
+            pd.DataFrame(bars[["core", "start"]]).assign(until=bars["end"]).sort_values("start"),
+            on="start",
+            by="core",
+        )
+        until = np.fmin(quanta["until"], quanta.groupby("core")["start"].shift(-1))
+        share = (quanta["end"] - quanta["start"]) / (until - quanta["start"])
+        is_cut = (quanta["start"] == self.start) & (self.start > 0) | (until == self.end) & (self.end < runtime)
+        near = share.mask(is_cut).groupby(quanta["core"]).transform(lambda own: own.ffill().bfill())
+        columns = {"core": quanta["core"], "start_ns": quanta["start"], "end_ns": until, "share": near.fillna(share)}
+        return pd.DataFrame(columns).astype({"core": int, "end_ns": int, "share": float})
 
     def table(self) -> pd.DataFrame:
         """Return a row for each span."""
@@ -111,12 +133,18 @@ class Spans:
 
     def chart(self, runtime: int) -> Gantt:
         """Return the Gantt chart. `runtime` is that of the whole run."""
-        stalls = self.rows[self.rows["account"] == ledger.STALL]
-        table = replace(self, rows=np.concatenate([self._bars(), stalls])).table()
-        styles = {"work": "bar", self.accounts[ledger.STALL]: "share", "detour": "mark", "delay": "hatched mark"}
+        table = replace(self, rows=self._bars()).table()
+        styles = {"work": "bar", "detour": "mark", "delay": "hatched mark"}
         style = table["kind"].map(lambda kind: styles.get(kind, "block"))
         name = table["task"].where(style == "bar", table["account"])
         spans = table[["core", "start_ns", "end_ns"]].assign(style=style, name=name)
+        quanta = (self.whole or self)._quanta(runtime)
+        quanta[["start_ns", "end_ns"]] = quanta[["start_ns", "end_ns"]].clip(self.start, self.end)
+        quanta = quanta[quanta["core"].isin(self.cores) & (quanta["start_ns"] < quanta["end_ns"])]
+        if len(quanta):
+            spans = pd.concat(
+                [spans, quanta.assign(style="share", name=self.accounts[ledger.STALL])], ignore_index=True
+            )
         start, end, whole = (format_time(time, 6) if time else "0" for time in (self.start, self.end, runtime))
         title = f"Timeline of the first run: {start} to {end}" + (f", of {whole}" if end != whole or self.start else "")
         clocks = self.clock_table() if (self.clocks["clock"] != 1).any() else None

@@ -11,7 +11,10 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import jitterlab as jl
+from jitterlab.display import plots
+from jitterlab.engine.ledger import STALL, WORK, account_names
 from jitterlab.simulation import recorders
+from jitterlab.simulation.spans import CLOCK, SPAN, Spans, clipped
 from tests.engine.test_part import MS, QUIET, Does, after, assert_same
 from tests.simulation.every_key import WITH_CACHES, WITHOUT_CACHES
 
@@ -257,3 +260,20 @@ def test_a_window_after_the_end_loses_no_result():
     result = jl.simulate(QUIET, window=("1s", "2s"))
     assert (result.summary["runtime_ns"], "timeline" in result.plots) == (10 * MS, False)
     assert "starts after the first run's end at 10 ms" in " ".join(result.warnings)
+
+
+@pytest.mark.parametrize("record_ends", [{}, {"start": 110, "end": 410}])
+def test_a_quantum_that_the_window_cuts_keeps_its_share_of_stalls(record_ends):
+    """Each quantum is 25 ns of stalls and then 75 ns of work."""
+    quanta = [[(0, STALL, 1, at, at + 25), (0, WORK, 1, at + 25, at + 100)] for at in range(0, 1000, 100)]
+    start, end = record_ends.get("start", 0), record_ends.get("end", 1000)
+    rows = clipped(np.array([row for pair in quanta for row in pair], SPAN), start, end)
+    kept = Spans(start, end, [0], rows, np.array([(0, 0, 1)], CLOCK), account_names([]), [None, "a"], 1e9)
+    ax = plots.draw(kept.window(110, 410, [0]).chart(1000), Figure().subplots(), {})
+    bar, *stalls = (np.ptp(path.vertices, axis=0) for boxes in ax.collections for path in boxes.get_paths())
+    assert [height / bar[1] for _, height in stalls] == pytest.approx([0.25] * len(stalls))
+    assert sum(width for width, _ in stalls) == pytest.approx(300)
+
+
+def test_a_time_from_a_row_of_floats_is_nanoseconds():
+    assert jl.start(QUIET).advance(2.5e6).now == 2_500_000
