@@ -32,6 +32,15 @@ Process = Generator[simpy.Event, Any, None]
 _schedule = simpy.Environment.schedule
 
 
+def whole_delay(delay: Any) -> int:
+    """Return a user's delay in whole nanoseconds."""
+    if isinstance(delay, str | timedelta):
+        return parse_time(delay)
+    if not 0.5 < delay < math.inf and delay:
+        raise InputError(f"A timeout of {shown(delay)} is not allowed. Give nanoseconds, or text such as '1ms'.")
+    return round(delay)  # type: ignore[no-any-return]
+
+
 class Environment(simpy.Environment):
     """SimPy's environment, whose clock stays whole nanoseconds whatever a part waits for."""
 
@@ -44,11 +53,9 @@ class Environment(simpy.Environment):
         return simpy.Timeout(self, parse_time(delay) if isinstance(delay, str | timedelta) else delay, value)
 
     def schedule(self, event: simpy.Event, priority: Any = simpy.events.NORMAL, delay: float = 0) -> None:
-        if not 0.5 < delay < math.inf and delay:
-            raise InputError(f"A timeout of {shown(delay)} is not allowed. Give nanoseconds, or text such as '1ms'.")
         if event.callbacks is not None:
             event.callbacks.insert(0, self.on_event)
-        _schedule(self, event, priority, round(delay))
+        _schedule(self, event, priority, whole_delay(delay) if delay else 0)
 
 
 class Alarm(simpy.Event):

@@ -1,11 +1,13 @@
 """`Part`: the one way in which a mechanism joins a machine."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 
 from jitterlab.base.config import ConfigError
+from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import Kind, Registry, is_built_in
 from jitterlab.display.boxes import Box, key_lines
 from jitterlab.engine.board import Board, Domain
@@ -19,6 +21,15 @@ class Cost(NamedTuple):
 
     events: float = 0.0
     instructions: float = 0.0
+
+
+def _can_stand_for(own: Any, hook: Any) -> bool:
+    try:
+        if inspect.isfunction(own):
+            inspect.signature(own).bind(*inspect.signature(hook).parameters)
+    except TypeError:
+        return False
+    return callable(own) or isinstance(own, classmethod)
 
 
 class Part(Kind):
@@ -36,6 +47,16 @@ class Part(Kind):
     varies_pace: ClassVar[bool] = True  # whether it may change speeds or add stalls, for which cores do more work
     moves_tasks: ClassVar[bool] = False  # whether it changes affinities
     grows_with_time: ClassVar[tuple[str, ...]] = ()  # its keys of the summary that are unbounded if the run time is
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        for name, hook in vars(Part).items() if not is_built_in(cls) else ():
+            if inspect.isfunction(hook) and (
+                name in cls.model_fields or not _can_stand_for(inspect.getattr_static(cls, name), hook)
+            ):
+                usage = f"{name}({', '.join(inspect.signature(hook).parameters)})"
+                raise InputError(f"{cls.__name__}.{name} hides the hook {usage}. Give it that form, or another name.")
 
     def is_enabled(self) -> bool:
         """Tell whether it takes part in a run."""

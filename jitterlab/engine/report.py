@@ -8,8 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jitterlab.base.errors import InputError, shown
 from jitterlab.display.charts import Chart
 from jitterlab.engine.board import Board
+
+
+def require_table_name(name: object) -> None:
+    """Refuse a name that a saved file could not have."""
+    if not isinstance(name, str) or not name.replace("-", "_").isidentifier():
+        raise InputError(f"{shown(name)} cannot name a table. Use letters, digits, hyphens and underscores.")
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,14 @@ import pandas as pd
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_LOGGED_ROWS
 from jitterlab.base.streams import Streams
+from jitterlab.display.export import jsonable
 from jitterlab.engine import ledger
 from jitterlab.engine.board import Board
 from jitterlab.engine.clock import Environment
 from jitterlab.engine.core import Core, CoreTimes
 from jitterlab.engine.events import Events, Occupied
 from jitterlab.engine.paced_core import PacedCore
+from jitterlab.engine.report import require_table_name
 from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
 from jitterlab.engine.threads import Threads
@@ -29,6 +31,13 @@ from jitterlab.workloads.tasks import named_owner
 _Kind = TypeVar("_Kind")
 _OWN_COLUMNS = ("time_ns", "replication", "part")
 _CPU = (ledger.WORK, ledger.SPIN, ledger.STALL)  # the accounts of a task's own time
+
+
+def _as_it_is(value: object) -> object:
+    if isinstance(value, int | float | np.number):
+        return value
+    plain = jsonable(value)
+    return plain.encode(errors="backslashreplace").decode() if isinstance(plain, str) else plain
 
 
 class Run:
@@ -91,15 +100,17 @@ class Run:
         self.metrics[self.key, name] = float(value)
 
     def log(self, table: str, /, **row: object) -> None:
-        """Add a row to a table of the result, which also gets its `time_ns` and `replication`."""
-        if not isinstance(table, str) or not table.replace("-", "_").isidentifier():
-            raise InputError(f"{shown(table)} cannot name a table. Use letters, digits, hyphens and underscores.")
+        """Add a row to a table of the result, which also gets its `time_ns` and `replication`.
+
+        A list or a dict is copied, and an object such as a task becomes its text, so that a row says what was so then.
+        """
+        require_table_name(table)
         if taken := row.keys() & _OWN_COLUMNS:
             raise InputError(f"Each row of {table} gets its {taken.pop()} by itself. Give your column another name.")
         rows = self.logs[table]
         if len(rows) >= MAX_LOGGED_ROWS:
             raise InputError(f"The table {table} passes the limit of {MAX_LOGGED_ROWS:,} rows a run. Log less often.")
-        rows.append({"time_ns": self.now, "part": self.key} | row)
+        rows.append({"time_ns": self.now, "part": self.key} | {key: _as_it_is(value) for key, value in row.items()})
 
     def set_speed(
         self, core: int | Core, factor: float, *, stall_ns: int = 0, clock: bool = True, cpi: float = 1.0
@@ -127,6 +138,11 @@ class Run:
         """Start a thread now. One that is `background` is interference, as a daemon is."""
         if not isinstance(thread, Thread):
             raise InputError(f"start_thread() was given {shown(thread)}. Give it an ops.Thread.")
+        if not thread.background and (part := self.board.parts.get(self.key)) and not part.in_ideal_run:
+            raise InputError(
+                f"Thread {thread.name!r} would count as the program's own work, which the ideal run lacks. "
+                "Give it background=True, or set in_ideal_run = True in the class of the part."
+            )
         context = Context(thread.name, 0, named_owner(f"{self.key}\0{thread.name}"), self.streams, lambda: self.now)
         self.threads.start(thread, context, node=self.threads.nodes.of_child(thread, 0))
 
@@ -135,6 +151,8 @@ class Run:
 
         It takes no time itself. It may leave other operations in `task.pending`, or call `task.block`.
         """
+        if operation in self.threads.handlers:
+            raise InputError(f"{operation.__name__} has a handler already. Give each part its own type of operation.")
         self.threads.handlers[operation] = handler
 
     def task(self, name: str) -> Task:

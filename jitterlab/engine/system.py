@@ -8,7 +8,7 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_cpu_list
 from jitterlab.engine import ledger
 from jitterlab.engine.board import Board
-from jitterlab.engine.clock import SCHEDULER_RANK, Alarm, Environment, Process
+from jitterlab.engine.clock import SCHEDULER_RANK, Alarm, Environment, Process, whole_delay
 from jitterlab.engine.core import Core, Job
 from jitterlab.engine.nodes import Nodes
 from jitterlab.engine.task import Task
@@ -25,6 +25,13 @@ class SchedulerWork:
     account: int = ledger.SCHEDULING
     work_ns: int = 0
     cpu_ns: int = 0
+
+
+def _not_installed(task: Task, waker: int | None) -> None:
+    raise InputError(
+        f"Thread {task.name!r} starts before the scheduler has attached. "
+        "A scheduler's own attach(run) must call super().attach(run). If it is a helper, give it another name."
+    )
 
 
 class System:
@@ -59,6 +66,7 @@ class System:
         self._handlers: dict[int, list[Callable[[int], Job | None]]] = {}
         self._dormant_ticks: list[Alarm] = []
         self._later_affinities: dict[Task, tuple[int, ...]] = {}
+        self._enqueue: Callable[[Task, int | None], object] = _not_installed
         env.on_event = self._keep_time
 
     @property
@@ -93,6 +101,8 @@ class System:
         """Hand a new or blocked task to the scheduler. `waker` is the core that woke it, if one did."""
         if task.queued or task.ended:
             raise InputError(f"Thread {task.name!r} is woken, but it does not wait. Wake it once for each block().")
+        if task.core is not None and self.running[task.core] is task:
+            raise InputError(f"Thread {task.name!r} is woken while it has a core. Wake it later, from system.after().")
         task.blocked, task.awaited = False, None
         self._count_queued(task)
         self._enqueue(task, waker)
@@ -157,8 +167,10 @@ class System:
         self._interrupted[core] = True
         self.hardware[core].poke(self.now)
 
-    def after(self, delay: int, action: Callable[[], None]) -> None:
-        """Call `action` once, after `delay`."""
+    def after(self, delay: float | str, action: Callable[[], None]) -> None:
+        """Call `action` once, after nanoseconds, which are rounded, or after a time such as "1ms"."""
+        if not isinstance(delay, int) or delay < 0:
+            delay = whole_delay(delay)
         Alarm(self._env, delay, SCHEDULER_RANK).callbacks.append(lambda _: self._act(action))
 
     def _act(self, action: Callable[[], None]) -> None:

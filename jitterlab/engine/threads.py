@@ -127,9 +127,10 @@ class Threads:
 
     def _bad_operation(self, task: Task, operation: object) -> InputError:
         if type(operation) not in self.handlers:
-            return InputError(
-                f"Thread {task.name!r} yielded {shown(operation)}. Yield operations, such as ops.compute('1ms')."
-            )
+            fix = "Yield operations, such as ops.compute('1ms')."
+            if self._ideal:  # the runs with all parts come first
+                fix += " A part that handles this one needs in_ideal_run = True."
+            return InputError(f"Thread {task.name!r} yielded {shown(operation)}. {fix}")
         return InputError(
             f"Thread {task.name!r} keeps looping at {format_time(self._instant)} while no time passes. "
             "Put some work or a sleep in the loop."

@@ -1,7 +1,7 @@
 """What parts set with `run.metric` and `run.log`, as keys of the summary and as tables."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -11,9 +11,11 @@ import pandas as pd
 from jitterlab.base import intervals
 from jitterlab.base.config import ConfigError, split_path
 from jitterlab.base.errors import shown
-from jitterlab.engine.report import Outcome
+from jitterlab.engine.report import Outcome, require_table_name
 
-_RESERVED = ("cores", "replications", "engine", "replay", "record_at_least_ns", "treatment", "replication", "status")
+_OF_A_SWEEP = ("treatment", "replication", "seed", "status", "reason", "run", "host", "cut_off_ns")  # its columns
+_RESERVED = ("cores", "replications", "engine", "replay", "record_at_least_ns", *_OF_A_SWEEP)
+_VIEWS = ("timeline", "clocks", "intervals")  # the tables that a result makes on demand
 
 
 def _names(runs: Sequence[Outcome]) -> dict[tuple[str, str], str]:
@@ -23,15 +25,12 @@ def _names(runs: Sequence[Outcome]) -> dict[tuple[str, str], str]:
     return {(part, name): name if uses[name] == 1 else f"{split_path(part)[-1]}_{name}" for part, name in keys}
 
 
-def metrics(runs: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
-    """Return each part's metrics as means with intervals. One that some replication did not set is unknown."""
-    found: dict[str, dict[str, Any]] = {}
+def metrics(runs: Sequence[Outcome]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each metric's part, and its mean and interval. One that some replication did not set is unknown."""
     for key, name in _names(runs).items():
-        with np.errstate(invalid="ignore"):
-            mean = intervals.mean([run.metrics.get(key, np.nan) for run in runs])
-        low, high = intervals.bound_names(name)
-        found.setdefault(key[0], {}).update({name: mean.value, low: mean.low, high: mean.high})
-    return found
+        values = np.array([run.metrics.get(key, np.nan) for run in runs])
+        mean = intervals.mean(np.where(np.isinf(values), np.nan, values))
+        yield key[0], dict(zip((name, *intervals.bound_names(name)), mean, strict=True))
 
 
 def warnings(runs: Sequence[Outcome]) -> list[str]:
@@ -44,15 +43,16 @@ def warnings(runs: Sequence[Outcome]) -> list[str]:
     ]
 
 
-def merged(summary: dict[str, Any], *by_part: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def merged(summary: dict[str, Any], by_part: Iterable[tuple[str, Mapping[str, Any]]]) -> dict[str, Any]:
     """Add the parts' keys to a summary. None may take the place of another."""
     summary = dict(summary)
-    for part, figures in (item for each in by_part for item in each.items()):
+    for part, figures in by_part:
         if not isinstance(figures, Mapping):
             raise ConfigError(part, f"report_summary() returned {shown(figures)}. Return a dict of numbers.")
         for name, value in figures.items():
             if name in summary or name in _RESERVED:
-                raise ConfigError(part, f"the summary has a key {shown(name)} already. Give yours another name.")
+                problem = f"the summary or a sweep's table has a key {shown(name)} already."
+                raise ConfigError(part, f"{problem} Give yours another name, which does not end in _low or _high.")
             if not (value is None or (isinstance(value, Real | np.bool_) or getattr(value, "shape", None) == ())):
                 raise ConfigError(
                     part, f"its {shown(name)} is {shown(value)}. Give a number, or None if it is unknown."
@@ -69,4 +69,18 @@ def tables(numbers: Sequence[int], runs: Sequence[Outcome]) -> dict[str, pd.Data
         table = pd.DataFrame([row for _, row in rows])
         table.insert(0, "replication", [number for number, _ in rows])
         found[name] = table if table["part"].nunique() > 1 else table.drop(columns="part")
+    return found
+
+
+def checked(part: str, own: Mapping[str, object], taken: Collection[str]) -> dict[str, pd.DataFrame]:
+    """Return a part's tables as they can be saved. Files have no index, so one with a name becomes a column."""
+    found = {}
+    for name, table in own.items():
+        require_table_name(name)
+        if name in taken or name in _VIEWS:
+            raise ConfigError(part, f"the result has a table {shown(name)} already. Give yours another name.")
+        if not isinstance(table, pd.DataFrame):
+            raise ConfigError(part, f"its table {shown(name)} is {shown(table)}. Give a DataFrame.")
+        named = [level for level in table.index.names if level is not None and level not in table]
+        found[name] = table.reset_index(named).reset_index(drop=True) if named else table
     return found

@@ -19,6 +19,7 @@ from jitterlab.cluster.network import Network
 from jitterlab.cluster.team import RANKS_A_THREAD, ThreadTeam
 from jitterlab.cluster.work import Work
 from jitterlab.engine.board import Board
+from jitterlab.engine.part import Part
 from jitterlab.engine.report import Outcome
 from jitterlab.engine.simulator import Simulator
 from jitterlab.noise.model import NoiseModel
@@ -48,6 +49,11 @@ def _why_not_arrays(board: Board, of_parts: Iterable[str]) -> str | None:
         "it has background tasks": bool(workload.tasks),
     } | dict.fromkeys(of_parts, True)
     return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def _may_disturb(part: Part) -> bool:
+    """A plug-in that is in the ideal run can still act otherwise there, if it has the run to ask."""
+    return not (part.in_ideal_run and str(part.attach.__module__).startswith("jitterlab."))
 
 
 def message_size(workload: Phases) -> int:
@@ -237,7 +243,7 @@ class Plan:
         if self.time_ns and (self.instructions or self.cost > _WORTH_REPORTING):
             run.report_progress(int(self.time_ns), report)
         outcome = run.outcome()
-        is_disturbed = noise.names or outcome.had_background or not all(p.in_ideal_run for p in self.parts.values())
+        is_disturbed = noise.names or outcome.had_background or any(map(_may_disturb, self.parts.values()))
         if noise is self.noise and not is_disturbed:
             self._undisturbed[replication] = outcome  # so it is its own ideal run
         return outcome

@@ -113,7 +113,7 @@ def _section(plan: Plan, key: str, runs: Runs) -> Section:
         section = plan.parts[key].report_section(some.of_part(plan.board, key))
         if not isinstance(section, Section):
             raise ConfigError(key, f"report_section() returned {shown(section)}. Return a jl.Section.")
-        return section
+        return replace(section, tables=logs.checked(key, section.tables, ()))
 
     whole = of(runs)
     return replace(whole, tables=tables_of(runs, lambda some: whole.tables if some is runs else of(some).tables))
@@ -139,9 +139,7 @@ def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
         *sections.items(),
         ("parts", Section(logged, {}, logs.warnings(runs.noisy), details=[*logged])),
     ]:
-        if taken := section.tables.keys() & tables.keys():
-            raise ConfigError(key, f"the result has a table {shown(taken.pop())} already. Give yours another name.")
-        tables |= section.tables
+        tables |= logs.checked(key, section.tables, tables)
         charts |= section.charts_of(tables) | section.charts
         found += section.warnings
         if section.headline:

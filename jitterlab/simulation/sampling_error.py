@@ -48,7 +48,7 @@ def _widened(runs: Runs, figures: Mapping[str, Any], halves: list[Any]) -> dict[
     changed = {}
     for key in figures:
         low, high = bound_names(key)
-        if high in figures:
+        if low in figures and high in figures:
             own = np.array([half.get(key, np.nan * np.asarray(figures[key], float)) for half in halves], float)
             bounds = _bounds(runs, np.asarray(figures[key], float), np.asarray(figures[high], float), own)
             changed[low], changed[high] = (bound[()] for bound in bounds)
@@ -63,6 +63,15 @@ def summary_of(runs: Runs, summarise: Callable[[Runs], dict[str, Any]]) -> dict[
     return summary | _widened(runs, summary, [summarise(half) for half in runs.halves])
 
 
+def _matched(names: pd.DataFrame, half: pd.DataFrame) -> pd.DataFrame:
+    """Return a half's row for each row of `names`. Those of one name are matched in order."""
+    keys = list(names.columns)
+    left, right = (
+        each.assign(_nth=each.groupby(keys or np.zeros(len(each)), dropna=False).cumcount()) for each in (names, half)
+    )
+    return left.merge(right, "left", [*keys, "_nth"])
+
+
 def tables_of(runs: Runs, tabulate: Callable[[Runs], dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
     """Return the same for tables. The columns before the first interval name a table's rows."""
     tables = tabulate(runs)
@@ -70,9 +79,9 @@ def tables_of(runs: Runs, tabulate: Callable[[Runs], dict[str, pd.DataFrame]]) -
         return tables
     halves = [tabulate(half) for half in runs.halves]
     for name, table in tables.items():
-        first = next((place for place, key in enumerate(table) if bound_names(str(key))[1] in table), None)
+        first = next((place for place, key in enumerate(table) if {*bound_names(str(key))} <= {*table}), None)
         if first is not None:
             keys = list(table.columns[:first])
-            own: list[Any] = [table[keys].merge(half[name], "left", keys) if name in half else {} for half in halves]
+            own: list[Any] = [_matched(table[keys], half[name]) if name in half else {} for half in halves]
             tables[name] = table.assign(**_widened(runs, table.to_dict("series"), own))  # type: ignore[arg-type]
     return tables

@@ -1,5 +1,8 @@
 """A user's part attaches, checks, costs and reports through the hooks that the built-in ones use."""
 
+import json
+import pickle
+
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -7,6 +10,7 @@ from hypothesis import given, settings
 import jitterlab as jl
 from jitterlab import ops
 from jitterlab.simulation.plan import Plan
+from tests.noise.test_replay import poisson, recording
 from tests.simulation.every_key import WITH_CACHES, WITHOUT_CACHES
 from tests.simulation.test_engines import lock_step_scenarios
 
@@ -98,15 +102,79 @@ def test_a_metric_that_some_replication_lacks_is_unknown():
     assert "only 2 of 3" in " ".join(result.warnings)
 
 
-@pytest.mark.parametrize("name", ["slowdown", "runtime_ns", "cores"])
+@pytest.mark.parametrize("name", ["slowdown", "runtime_ns", "cores", "seed", "reason", "run", "host"])
 def test_a_metric_cannot_take_the_place_of_another_figure(name):
     with pytest.raises(jl.InputError, match=f"parts.mine: .* '{name}' already"):
         doing(lambda run: run.metric(name, 0))
 
 
-def test_a_table_cannot_take_the_place_of_another():
-    with pytest.raises(jl.InputError, match="table 'ledger' already"):
-        doing(lambda run: run.log("ledger", n=1))
+@pytest.mark.parametrize("names", [("queue", "queue_high"), ("queue_high", "queue")])
+def test_nor_that_of_an_end_of_another_metrics_interval(names):
+    with pytest.raises(jl.InputError, match="'queue_high' already"):
+        doing(lambda run: [run.metric(name, 1) for name in names])
+
+
+def test_an_unbounded_metric_is_unknown_in_a_sweep():
+    scenario = QUIET.update({"parts.mine": Does(what=lambda run: run.metric("ratio", float("inf")))})
+    assert jl.sweep(scenario, factors={"seed": [1, 2]}, replications=1).tables["results"]["ratio"].isna().all()
+
+
+@pytest.mark.parametrize("name", ["ledger", "timeline", "clocks"])
+def test_a_table_cannot_take_the_place_of_another(name):
+    with pytest.raises(jl.InputError, match=f"table '{name}' already"):
+        doing(lambda run: run.log(name, n=1))
+
+
+def test_a_row_says_what_was_so_when_it_was_logged_and_can_be_saved():
+    queue = []
+
+    def note(run):
+        queue.append(len(queue))
+        run.log("notes", queue=queue, core=run.cores[0], name="a\udc80")
+
+    result = doing(lambda run: (note(run), after("1ms", note)(run)), QUIET.update({"replications": 1}))
+    rows = json.loads(result.to_json())["tables"]["notes"]
+    assert [row["queue"] for row in rows] == [[0], [0, 1]]
+    assert [row["core"] for row in rows] == ["<Core 0: idle>", "<Core 0: runs thread 0>"]
+    assert pickle.loads(pickle.dumps(result)).tables["notes"]["name"][0] == r"a\udc80"
+
+
+class Reports(Does):
+    """Makes its tables from the cores' counters."""
+
+    def attach(self, run):
+        pass
+
+    def end_run(self, run):
+        return run.counters("cores")
+
+    def report_section(self, runs):
+        return jl.Section(self.what(runs.findings))
+
+
+def test_a_parts_table_keeps_its_index_when_it_is_saved():
+    result = jl.simulate(QUIET.update({"parts.mine": Reports(what=lambda found: {"times": found[0]})}))
+    assert [row["core"] for row in json.loads(result.to_json())["tables"]["times"]] == [0, 1]
+
+
+@pytest.mark.parametrize(("tables", "message"), [({"a/b": pd.DataFrame()}, "cannot name"), ({"a": [1]}, "DataFrame")])
+def test_a_parts_table_that_could_not_be_saved_is_refused(tables, message):
+    with pytest.raises(jl.InputError, match=message):
+        jl.simulate(QUIET.update({"parts.mine": Reports(what=lambda found: tables)}))
+
+
+def test_a_recording_widens_only_what_is_an_interval_in_a_parts_tables():
+    def tables(found):
+        noise = sum(each["noise_ns"].sum() for each in found) / len(found)
+        marks = pd.DataFrame({"core": [0], "level": [1], "level_high": [9]})
+        return {"marks": marks, "mean": pd.DataFrame({"x": [noise, 5], "x_low": [noise, 5], "x_high": [noise, 5]})}
+
+    noise = recording(2, 40 * MS, poisson(1, range(2), 40 * MS, 2000, 20_000))
+    result = jl.simulate(QUIET.with_noise(noise).update({"parts.mine": Reports(what=tables)}))
+    assert result.tables["marks"].to_dict("list") == {"core": [0], "level": [1], "level_high": [9]}
+    varies, fixed = result.tables["mean"].itertuples()
+    assert varies.x_low < varies.x < varies.x_high
+    assert (fixed.x_low, fixed.x_high) == (5, 5)
 
 
 def test_a_part_attaches_once_a_replication_and_what_it_costs_is_slowdown():
@@ -127,6 +195,16 @@ def test_a_part_of_the_ideal_run_costs_no_slowdown():
     assert (summary["ideal_ns"], summary["slowdown"]) == (20 * MS, 0)
 
 
+def test_what_it_spares_the_ideal_run_is_slowdown_even_without_noise():
+    class Throttles(jl.Part):
+        in_ideal_run = True
+
+        def attach(self, run):
+            run.set_speed(0, 1 if run.ideal else 0.5)
+
+    assert jl.simulate(QUIET.update({"parts.slow": Throttles()})).summary["slowdown"] == 1
+
+
 def test_the_speeds_that_parts_set_multiply():
     halves = {name: Does(what=after("4ms", lambda run: run.set_speed(1, 0.5))) for name in "ab"}
     assert jl.simulate(QUIET.update({"parts": halves})).summary["runtime_ns"] == (4 + 6 * 4) * MS
@@ -144,6 +222,65 @@ def test_a_part_starts_a_daemon():
 
     start = after("2500us", lambda run: run.start_thread(ops.Thread("d", daemon, priority=9, cores=0, background=True)))
     assert doing(start, QUIET.update({"scheduler": {"kind": "fifo"}})).summary["runtime_ns"] == 13 * MS
+
+
+def test_a_parts_thread_never_counts_as_the_programs_work():
+    def collector(me):
+        while True:
+            yield ops.compute("1ms")
+
+    with pytest.raises(jl.InputError, match="background=True"):
+        doing(lambda run: run.start_thread(ops.Thread("gc", collector)), QUIET.update({"workload.duration": "5ms"}))
+
+
+class Asks(jl.Workload):
+    def start(self, cores):
+        def program(me):
+            yield "help"
+            yield ops.compute("1ms")
+
+        return [ops.Thread("asks", program)]
+
+
+@pytest.mark.parametrize(
+    ("handle", "message"),
+    [
+        (lambda run: run.handle(str, lambda task, _: None), "needs in_ideal_run"),
+        (lambda run: [run.handle(str, print) for _ in "ab"], "has a handler already"),
+        (
+            lambda run: run.handle(str, lambda task, _: (task.block("me"), run.system.make_runnable(task, None))),
+            "woken while it has a core",
+        ),
+    ],
+)
+def test_mistakes_with_an_operation_of_ones_own_are_named(handle, message):
+    with pytest.raises(jl.InputError, match=message):
+        doing(handle, QUIET.update({"workload": Asks()}))
+
+
+@pytest.mark.parametrize("delay", [1500.4, "1.5us"])
+def test_the_systems_timers_keep_the_clock_whole_too(delay):
+    result = doing(lambda run: run.system.after(delay, lambda: (run.system.charge(0, 10), run.log("at"))))
+    assert (result.tables["at"]["time_ns"][0], result.summary["runtime_ns"]) == (1500, 10 * MS + 10)
+
+
+def test_no_timer_turns_the_clock_back():
+    with pytest.raises(jl.InputError, match="-1000 is not allowed"):
+        doing(after("1ms", lambda run: run.system.after(-1000, print)))
+
+
+def test_a_name_that_hides_a_hook_is_refused():
+    with pytest.raises(jl.InputError, match=r"Old.attach hides the hook attach\(self, run\)"):
+        type("Old", (jl.Fifo,), {"attach": lambda self, task, core: None, "__module__": __name__})
+    with pytest.warns(UserWarning, match="shadows"), pytest.raises(jl.InputError, match="Old.warm_up_time hides"):
+        type("Old", (jl.Fifo,), {"__annotations__": {"warm_up_time": int}, "warm_up_time": 0, "__module__": __name__})
+
+    class Helps(jl.Fifo):
+        def attach(self, task):
+            pass
+
+    with pytest.raises(jl.InputError, match=r"must call super\(\).attach"):
+        jl.simulate(QUIET.update({"scheduler": Helps()}))
 
 
 def test_a_parts_random_numbers_follow_its_key_and_the_replication_alone():
