@@ -46,6 +46,9 @@ def cluster_scenario(scenario: Scenario) -> Scenario:
 
     Without one, its recordings give a node's size. With only noise, it gets the usual program and network.
     """
+    for name in (name for name, part in scenario.parts.items() if part.is_enabled()):
+        problem = "scaling attaches no parts, so it would ignore this one."
+        raise ConfigError(dotted("parts", name), f"{problem} Remove it, or use sweep to vary the cores or ranks.")
     if scenario.cluster is not None:
         return scenario
     given = scenario.machine.to_dict() if scenario.machine else {}

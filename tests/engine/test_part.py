@@ -353,6 +353,12 @@ def test_parts_that_cannot_work_together_are_refused_by_both_keys_before_any_run
         QUIET.update(changes)
 
 
+@pytest.mark.parametrize("command", [jl.scale, jl.rank_mappings])
+def test_a_command_that_could_not_honour_a_part_refuses_it_by_its_key(command):
+    with pytest.raises(jl.InputError, match="^parts.beat: .* Remove it, or .*sweep"):
+        command(jl.Scenario.preset("core2-quad").update({"parts.beat": Heartbeat()}))
+
+
 def test_an_attach_that_yields_or_is_missing_is_refused():
     class Yields(jl.Part):
         def attach(self, run):

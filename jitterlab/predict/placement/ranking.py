@@ -39,6 +39,9 @@ def independent_cores(machine: Machine, programs: Sequence[object]) -> int:
 
 def _tasks_of(scenario: Scenario) -> Tasks:
     workload = scenario.workload
+    for name in (name for name, part in scenario.parts.items() if part.is_enabled()):
+        problem = "mappings take cores to be alike and apart, which a part may change."
+        raise ConfigError(dotted("parts", name), f"{problem} Remove it, or sweep the tasks' cores.")
     if scenario._machine.core_types or ((dvfs := scenario._machine.dvfs) and dvfs.shared_by != 1):
         key = "machine.core_types" if scenario._machine.core_types else "machine.dvfs.shared_by"
         raise ConfigError(key, "mappings are told apart by the caches alone. Remove it, or sweep the tasks' cores.")
