@@ -11,20 +11,7 @@ import typer
 from jitterlab.base import signals
 from jitterlab.base.errors import JitterlabError
 from jitterlab.base.version import __version__
-from jitterlab.cli import (
-    analyzing,
-    caching,
-    converting,
-    fitting,
-    inspecting,
-    measuring,
-    placing,
-    recording,
-    reproducing,
-    scaling,
-    simulating,
-    sweeping,
-)
+from jitterlab.cli import caching, experimenting, measuring, recording, scaling, simulating
 from jitterlab.cli.reporting import complain
 
 app = typer.Typer(
@@ -33,20 +20,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (
-    simulating,
-    measuring,
-    inspecting,
-    fitting,
-    converting,
-    scaling,
-    recording,
-    caching,
-    placing,
-    sweeping,
-    analyzing,
-    reproducing,
-):
+for module in (simulating, measuring, scaling, recording, caching, experimenting):
     app.add_typer(module.commands)
 
 

@@ -1,10 +1,11 @@
-"""The commands `measure` and `inject`."""
+"""The commands that record noise, and those that read a recording."""
 
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 import jitterlab as jl
+from jitterlab.cli import options
 from jitterlab.cli.reporting import INTERRUPTED, EndedEarly, check_requirements, complain, reporting
 
 commands = Typer()
@@ -64,3 +65,72 @@ def inject(
     if result.summary["interrupted"]:
         raise EndedEarly(result, INTERRUPTED)
     return result
+
+
+@commands.command()
+@reporting
+def inspect(
+    files: Annotated[list[str], Argument(metavar="FILE...", help="A recording; or several, or a folder, to rank.")],
+    deadline: Annotated[str | None, Option(metavar="TIME", help="Count the events that are longer.")] = None,
+    band: Annotated[
+        str | None, Option(metavar="LOW-HIGH", help="List the sources behind these lengths, as in 100us-110us.")
+    ] = None,
+    format: options.Format = None,
+    unit: options.Unit = None,
+    threshold: options.Threshold = None,
+) -> "jl.Result":
+    """Show a recording's sources, periods and tail, or rank many nodes."""
+    return jl.inspect(files, deadline=deadline, band=band, format=format, unit=unit, threshold=threshold)
+
+
+@commands.command()
+@reporting
+def compare(
+    before: Annotated[str, Argument(metavar="BEFORE", help="The earlier recording.")],
+    after: Annotated[str, Argument(metavar="AFTER", help="The later recording.")],
+    format: options.Format = None,
+    unit: options.Unit = None,
+    threshold: options.Threshold = None,
+) -> "jl.Result":
+    """Show which sources are new, gone, worse or better, and how the tail changed."""
+    return jl.compare(before, after, format=format, unit=unit, threshold=threshold)
+
+
+@commands.command()
+@reporting
+def fit(
+    file: Annotated[str, Argument(metavar="FILE", help="A recording with events or a histogram.")],
+    source: Annotated[str | None, Option(metavar="NAME", help="Fit only this source's events.")] = None,
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="SCENARIO", help="Write a scenario, checked against replay.")
+    ] = None,
+    seed: options.Seed = None,
+    format: options.Format = None,
+    unit: options.Unit = None,
+    threshold: options.Threshold = None,
+) -> "jl.Result":
+    """Fit distributions to the lengths of a recording's events, and test them."""
+    seed = 1 if seed is None else seed
+    return jl.fit(file, source=source, output=output, seed=seed, format=format, unit=unit, threshold=threshold)
+
+
+@commands.command()
+@reporting
+def convert(
+    recording: Annotated[str, Argument(metavar="IN", help="A recording in any known format.")],
+    output: Annotated[str, Argument(metavar="OUT", help="The file to write.")],
+    to: Annotated[
+        str | None,
+        options.choice("parquet|csv|netgauge|perfetto", "The format to write (default: told from OUT's suffix)."),
+    ] = None,
+    cpus: Annotated[str | None, Option(metavar="LIST", help="Keep only these CPUs, as in 0-3,8.")] = None,
+    victim: Annotated[
+        str | None,
+        Option(metavar="TASK", help="Turn a kernel trace into the time stolen from this task: a name, a pid or idle."),
+    ] = None,
+    format: options.Format = None,
+    unit: options.Unit = None,
+    threshold: options.Threshold = None,
+) -> "jl.Result":
+    """Write a recording as Parquet, CSV, Netgauge text or a Perfetto trace."""
+    return jl.convert(recording, output, to=to, cpus=cpus, victim=victim, format=format, unit=unit, threshold=threshold)

@@ -1,9 +1,32 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the values that the shell offers for them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+
+def choice(words: str, help: str) -> Any:
+    """Return an option that shows and offers the words of "a|b|c". The library checks the value."""
+    return Option(metavar=words, help=help, autocompletion=lambda: words.split("|"))
+
+
+def preset_names() -> list[str]:
+    """Offer the presets' names."""
+    from jitterlab.simulation import presets
+
+    return presets.names()
+
+
+def study_names() -> list[str]:
+    """Offer the studies' names."""
+    from jitterlab.studies.reproduce import STUDIES
+
+    return list(STUDIES)
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+PlotFormat = Annotated[str, choice("png|svg|pdf", "The format of the plots in --out.")]
+Scenario = Annotated[str | None, Argument(metavar="[SCENARIO]", help="A TOML file, or a preset's name.")]
 Seed = Annotated[int | None, Option(metavar="N", help="The random seed (default: the scenario's, or 1).")]
 Set = Annotated[
     list[str] | None,
@@ -17,7 +40,6 @@ Measure = Annotated[
     str | None,
     Option(metavar="TIME", help="Replace the scenario's noise with this machine's, measured for so long."),
 ]
-WhatIf = Annotated[bool, Option("--what-if", help="Also give the slowdown with each source removed in turn.")]
 Format = Annotated[str | None, Option(metavar="NAME", help="The recording's format (default: told from its content).")]
 Unit = Annotated[
     str | None,

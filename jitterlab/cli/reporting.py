@@ -13,7 +13,7 @@ from typer import Option
 
 import jitterlab as jl
 from jitterlab.base.errors import InputError, JitterlabError
-from jitterlab.cli import completion
+from jitterlab.cli import options
 
 REQUIREMENT_NOT_MET, INTERRUPTED = 3, 130
 KeepPrivate = Annotated[
@@ -45,10 +45,10 @@ def _report(
     outputs: dict[str, str | None],
     own_folder: str | None,
     *,
-    json: Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")] = False,
+    json: options.Json = False,
     html: Annotated[str | None, Option(metavar="FILE", help="Write a report that stands alone.")] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Write the tables as CSV, and the plots.")] = None,
-    plot_format: Annotated[str, completion.choice("png|svg|pdf", "The format of the plots in --out.")] = "png",
+    plot_format: options.PlotFormat = "png",
     require: Annotated[
         list[str] | None,
         Option(metavar="CHECK", help="Exit with 3 unless, say, 'max_ns<=200us'. Repeatable."),

@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Option, Typer
 
 import jitterlab as jl
-from jitterlab.cli import completion, options, scenarios
+from jitterlab.cli import options, scenarios
 from jitterlab.cli.reporting import check_requirements, reporting
 
 commands = Typer()
@@ -21,7 +21,7 @@ _NETWORK = (
 @commands.command()
 @reporting
 def scale(
-    scenario: Annotated[str | None, Argument(metavar="[SCENARIO]", help="A TOML file, or a preset's name.")] = None,
+    scenario: options.Scenario = None,
     noise: options.Noise = None,
     measure: options.Measure = None,
     assignments: options.Set = None,
@@ -40,7 +40,7 @@ def scale(
     ] = None,
     export_goal: Annotated[str | None, Option(metavar="FILE", help="Write the largest program as GOAL.")] = None,
     goal: Annotated[str | None, Option(metavar="FILE", help="Run this GOAL schedule as the program.")] = None,
-    rules: Annotated[str, completion.choice("default|loggopsim", "The timing rules for --goal.")] = "default",
+    rules: Annotated[str, options.choice("default|loggopsim", "The timing rules for --goal.")] = "default",
     offsets: Annotated[str | None, Option(metavar="NS,NS,...", help="Each rank's place in the trace.")] = None,
     seed: options.Seed = None,
     format: options.Format = None,

@@ -2,16 +2,13 @@
 
 from functools import partial
 from json import dumps
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 import jitterlab as jl
-from jitterlab.cli import completion, options, scenarios
+from jitterlab.cli import options, scenarios
 from jitterlab.cli.reporting import reporting
-
-if TYPE_CHECKING:
-    from jitterlab.display.result import Result
 
 commands = Typer()
 
@@ -19,12 +16,14 @@ commands = Typer()
 @commands.command()
 @reporting
 def run(
-    scenario: Annotated[str | None, Argument(metavar="[SCENARIO]", help="A TOML file, or a preset's name.")] = None,
+    scenario: options.Scenario = None,
     noise: options.Noise = None,
     measure: options.Measure = None,
     assignments: options.Set = None,
-    engine: Annotated[str, completion.choice("auto|events|arrays", "The engine to run on.")] = "auto",
-    what_if: options.WhatIf = False,
+    engine: Annotated[str, options.choice("auto|events|arrays", "The engine to run on.")] = "auto",
+    what_if: Annotated[
+        bool, Option("--what-if", help="Also give the slowdown with each source removed in turn.")
+    ] = False,
     timeline: Annotated[str | None, Option(metavar="FILE", help="Write the first run as a Perfetto trace.")] = None,
     window: Annotated[
         str | None, Option(metavar="START:END", help="The time that the timeline plot shows, such as 10ms:20ms.")
@@ -37,7 +36,7 @@ def run(
     format: options.Format = None,
     unit: options.Unit = None,
     threshold: options.Threshold = None,
-) -> "Result":
+) -> "jl.Result":
     """Simulate a parallel program under noise, and report its slowdown."""
     from jitterlab.simulation.simulate import prepare
 
@@ -68,9 +67,9 @@ def run(
 @commands.command()
 def presets(
     name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="The preset to print.", autocompletion=completion.presets)
+        str | None, Argument(metavar="[NAME]", help="The preset to print.", autocompletion=options.preset_names)
     ] = None,
-    json: Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")] = False,
+    json: options.Json = False,
 ) -> None:
     """List the built-in scenarios, or print one as a file to edit."""
     from jitterlab.simulation import presets as built_in
