@@ -17,7 +17,7 @@ from jitterlab.studies.cache_scheduling.scenarios import (
     POLICIES,
     SWIM,
 )
-from jitterlab.studies.claims import Claim
+from jitterlab.studies.claims import Claim, predicted
 
 NEAR_OPTIMAL = 0.97  # of the oracle's speed
 _SETTLED_AFTER = 2  # decisions: the paper says that the first cannot tell poison from victim
@@ -25,11 +25,11 @@ _SETTLED_AFTER = 2  # decisions: the paper says that the first cannot tell poiso
 
 def _gain(claim: str, published: float, fraction: float) -> Claim:
     """A percentage holds within a third of itself, or 5 points if that is more."""
-    return Claim(f"{claim} (%)", published, 100 * fraction, round(max(published / 3, 5), 1), "predicted")
+    return predicted(f"{claim} (%)", published, 100 * fraction, round(max(published / 3, 5), 1))
 
 
 def _yes(claim: str, holds: object) -> Claim:
-    return Claim(claim, 1, float(bool(holds)), 0, "predicted")
+    return predicted(claim, 1, bool(holds), 0)
 
 
 def of_programs(pairs: pd.DataFrame, scaling: pd.DataFrame) -> list[Claim]:
@@ -42,7 +42,7 @@ def of_programs(pairs: pd.DataFrame, scaling: pd.DataFrame) -> list[Claim]:
     return [
         Claim("1: time of mcf beside swim, over alone", 4.76, ratios[MCF, SWIM], 0.25, "calibrated"),
         Claim("1: no pair is worse than that", 1, float(ratios.idxmax() == (MCF, SWIM)), 0, "calibrated"),
-        Claim("1: pairs that take 1.2 times or more (%)", 30, suffering, 10, "predicted", "4 of the 64 are fitted."),
+        predicted("1: pairs that take 1.2 times or more (%)", 30, suffering, 10, "4 of the 64 are fitted."),
         Claim("9: misses of swim in 100 instructions", 1, 100 * largest[SWIM], 0.1, "calibrated"),
         Claim("9: misses of lucas in 100 instructions", 1, 100 * largest[LUCAS], 0.1, "calibrated"),
         Claim("9: their growth from 4 MB to 512 KB", 1, growth[[SWIM, LUCAS]].max(), 0.1, "calibrated"),
@@ -55,8 +55,8 @@ def of_mappings(means: pd.DataFrame, search: pd.DataFrame) -> list[Claim]:
     gain = means[means["treatment"] == FIXED_BEST].set_index("program")["ipc_gain"]
     place = 100 * search.set_index("papers")["rank"] / len(search)
     return [
-        Claim("7: place of the best mapping among all (%)", 0, place["best"], 5, "predicted"),
-        Claim("7: place of the worst mapping among all (%)", 100, place["worst"], 5, "predicted"),
+        predicted("7: place of the best mapping among all (%)", 0, place["best"], 5),
+        predicted("7: place of the worst mapping among all (%)", 100, place["worst"], 5),
         _gain("8: IPC gain of mcf, worst to best mapping", 125, gain[MCF]),
         _gain("8: IPC gain of art", 70, gain[ART]),
         _gain("8: mean IPC gain", 20, gain.mean()),
@@ -91,13 +91,7 @@ def of_policies(means: pd.DataFrame, stable: pd.DataFrame) -> list[Claim]:
     return [
         _yes("11: by misses, mcf and art change cache at 1 in 4 decisions or more", changes["misses"] >= 0.25),
         _yes("12: by capacity they change less often", changes["capacity"] < changes["misses"]),
-        Claim(
-            "13: hybrid's intervals in the best mapping, once settled (%)",
-            100,
-            100 * at_best["hybrid"],
-            20,
-            "predicted",
-        ),
+        predicted("13: hybrid's intervals in the best mapping, once settled (%)", 100, 100 * at_best["hybrid"], 20),
         _yes("14a: misses of mcf and art fall, most by hybrid, least by misses", all(in_order)),
         _gain("14b: hybrid's cut in the CPI of mcf", 60, cpi["hybrid", MCF]),
         _gain("14b: hybrid's cut in the CPI of art", 20, cpi["hybrid", ART]),
@@ -106,7 +100,7 @@ def of_policies(means: pd.DataFrame, stable: pd.DataFrame) -> list[Claim]:
         _gain("15: mean IPC gain by capacity", 21, gain["capacity"]),
         _gain("15: mean IPC gain by hybrid", 30, gain["hybrid"]),
         _yes("15: misses gains least and hybrid most", 0 < gain["misses"] < gain["capacity"] < gain["hybrid"]),
-        Claim("15: hybrid's gain, of the oracle's (%)", 100, 100 * gain["hybrid"] / gain[ORACLE], 10, "predicted"),
+        predicted("15: hybrid's gain, of the oracle's (%)", 100, 100 * gain["hybrid"] / gain[ORACLE], 10),
     ]
 
 
@@ -122,5 +116,5 @@ def of_the_text(slices: pd.DataFrame, mixes: pd.DataFrame) -> list[Claim]:
     near = 100 * near_optimal(mixes)["hybrid"]
     return [
         _yes("slices: 50 ms gains 2% or more over 5 ms, in the best mapping", longest["ipc_gain"].mean() >= 0.02),
-        Claim("mixes: hybrid is within 3% of the oracle (% of mixes)", 100, near, 15, "predicted"),
+        predicted("mixes: hybrid is within 3% of the oracle (% of mixes)", 100, near, 15),
     ]

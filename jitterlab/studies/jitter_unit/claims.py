@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 import jitterlab as jl
-from jitterlab.studies.claims import Basis, Claim
+from jitterlab.studies.claims import Basis, Claim, predicted
 from jitterlab.studies.jitter_unit import published
 from jitterlab.studies.jitter_unit.experiments import KINDS, correlations, suite_means
 from jitterlab.studies.jitter_unit.published import PARSEC, PROGRAMS, SPLASH, SUITES
@@ -23,10 +23,6 @@ from jitterlab.studies.jitter_unit.scenarios import (
 # Tolerances: of a suite's slowdown, of an overhead or a spread, and of a count among the 17 or within a suite.
 SLOWDOWN, OVERHEAD, OF_ALL, OF_SUITE = 0.02, 0.05, 2, 1
 _COLUMNS = "rate", "mean length", "total"
-
-
-def _predicted(claim: str, theirs: float, ours: float, tolerance: float) -> Claim:
-    return Claim(claim, theirs, float(ours), tolerance, "predicted")
 
 
 def _table_8(programs: pd.DataFrame, whose: str, tolerance: float, basis: Basis) -> Iterator[Claim]:
@@ -73,29 +69,29 @@ def calibrated(ours: pd.DataFrame) -> Iterator[Claim]:
 def remedies(slowdown: pd.DataFrame) -> Iterator[Claim]:
     """Figure 10."""
     means, suite = suite_means(slowdown), PROGRAMS["suite"]
-    yield _predicted("DVFS: Parsec", published.PARSEC_WITH_DVFS, means[DVFS][PARSEC], SLOWDOWN)
+    yield predicted("DVFS: Parsec", published.PARSEC_WITH_DVFS, means[DVFS][PARSEC], SLOWDOWN)
     for name, count in published.NEAR_WITH_DVFS.items():
         near = (slowdown[DVFS][suite == name] <= 0.025).sum()
-        yield _predicted(f"DVFS: {name} programs within 2.5%", count, near, OF_SUITE)
-    yield _predicted("DVFS: mean of ocean and the two waters", 0.15, slowdown[DVFS][published.BEYOND_DVFS].mean(), 0.05)
+        yield predicted(f"DVFS: {name} programs within 2.5%", count, near, OF_SUITE)
+    yield predicted("DVFS: mean of ocean and the two waters", 0.15, slowdown[DVFS][published.BEYOND_DVFS].mean(), 0.05)
 
     gain = slowdown[BASELINE] - slowdown[OS_CACHE]
-    yield _predicted("OS cache: programs that gain", published.BETTER_WITH_OS_CACHE, (gain > 0).sum(), OF_ALL)
-    yield _predicted("OS cache: largest loss", 0, max(-gain.min(), 0), SLOWDOWN)
+    yield predicted("OS cache: programs that gain", published.BETTER_WITH_OS_CACHE, (gain > 0).sum(), OF_ALL)
+    yield predicted("OS cache: largest loss", 0, max(-gain.min(), 0), SLOWDOWN)
     for name in published.CURED_BY_OS_CACHE:
-        yield _predicted(f"OS cache: part removed for {name}", 1, min(gain[name] / slowdown[BASELINE][name], 1), 0.25)
+        yield predicted(f"OS cache: part removed for {name}", 1, min(gain[name] / slowdown[BASELINE][name], 1), 0.25)
 
     for name in SUITES:
-        yield _predicted(f"both: {name}", published.WITH_BOTH[name], means[BOTH][name], SLOWDOWN)
-    yield _predicted("both: programs within 2%", published.NEAR_WITH_BOTH, (slowdown[BOTH] <= 0.02).sum(), OF_ALL)
+        yield predicted(f"both: {name}", published.WITH_BOTH[name], means[BOTH][name], SLOWDOWN)
+    yield predicted("both: programs within 2%", published.NEAR_WITH_BOTH, (slowdown[BOTH] <= 0.02).sum(), OF_ALL)
 
 
 def spreads(spread: pd.DataFrame) -> Iterator[Claim]:
     """Figure 10's error bars: the greatest slowdown less the least."""
     for name, theirs in published.SPREAD.items():
-        yield _predicted(f"spread: baseline, {name}", theirs, spread[BASELINE][name], OVERHEAD)
+        yield predicted(f"spread: baseline, {name}", theirs, spread[BASELINE][name], OVERHEAD)
     steady = (spread[DVFS] < 0.01).sum()
-    yield _predicted("spread: DVFS, programs under 1%", published.STEADY_WITH_DVFS, steady, OF_ALL)
+    yield predicted("spread: DVFS, programs under 1%", published.STEADY_WITH_DVFS, steady, OF_ALL)
 
 
 def power(energy: pd.DataFrame) -> Iterator[Claim]:
@@ -104,25 +100,25 @@ def power(energy: pd.DataFrame) -> Iterator[Claim]:
     means = suite_means(energy)
     for suite in (SPLASH, PARSEC):
         for label, treatment, theirs in zip(("DVFS", "both"), (DVFS, BOTH), published.POWER[suite], strict=True):
-            yield _predicted(f"power: {label}, {suite}", theirs, means[treatment][suite], OVERHEAD)
-    yield _predicted("power: largest", published.MOST_POWER, energy.max().max(), OVERHEAD)
-    yield _predicted("power: programs under 20%", published.FRUGAL, (energy.max(axis=1) < 0.2).sum(), OF_ALL)
+            yield predicted(f"power: {label}, {suite}", theirs, means[treatment][suite], OVERHEAD)
+    yield predicted("power: largest", published.MOST_POWER, energy.max().max(), OVERHEAD)
+    yield predicted("power: programs under 20%", published.FRUGAL, (energy.max(axis=1) < 0.2).sum(), OF_ALL)
 
 
 def controller(water: pd.DataFrame, facesim: pd.DataFrame) -> Iterator[Claim]:
     """Figures 11 and 12."""
-    yield _predicted("frequency: highest for water-sp-like", 1.2, water["factor"].max(), 0)
+    yield predicted("frequency: highest for water-sp-like", 1.2, water["factor"].max(), 0)
     dips = min(water["factor"].min(), facesim["factor"].min()) < 1
-    yield _predicted("frequency: it dips below nominal (1: yes)", 1, dips, 0)
+    yield predicted("frequency: it dips below nominal (1: yes)", 1, dips, 0)
 
 
 def alternatives(slowdown: pd.DataFrame) -> Iterator[Claim]:
     """Figures 18 and 19."""
     one, two, four = (slowdown[name] for name in (DVFS, REACTIVITY_2, REACTIVITY_4))
-    yield _predicted("reactivity: means rise from 1 to 2 to 4 (1: yes)", 1, one.mean() < two.mean() < four.mean(), 0)
-    yield _predicted("reactivity: programs where 1 beats 2", published.ONE_BEATS_TWO, (one < two).sum(), OF_ALL)
-    yield _predicted("reactivity: programs where 2 beats 4", published.TWO_BEATS_FOUR, (two < four).sum(), OF_ALL)
+    yield predicted("reactivity: means rise from 1 to 2 to 4 (1: yes)", 1, one.mean() < two.mean() < four.mean(), 0)
+    yield predicted("reactivity: programs where 1 beats 2", published.ONE_BEATS_TWO, (one < two).sum(), OF_ALL)
+    yield predicted("reactivity: programs where 2 beats 4", published.TWO_BEATS_FOUR, (two < four).sum(), OF_ALL)
     prefetching, pinning = (slowdown[BASELINE] - slowdown[name] for name in (PREFETCHING, PINNING))
-    yield _predicted("prefetching: mean gain", 0, prefetching.mean(), 0.01)
-    yield _predicted("pinning: mean gain, if any", 0, max(pinning.mean(), 0), 0.005)
-    yield _predicted("pinning: programs that lose", published.BASELINE_BEATS_PINNING, (pinning < 0).sum(), OF_ALL)
+    yield predicted("prefetching: mean gain", 0, prefetching.mean(), 0.01)
+    yield predicted("pinning: mean gain, if any", 0, max(pinning.mean(), 0), 0.005)
+    yield predicted("pinning: programs that lose", published.BASELINE_BEATS_PINNING, (pinning < 0).sum(), OF_ALL)

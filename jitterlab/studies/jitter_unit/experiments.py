@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import jitterlab as jl
+from jitterlab.studies.claims import trials_of
 from jitterlab.studies.jitter_unit import published, scenarios
 from jitterlab.studies.jitter_unit.scenarios import BASELINE, DVFS, Size
 
@@ -29,7 +30,7 @@ def _sweep(memory: str, size: Size, seed: int, store: str | os.PathLike[str] | N
     controllers, programs = scenarios.controllers(memory, size), list(published.PROGRAMS.index)
     scenario = scenarios.baseline(size).update(scenarios.MEMORIES[memory][0])
     varied = {"machine.dvfs": list(controllers.values())} if len(controllers) > 1 else {}
-    table = jl.sweep(
+    done = jl.sweep(
         scenario,
         factors=varied | {"workload.program": programs},
         seed=seed,
@@ -37,9 +38,8 @@ def _sweep(memory: str, size: Size, seed: int, store: str | os.PathLike[str] | N
         out=None if store is None else Path(store) / memory,
         jobs=-1,
         retry_failed=True,
-    ).tables["results"]
-    for reason in table["reason"][table["status"] != "ok"]:
-        raise jl.JitterlabError(f"A trial of the study failed: {reason}")
+    )
+    table = trials_of(done)
     named = {
         "program": table["workload.program"].astype(str),
         "treatment": np.array(list(controllers))[(table["treatment"] - 1) % len(controllers)],

@@ -6,17 +6,11 @@ import numpy as np
 import pandas as pd
 
 import jitterlab as jl
+from jitterlab.studies.claims import trials_of
 from jitterlab.studies.linux_doe import published, scenarios, shared_cache
 
 PHASES = [1, 2, 5, 10, 20, 50, 100, 150, published.MOST_PHASES]
 PROCESSES = [1, 2, 5, 10, published.KNEE, 50, 100, 200, 350, published.MOST_PROCESSES]
-
-
-def _trials(runs: jl.Result) -> pd.DataFrame:
-    table = runs.tables["results"]
-    for reason in table["reason"][table["status"] != "ok"]:
-        raise jl.JitterlabError(f"A trial of the study failed: {reason}")
-    return table
 
 
 def factorial(seconds: int, seed: int, *, network: bool = False) -> pd.DataFrame:
@@ -31,14 +25,14 @@ def factorial(seconds: int, seed: int, *, network: bool = False) -> pd.DataFrame
         exclude=excluded,
         seed=seed,
     )
-    return _in_signs(_trials(runs), scenarios.FACTORS)
+    return _in_signs(trials_of(runs), scenarios.FACTORS)
 
 
 def neighbour(seconds: int, replications: int, seed: int) -> pd.DataFrame:
     """Run Experiment 2."""
     factors = dict(shared_cache.FACTORS.values())
     runs = jl.sweep(shared_cache.machine(seconds), factors=factors, replications=replications, seed=seed)
-    return _in_signs(_trials(runs), shared_cache.FACTORS)
+    return _in_signs(trials_of(runs), shared_cache.FACTORS)
 
 
 def _in_signs(table: pd.DataFrame, factors: dict[str, tuple[str, list[Any]]]) -> pd.DataFrame:
@@ -61,7 +55,7 @@ def surface(seconds: int, delay: pd.Series, replications: int, seed: int) -> pd.
         replications=replications,
         seed=seed,
     )
-    table = _trials(runs)
+    table = trials_of(runs)
     return pd.DataFrame(
         {
             "replication": table["replication"],

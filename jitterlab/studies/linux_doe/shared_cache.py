@@ -7,7 +7,7 @@ import numpy as np
 
 import jitterlab as jl
 from jitterlab.display.charts import Axis, Chart, Curves, Series
-from jitterlab.studies.claims import Claim
+from jitterlab.studies.claims import Claim, predicted
 from jitterlab.studies.linux_doe import published, scenarios
 
 STAND_IN = (
@@ -95,24 +95,18 @@ def claims(analysis: jl.Result) -> list[Claim]:
             "calibrated",
             "The timer's period was set from Experiment 3's means, without a neighbour on the socket.",
         ),
-        Claim("2: rank of the shared L3 (F)", 1, list(effects.index).index("F") + 1, 0, "predicted", fits),
-        Claim(
+        predicted("2: rank of the shared L3 (F)", 1, list(effects.index).index("F") + 1, 0, fits),
+        predicted(
             "2: effect of F over that of E",
             math.sqrt(shares["F"] / shares["E"]),
             effects["effect"]["F"] / effects["effect"]["E"],
             0.25,
-            "predicted",
             "Published as very similar. Ours is smaller for that reason, and depends on the assumed latencies.",
         ),
-        Claim("2: share of F", shares["F"], effects["share"]["F"], 0.05, "predicted", "Follows from its effect."),
-        Claim("2: share of E", shares["E"], effects["share"]["E"], 0.05, "predicted", "It has what F and error lack."),
-        Claim(
-            "2: unexplained share",
-            published.SHARED_CACHE_ERROR_SHARE,
-            analysis.summary["error_share"],
-            0.05,
-            "predicted",
-            steady,
+        predicted("2: share of F", shares["F"], effects["share"]["F"], 0.05, "Follows from its effect."),
+        predicted("2: share of E", shares["E"], effects["share"]["E"], 0.05, "It has what F and error lack."),
+        predicted(
+            "2: unexplained share", published.SHARED_CACHE_ERROR_SHARE, analysis.summary["error_share"], 0.05, steady
         ),
     ]
 

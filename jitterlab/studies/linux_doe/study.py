@@ -7,7 +7,7 @@ from scipy import stats
 import jitterlab as jl
 from jitterlab.base.units import format_percent
 from jitterlab.display.charts import Axis, Bars, Chart, Curves, Heatmap, Series
-from jitterlab.studies.claims import Claim, study_result
+from jitterlab.studies.claims import Claim, predicted, study_result
 from jitterlab.studies.linux_doe import experiments, published, shared_cache
 
 _STAND_IN = (
@@ -75,38 +75,24 @@ def _experiment_1(analysis: jl.Result, ranked: jl.Result, delay: pd.Series) -> l
     across = pairs[pairs["first"].isin(timed) != pairs["second"].isin(timed)]
     apart = (across["difference_low"] > 0) | (across["difference_high"] < 0)
     return [
-        Claim("1: rank of the timer interrupt (E)", 1, _rank(analysis, "E"), 0, "predicted"),
-        Claim(
-            "1: share of E",
-            published.TIMER_SHARE,
-            shares["E"],
-            0.05,
-            "predicted",
-            "Depends on the stand-in's services.",
+        predicted("1: rank of the timer interrupt (E)", 1, _rank(analysis, "E"), 0),
+        predicted("1: share of E", published.TIMER_SHARE, shares["E"], 0.05, "Depends on the stand-in's services."),
+        predicted(
+            "1: largest other share", 0, shares.drop("E").max(), 1 - published.TIMER_SHARE, "Published as unimportant."
         ),
-        Claim(
-            "1: largest other share",
-            0,
-            shares.drop("E").max(),
-            1 - published.TIMER_SHARE,
-            "predicted",
-            "Published as unimportant.",
-        ),
-        Claim(
+        predicted(
             "1: pairs across E that differ",
             1,
             (ranked.tables["pairs"]["p_holm"][across.index] < 0.05).mean(),
             0,
-            "predicted",
             "By Dunn's test with Holm's correction, which cannot part neighbours among 32 treatments; the paper "
             f"names no correction. By paired intervals, {format_percent(apart.mean())} differ.",
         ),
-        Claim(
+        predicted(
             "1: T23 - T10 is normal (1: yes)",
             1,
-            float(_normality(delay) >= 0.05),
+            _normality(delay) >= 0.05,
             0,
-            "predicted",
             f"Shapiro-Wilk p = {_normality(delay):.2g}. Even normal data fails for one seed in 20.",
         ),
     ]
@@ -142,12 +128,11 @@ def _experiment_3(analysis: jl.Result) -> list[Claim]:
             "recomputed",
             f"In the same sign table it is E that has {format_percent(zero_filled['E'])}.",
         ),
-        Claim(
+        predicted(
             "3: slowdown by the timer alone",
             timer / quiet - 1,
             ours[False, True] / ours[False, False] - 1,
             published.MINUTES_PRECISION / quiet,
-            "predicted",
             "The stand-in ticks at 100 Hz. The paper does not give its rate.",
         ),
         Claim(
@@ -176,22 +161,20 @@ def _simulation(analysis: jl.Result, means: pd.DataFrame) -> list[Claim]:
     before, after = (longest[knee] - longest[1]) / (knee - 1), (longest[most] - longest[knee]) / (most - knee)
     logarithmic = stats.linregress(np.log(experiments.PROCESSES), longest).rvalue ** 2
     return [
-        Claim("cluster: rank of phases", 1, _rank(analysis, "phases"), 0, "predicted", "Against processes."),
-        Claim("cluster: exponent of phases", 1, exponent, 0.02, "predicted", "Published as linear growth."),
-        Claim(
+        predicted("cluster: rank of phases", 1, _rank(analysis, "phases"), 0, "Against processes."),
+        predicted("cluster: exponent of phases", 1, exponent, 0.02, "Published as linear growth."),
+        predicted(
             "cluster: slope past 20 processes",
             0,
             after / before,
             0.1,
-            "predicted",
             "Over the slope up to 20. Published as flattening.",
         ),
-        Claim(
+        predicted(
             "cluster: R² against ln(processes)",
             1,
             logarithmic,
             0.05,
-            "predicted",
             "Published as logarithmic growth. The exact law is nearer the root of the logarithm.",
         ),
     ]

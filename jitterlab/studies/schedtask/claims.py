@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
-from jitterlab.studies.claims import Claim
+from jitterlab.studies.claims import Claim, predicted
 from jitterlab.studies.schedtask import published, runs
 from jitterlab.studies.schedtask.figures import Figures, mean_gain
 from jitterlab.studies.schedtask.scenarios import BASELINE
@@ -15,19 +15,15 @@ _IDLE = 0.03
 _OURS, _THROUGHPUT = "schedtask", "throughput_gain"
 
 
-def _predicted(claim: str, theirs: float, ours: float, tolerance: float) -> Claim:
-    return Claim(claim, theirs, ours, tolerance, "predicted")
-
-
 def _effect(claim: str, theirs: float, ours: float) -> Claim:
     """A difference holds within half of itself, so that no effect at all does not."""
-    return _predicted(claim, theirs, ours, abs(theirs) / 2)
+    return predicted(claim, theirs, ours, abs(theirs) / 2)
 
 
 def _share(claim: str, cases: Iterable[bool]) -> Claim:
     """Something is published as true in every case."""
     outcomes = list(cases)
-    return _predicted(claim, 1, sum(outcomes) / len(outcomes), 0)
+    return predicted(claim, 1, sum(outcomes) / len(outcomes), 0)
 
 
 def claims(figures: Figures) -> list[Claim]:
@@ -63,8 +59,8 @@ def _baseline(figures: Figures) -> Iterator[Claim]:
 def _comparison(figures: Figures) -> Iterator[Claim]:
     for technique, gain in reversed(published.PERFORMANCE.items()):
         tolerance = _LOSS if technique == "flexsc" else _GAIN
-        yield _predicted(f"Fig 7: gain of {technique}", gain, figures.mean("gain", technique), tolerance)
-    yield _predicted("Fig 7: rank of schedtask", 1, figures.rank("gain", figures.main), 0)
+        yield predicted(f"Fig 7: gain of {technique}", gain, figures.mean("gain", technique), tolerance)
+    yield predicted("Fig 7: rank of schedtask", 1, figures.rank("gain", figures.main), 0)
     lead = published.PERFORMANCE[_OURS] - published.PERFORMANCE["slicc"]
     yield _effect(
         "Fig 7: lead of schedtask over slicc", lead, figures.mean("gain", _OURS) - figures.mean("gain", "slicc")
@@ -79,9 +75,9 @@ def _comparison(figures: Figures) -> Iterator[Claim]:
         ("multi", multi, published.FLEXSC_MULTI, _GAIN),
     ):
         ours = figures.mean("gain", "flexsc", programs=programs)
-        yield _predicted(f"Fig 7: gain of flexsc, {sort}-threaded", gain, ours, tolerance)
+        yield predicted(f"Fig 7: gain of flexsc, {sort}-threaded", gain, ours, tolerance)
     for technique, idle in published.LOAD_IDLE[2].items():
-        claim = _predicted(f"Fig 8: idle share of {technique}", idle, figures.mean("idle_share", technique), _IDLE)
+        claim = predicted(f"Fig 8: idle share of {technique}", idle, figures.mean("idle_share", technique), _IDLE)
         if technique == "selective-offload":
             claim = claim._replace(basis="calibrated", note="A thread keeps its core in a call because of this figure.")
         yield claim
@@ -94,8 +90,8 @@ def _comparison(figures: Figures) -> Iterator[Claim]:
         if not math.isnan(ours := figures.mean(f"{side}tlb_hit_change", _OURS)):  # sampled caches cannot tell
             yield _effect(f"schedtask: change of the {side}TLB hit rate", theirs, ours)
     delay = figures.mean("interrupt_delay", _OURS)
-    yield _predicted("schedtask: change of the time to serve an interrupt", published.INTERRUPT_DELAY, delay, _GAIN)
-    yield _predicted("schedtask: Jain's fairness", published.FAIRNESS, figures.mean("fairness", _OURS), 0.02)
+    yield predicted("schedtask: change of the time to serve an interrupt", published.INTERRUPT_DELAY, delay, _GAIN)
+    yield predicted("schedtask: Jain's fairness", published.FAIRNESS, figures.mean("fairness", _OURS), 0.02)
     usual = figures.mean("migrations_per_billion", BASELINE)
     often = (figures.mean("migrations_per_billion", technique) > 10 * usual for technique in published.TECHNIQUES)
     yield _share("Fig 10: techniques that migrate ten times as often as Linux", often)
@@ -106,7 +102,7 @@ def _loads(figures: Figures) -> Iterator[Claim]:
     for load, technique in itertools.product((1, 8), ("disaggregate-os", "slicc", _OURS)):
         idle = figures.across("idle_share", technique, runs.LOADS[load])
         tolerance = _LOSS if published.LOAD_IDLE[load][technique] > 0.2 else _IDLE
-        yield _predicted(
+        yield predicted(
             f"Table 4: idle share of {technique} at {load}X", published.LOAD_IDLE[load][technique], idle, tolerance
         )
 
@@ -117,7 +113,7 @@ def _settings(
     for level, setting in settings.items():
         if setting != runs.USUAL:
             ours = figures.across(_THROUGHPUT, _OURS, setting)
-            yield _predicted(
+            yield predicted(
                 f"{source}: gain of schedtask, {setting}", figures.published(gains[level][_OURS]), ours, _GAIN
             )
     first = (figures.rank(_THROUGHPUT, setting, figures.varied) == 1 for setting in settings.values())
@@ -150,7 +146,7 @@ def _heatmaps(figures: Figures) -> Iterator[Claim]:
     yield _share("Fig 11: doublings of the width that raise tau", (a < b for a, b in itertools.pairwise(taus)))
     ours, theirs = {bits: figures.across("gain", name) for bits, name in runs.WIDTHS.items()}, published.HEATMAP_GAINS
     yield _effect("heatmap: gain at 512 bits less that at 128", theirs[512] - theirs[128], ours[512] - ours[128])
-    yield _predicted(
+    yield predicted(
         "heatmap: gain at 2048 bits less that at 512", theirs[2048] - theirs[512], ours[2048] - ours[512], 0.01
     )
     exact = figures.across("gain", runs.EXACT) - ours[512]
@@ -161,8 +157,8 @@ def _heatmaps(figures: Figures) -> Iterator[Claim]:
 
 def _report(figures: Figures) -> Iterator[Claim]:
     for technique, gain in reversed(published.BAG_GAINS.items()):
-        yield _predicted(f"bags: gain of {technique}", gain, figures.mean("gain", technique, runs.BAGS), _GAIN)
-    yield _predicted("bags: rank of schedtask", 1, figures.rank("gain", runs.BAGS), 0)
+        yield predicted(f"bags: gain of {technique}", gain, figures.mean("gain", technique, runs.BAGS), _GAIN)
+    yield predicted("bags: rank of schedtask", 1, figures.rank("gain", runs.BAGS), 0)
     for source, settings, gains, high, low in (
         ("i-cache", runs.ICACHES, published.ICACHE_GAINS, 16, 64),
         ("hierarchy", runs.HIERARCHIES, published.HIERARCHY_GAINS, 1, 2),
@@ -175,11 +171,11 @@ def _report(figures: Figures) -> Iterator[Claim]:
         yield _effect(f"{source}: by how much", theirs, ours)
     for option, setting in runs.OPTIONS.items():
         ours = figures.across(_THROUGHPUT, _OURS, setting)
-        yield _predicted(f"{setting}: gain of schedtask", published.OPTION_GAINS[option][_OURS], ours, _GAIN)
-        yield _predicted(f"{setting}: rank of schedtask", 1, figures.rank(_THROUGHPUT, setting), 0)
+        yield predicted(f"{setting}: gain of schedtask", published.OPTION_GAINS[option][_OURS], ours, _GAIN)
+        yield predicted(f"{setting}: rank of schedtask", 1, figures.rank(_THROUGHPUT, setting), 0)
     prefetcher = runs.OPTIONS["call_graph"]
     misses = [1 - figures.across("icache_hit", BASELINE, setting) for setting in (prefetcher, runs.USUAL)]
-    yield _predicted(
+    yield predicted(
         "prefetcher: i-cache misses saved under Linux", published.PREFETCH_MISSES_SAVED, 1 - misses[0] / misses[1], 0.05
     )
     speeds = [

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 import jitterlab as jl
+from jitterlab.studies.claims import trials_of
 from jitterlab.studies.schedtask import published, scenarios
 from jitterlab.studies.schedtask.scenarios import BASELINE, Scale
 
@@ -79,9 +80,7 @@ class _Runner(NamedTuple):
         done = jl.sweep(
             base, factors=factors, replications=1, seed=self.seed, out=self.store, jobs=-1, retry_failed=True, **more
         )
-        rows = done.tables["results"].sort_values("treatment")
-        for reason in rows["reason"][rows["status"] != "ok"]:
-            raise jl.JitterlabError(f"A run of the study failed: {reason}")
+        rows = trials_of(done)
         names = pd.DataFrame(
             itertools.product(schedulers, programs), columns=["technique", "program"], index=rows.index
         )
