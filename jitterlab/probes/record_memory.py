@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -50,8 +49,6 @@ def record_memory(
     words = words_of(command)
     _require_count("skip", skip, 0)
     _require_count("limit", 1 if limit is None else limit, 1)
-    if subprocess.PIPE in (stdin, stdout, stderr):
-        raise InputError("Nothing would read a pipe while the program runs. Give it an open file.")
     if (valgrind := shutil.which("valgrind")) is None:
         raise InputError(
             "record memory needs valgrind, which is not on the PATH. Install it with `sudo apt install valgrind` "
@@ -110,22 +107,14 @@ def _log_pipe() -> Iterator[tuple[str, int]]:
 
 def _run(valgrind: str, words: list[str], records: RecordFilter, streams: dict[str, Any]) -> tuple[int, bool]:
     """Run the program to its end, and return its status as a shell gives it, and whether it waited for children."""
-    from jitterlab.probes.sync.child import own_environment, passing_signals_to
+    from jitterlab.probes.sync.child import own_environment, started
 
     with _log_pipe() as (name, pipe):
         arguments = [valgrind, *_OPTIONS.split(), f"--log-file={name.replace('%', '%%')}", "--", *words]
-        try:
-            child = subprocess.Popen(arguments, env=own_environment(), close_fds=False, **streams)
-        except OSError as error:
-            raise InputError(f"{valgrind} cannot be run: {error.strerror}. Install valgrind again.") from None
-        try:
-            with passing_signals_to(child.pid):
-                _drain(pipe, child.pid, records)
+        with started(arguments, own_environment(), streams, "Install valgrind again.") as child:
+            _drain(pipe, child.pid, records)
             had_children = _had_children(child.pid)
-        finally:
-            child.kill()  # if it still runs
-            code = child.wait()
-    return 128 - code if code < 0 else code, had_children
+    return 128 - child.returncode if child.returncode < 0 else child.returncode, had_children
 
 
 def _drain(pipe: int, pid: int, records: RecordFilter) -> None:

@@ -54,24 +54,13 @@ def own_environment() -> dict[str, str]:
 
 
 def run_child(words: list[str], environment: Mapping[str, str], streams: Mapping[str, Any]) -> Run:
-    """Run a command to its end. It inherits every file that this process did."""
-    if subprocess.PIPE in streams.values():
-        raise InputError("Nothing would read a pipe while the program runs. Give it an open file.")
+    """Run a command to its end."""
     began_at = time.monotonic_ns()
-    try:
-        child = subprocess.Popen(words, env=environment, close_fds=False, **streams)
-    except OSError as error:
-        raise InputError(f"{words[0]} cannot be run: {error.strerror}. Check that it runs by itself.") from None
-    try:
-        with passing_signals_to(child.pid):
-            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-            ended_at, own_cpu_ns = time.monotonic_ns(), _cpu_ns(child.pid)
-            _, status, usage = os.wait4(child.pid, 0)
-    except BaseException:
-        child.kill()
-        child.wait()
-        raise
-    code = child.returncode = os.waitstatus_to_exitcode(status)
+    with started(words, environment, streams, "Check that it runs by itself.") as child:
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        ended_at, own_cpu_ns = time.monotonic_ns(), _cpu_ns(child.pid)
+        _, status, usage = os.wait4(child.pid, 0)
+        code = child.returncode = os.waitstatus_to_exitcode(status)
     cpu_ns = round((usage.ru_utime + usage.ru_stime) * 1e9)
     status, number = (128 - code, -code) if code < 0 else (code, None)
     return Run(child.pid, status, number, began_at, ended_at, cpu_ns, own_cpu_ns)
@@ -85,24 +74,34 @@ def _cpu_ns(pid: int) -> int | None:
 
 
 @contextmanager
-def passing_signals_to(pid: int) -> Iterator[None]:
-    """Let the signals that would end this process go to a child instead."""
+def started(
+    words: list[str], environment: Mapping[str, str], streams: Mapping[str, Any], fix: str
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Yield a child that ends with the block. It inherits our files, and gets the signals that would end us."""
+    if subprocess.PIPE in streams.values():
+        raise InputError("Nothing would read a pipe while the program runs. Give it an open file.")
+    try:
+        child = subprocess.Popen(words, env=environment, close_fds=False, **streams)
+    except OSError as error:
+        raise InputError(f"{words[0]} cannot be run: {error.strerror}. {fix}") from None
 
     def pass_on(number: int, _: object) -> None:
         if not (number in _FROM_THE_KEYBOARD and _has_the_keyboard()):  # else the terminal has sent it to both
             with suppress(ProcessLookupError):
-                os.kill(pid, number)
+                os.kill(child.pid, number)
 
     usual = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in _PASSED_ON:
-            if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                usual[number] = signal.signal(number, pass_on)
     try:
-        yield
+        if threading.current_thread() is threading.main_thread():
+            for number in _PASSED_ON:
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    usual[number] = signal.signal(number, pass_on)
+        yield child
     finally:
         for number, handler in usual.items():
             signal.signal(number, handler)
+        child.kill()  # if it still runs
+        child.wait()
 
 
 def _has_the_keyboard() -> bool:

@@ -5,6 +5,7 @@ import shutil
 import stat
 import struct
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -42,11 +43,9 @@ def require_preloadable(program: str) -> None:
 def _require_no_privilege(path: Path) -> None:
     mode = path.stat().st_mode
     what = "is setuid" if mode & stat.S_ISUID else "is setgid" if mode & stat.S_ISGID and mode & stat.S_IXGRP else None
-    try:
+    with suppress(OSError):
         if what is None and os.geteuid() and "security.capability" in os.listxattr(path):
             what = "has file capabilities"
-    except OSError:
-        pass
     if what:
         raise InputError(
             f"{path} {what}, so the loader would not preload the recorder. Record a plain copy of it, as cp makes one."

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jitterlab.base.errors import InputError, shown
@@ -24,12 +24,15 @@ _INSTALL = "Install one (apt install gcc, or dnf install gcc), or name it in CC.
 @contextmanager
 def preload_library() -> Iterator[Path]:
     """Yield the library's path. Without a cache that can hold it, it is built for this one use."""
-    parts = [*(source.read_bytes() for source in _SOURCES), repr((_FLAGS, platform.machine(), _libc())).encode()]
+    built_for = repr((_FLAGS, platform.machine(), platform.libc_ver()))
+    parts = [*(source.read_bytes() for source in _SOURCES), built_for.encode()]
     name = f"sync-{hashlib.sha256(b''.join(parts)).hexdigest()[:16]}.so"
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute() / "jitterlab"
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
     if os.path.isfile(cache / name) and _can_preload_from(cache):
         yield cache / name
-    elif _made(cache) and _can_preload_from(cache):
+    elif os.path.isdir(cache) and os.access(cache, os.W_OK) and _can_preload_from(cache):
         yield _build(cache / name)
     else:
         with tempfile.TemporaryDirectory(prefix="jitterlab-") as folder:
@@ -39,21 +42,6 @@ def preload_library() -> Iterator[Path]:
                     "that allows programs to run, with no space or colon in its path."
                 )
             yield _build(Path(folder) / name)
-
-
-def _libc() -> str:
-    try:
-        return os.confstr("CS_GNU_LIBC_VERSION") or ""
-    except (ValueError, OSError):
-        return ""
-
-
-def _made(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return False
-    return os.access(folder, os.W_OK)
 
 
 def _can_preload_from(folder: Path) -> bool:
