@@ -10,8 +10,8 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -64,7 +64,12 @@ class Packer:
 
         content = io.BytesIO()
         try:
-            with self._modules_by_value():
+            with ExitStack() as stack:
+                already = cloudpickle.list_registry_pickle_by_value()
+                for name, module in self._describer.modules.items():
+                    if name not in already and sys.modules.get(name) is module:
+                        cloudpickle.register_pickle_by_value(module)
+                        stack.callback(cloudpickle.unregister_pickle_by_value, module)
                 Pickler(content).dump(scenario)
         except (pickle.PicklingError, TypeError, ValueError) as error:
             raise InputError(
@@ -72,19 +77,6 @@ class Packer:
                 "or run the sweep with one job."
             ) from None
         return Payload(content.getvalue(), tuple(dict.fromkeys(keys)), self._describer.packages)
-
-    @contextmanager
-    def _modules_by_value(self) -> Iterator[None]:
-        already = cloudpickle.list_registry_pickle_by_value()
-        modules = [module for name, module in self._describer.modules.items() if name not in already]
-        modules = [module for module in modules if sys.modules.get(module.__name__) is module]
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            yield
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
 
     def _key_of(self, value: object) -> str | None:
         if isinstance(value, Recording):

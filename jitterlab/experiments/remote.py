@@ -24,25 +24,9 @@ def _process() -> tuple[str, int]:
     return socket.gethostname(), os.getpid()
 
 
-def _run(batch: Batch, blobs: Mapping[str, bytes], wanted: str, sender: tuple[str, int]) -> Done:
-    require_code(wanted)
-    if _process() != sender:  # a cluster of threads must leave its user's own process as it was
-        os.environ["JITTERLAB_THREADS"] = "1"
-    return run_batch(batch, blobs.__getitem__)
-
-
 async def _fetch(task: Any) -> Done:
     done: Done = await task
     return done
-
-
-def _require_dask() -> Any:
-    """Return the package `distributed`, or say how to get it."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError('Dask is not installed. In the source folder of jitterlab: pip install ".[cluster]"') from None
-    return distributed
 
 
 class DaskPool:
@@ -50,7 +34,12 @@ class DaskPool:
 
     def __init__(self, where: object, blobs: Mapping[str, bytes]) -> None:
         """`where` is an address, a scheduler file, a cluster, or a client, which is left open."""
-        self._distributed = _require_dask()
+        try:
+            import distributed
+        except ImportError:
+            fix = 'In the source folder of jitterlab: pip install ".[cluster]"'
+            raise InputError(f"Dask is not installed. {fix}") from None
+        self._distributed: Any = distributed
         self._owned = not isinstance(where, self._distributed.Client)
         self._client = self._connect(where) if self._owned else cast(Any, where)
         self._running: dict[Future[Done], Any] = {}
@@ -146,8 +135,10 @@ class _Call:
     __name__ = "trials"
 
     def __init__(self, batch: Batch) -> None:
-        self._arguments = batch, loaded_code(), _process()
+        self._batch, self._code, self._sender = batch, loaded_code(), _process()
 
     def __call__(self, blobs: Mapping[str, bytes]) -> Done:
-        batch, wanted, sender = self._arguments
-        return _run(batch, blobs, wanted, sender)
+        require_code(self._code)
+        if _process() != self._sender:  # a cluster of threads must leave its user's own process as it was
+            os.environ["JITTERLAB_THREADS"] = "1"
+        return run_batch(self._batch, blobs.__getitem__)

@@ -69,7 +69,7 @@ class Simulated:
                 raise treatments.refusal(position, error) from None
         self.inputs |= digests(each for loaded in self._recordings.values() for each in loaded)
         self.inputs |= {str(path): digest for path, digest in self.describer.files.items() if digest}
-        self._require_distinct()
+        self._warn_of_equal_levels()
         if self.code != LOADED.digest(_THIS_FILE):
             restart = "Restart Python: until then, no other process reuses its trials."
             self.warnings[f"The files of jitterlab have changed since this process loaded them. {restart}"] = None
@@ -88,8 +88,8 @@ class Simulated:
         at_start = [warning for part in plan.parts.values() for warning in part.dry_run(plan.board, self._memo)]
         self.warnings |= dict.fromkeys(of_scenario(given) + at_start)
 
-    def _require_distinct(self) -> None:
-        """Refuse a factor with two levels that mean the same, such as "1ms" and "1000us"."""
+    def _warn_of_equal_levels(self) -> None:
+        """Warn of a factor with two levels that mean the same, such as "1ms" and "1000us"."""
         if len(set(self.identities)) == len(self.identities):
             return
         rows = self._treatments.rows

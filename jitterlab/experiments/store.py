@@ -108,21 +108,16 @@ class Store:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+        self._database.isolation_level = "DEFERRED"  # so each `with` block is one transaction
         self._database.create_function("is_intact", 5, _is_intact)
         self._ids: list[int] = []
         self._identities: list[str] = []
         self._synced = time.monotonic()
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._database:
-            self._database.execute("BEGIN")
-            yield self._database
-
     def enrol(self, identities: list[str], levels: list[str], code: str) -> None:
         """Take each treatment's identity, and its levels and code for people to read. Other methods go by position."""
         self._ids, self._identities = [], identities
-        with self._transaction() as database:
+        with self._database as database:
             for identity, own in zip(identities, levels, strict=True):
                 database.execute("INSERT OR IGNORE INTO treatments VALUES (NULL, ?, ?, ?)", (identity, code, own))
                 self._ids += database.execute("SELECT id FROM treatments WHERE identity = ?", (identity,)).fetchone()
@@ -141,7 +136,7 @@ class Store:
     def add(self, trials: Iterable[Trial]) -> None:
         """Commit trials. From here on they outlive the process; within seconds, also a power cut."""
         rows = list(map(self._row, trials))
-        with self._transaction() as database:
+        with self._database as database:
             database.executemany("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)", rows)
         if time.monotonic() - self._synced > _SYNC_EVERY_S:
             self._database.execute("PRAGMA wal_checkpoint")
@@ -149,18 +144,18 @@ class Store:
 
     def forget(self) -> None:
         """Remove the enrolled treatments' trials."""
-        with self._transaction() as database:
+        with self._database as database:
             database.executemany("DELETE FROM trials WHERE treatment = ?", ((each,) for each in self._ids))
 
     def remove(self, keys: Iterable[tuple[int, int]]) -> None:
         """Remove trials, given by position and replication."""
         rows = [(self._ids[position], replication) for position, replication in keys]
-        with self._transaction() as database:
+        with self._database as database:
             database.executemany("DELETE FROM trials WHERE treatment = ? AND replication = ?", rows)
 
     def drop_damaged(self) -> int:
         """Remove the enrolled trials that fail their checksum, so that they run again, and return their number."""
-        with self._transaction() as database:
+        with self._database as database:
             return database.executemany(_DROP_DAMAGED, ((each,) for each in set(self._ids))).rowcount
 
     def finished(self, position: int, last: int, *, retry_failed: bool) -> list[int]:
@@ -186,10 +181,11 @@ class Store:
 
     def set_output(self, name: str, output: Output | None) -> None:
         """Note that the program writes a file, or with None that it does not."""
-        if output is None:
-            self._database.execute("DELETE FROM outputs WHERE name = ?", (name,))
-        else:
-            self._database.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?)", (name, *output))
+        with self._database as database:
+            if output is None:
+                database.execute("DELETE FROM outputs WHERE name = ?", (name,))
+            else:
+                database.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?)", (name, *output))
 
     def borrow(self, path: Path) -> bool:
         """Copy the enrolled treatments' trials from another store, and tell whether it could be read.
@@ -214,7 +210,7 @@ class Store:
                 return False
             self._database.execute("ATTACH ? AS other", (str(copy),))
             try:
-                with self._transaction() as database:
+                with self._database as database:
                     database.executemany(_BORROW, ((each,) for each in self._ids))
                     database.execute("INSERT OR IGNORE INTO outputs SELECT * FROM other.outputs")
             finally:

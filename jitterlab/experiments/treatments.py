@@ -38,12 +38,10 @@ def factors_in(table: object, prefix: str = "") -> dict[str, list[Any]]:
 
 
 def _levels(name: str, given: object) -> list[Any]:
-    ordered = isinstance(given, Sequence | np.ndarray | pd.Series | pd.Index) and not isinstance(given, str | bytes)
-    if not ordered:
+    if not isinstance(given, Sequence | np.ndarray | pd.Series | pd.Index) or isinstance(given, str | bytes):
         fix = "Give two or more in brackets, or if it is no factor, move it above [factors]."
         fix = "A set has no order, so give a list." if isinstance(given, Set) else fix
         raise ConfigError(dotted(name), f"{shown(given)} is not a list of levels. {fix}")
-    assert isinstance(given, Sequence | np.ndarray | pd.Series | pd.Index)
     if not 2 <= len(given) <= MAX_TREATMENTS:
         fix = "Give two or more, or set the value outside the factors." if len(given) < 2 else "Give fewer."
         count = "one level" if len(given) == 1 else f"{len(given):,} levels"

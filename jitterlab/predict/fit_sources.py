@@ -46,20 +46,14 @@ def model_source(recording: Recording, source: str | None, lengths: BinnedLength
         events = events_of(recording, source)
         period_ns, empirical = _period(events, recording), empirical_sizes(events.durations)
         longest = int(events.durations.max())
+    cut = math.floor(lengths.floor + 0.5)  # the whole nanosecond at which the fits are cut off
     for fit in fits:
         # A fit says nothing of lengths beyond the data, and left open, a heavy tail would decide the answer.
         try:
-            return SourceModel(
-                rate_hz, period_ns, fit, fit.model.distribution(fit.row, _cut(lengths), longest), empirical
-            )
+            return SourceModel(rate_hz, period_ns, fit, fit.model.distribution(fit.row, cut, longest), empirical)
         except InputError:  # the threshold lies so far out in this fit's tail that it cannot be drawn from
             continue
     return SourceModel(rate_hz, period_ns, None, empirical, empirical)
-
-
-def _cut(lengths: BinnedLengths) -> int:
-    """Return the whole nanosecond at which the fits are cut off."""
-    return math.floor(lengths.floor + 0.5)
 
 
 def _period(events: Occurrences, recording: Recording) -> int | None:

@@ -35,10 +35,6 @@ def _sources_of(plan: Plan, *categories: str) -> list[str] | None:
     return [name for name, origin in named.items() if category(origin) in categories]
 
 
-def _align(plan: Plan) -> Remedy:
-    return Remedy("every rank's detours come at the same times", Variant(plan, plan.noise.aligned))
-
-
 def _tickless(plan: Plan) -> Remedy:
     ticks = _sources_of(plan, "tick")
     if ticks is None:
@@ -87,7 +83,7 @@ def _drop_outliers(plan: Plan) -> Remedy | None:
 def usual_remedies(plan: Plan) -> dict[str, Remedy]:
     """Return the remedies that apply to a plan, by name."""
     remedies = {
-        "align the noise": _align(plan),
+        "align the noise": Remedy("every rank's detours come at the same times", Variant(plan, plan.noise.aligned)),
         "tickless kernel": _tickless(plan),
         "reserve a core": _reserve(plan),
         "leave out outliers": _drop_outliers(plan),

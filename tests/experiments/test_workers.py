@@ -131,9 +131,10 @@ def test_a_cluster_that_goes_away_is_a_message_and_its_trials_are_kept(experimen
     assert stored(tmp_path)
 
 
-def test_a_worker_with_another_version_is_refused():
+def test_a_worker_with_another_version_is_refused(monkeypatch):
+    monkeypatch.setattr(remote, "loaded_code", lambda: "0.0.0")
     with pytest.raises(jl.InputError, match="same version everywhere"):
-        remote._run(Batch([], {}), {}, "0.0.0", remote._process())
+        remote._Call(Batch([], {}))({})
 
 
 def test_a_scheduler_that_does_not_answer_is_a_message(experiment, monkeypatch):
