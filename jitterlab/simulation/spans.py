@@ -96,8 +96,8 @@ class Spans:
     def _quanta(self, runtime: int) -> pd.DataFrame:
         """Return each stall with the work that follows it, and its `share` of the two.
 
-        A core pays for a quantum's stalls before its work, so a piece of one says nothing of its share. Where the
-        record itself cuts one, that has its neighbour's.
+        A core pays for a quantum's stalls before its work, so its first piece has too high a share. One that
+        outlasts the record has no more than the one before.
         """
         bars, stalls = self._bars(), self.rows[self.rows["account"] == ledger.STALL]
         quanta = pd.merge_asof(
@@ -108,9 +108,9 @@ class Spans:
         )
         until = np.fmin(quanta["until"], quanta.groupby("core")["start"].shift(-1))
         share = (quanta["end"] - quanta["start"]) / (until - quanta["start"])
-        is_cut = (quanta["start"] == self.start) & (self.start > 0) | (until == self.end) & (self.end < runtime)
-        near = share.mask(is_cut).groupby(quanta["core"]).transform(lambda own: own.ffill().bfill())
-        columns = {"core": quanta["core"], "start_ns": quanta["start"], "end_ns": until, "share": near.fillna(share)}
+        if self.end < runtime:
+            share = share.mask(until == self.end, np.fmin(share, share.groupby(quanta["core"]).shift()))
+        columns = {"core": quanta["core"], "start_ns": quanta["start"], "end_ns": until, "share": share}
         return pd.DataFrame(columns).astype({"core": int, "end_ns": int, "share": float})
 
     def table(self) -> pd.DataFrame:

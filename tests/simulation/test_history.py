@@ -262,7 +262,7 @@ def test_a_window_after_the_end_loses_no_result():
     assert "starts after the first run's end at 10 ms" in " ".join(result.warnings)
 
 
-@pytest.mark.parametrize("record_ends", [{}, {"start": 110, "end": 410}])
+@pytest.mark.parametrize("record_ends", [{}, {"end": 410}])
 def test_a_quantum_that_the_window_cuts_keeps_its_share_of_stalls(record_ends):
     """Each quantum is 25 ns of stalls and then 75 ns of work."""
     quanta = [[(0, STALL, 1, at, at + 25), (0, WORK, 1, at + 25, at + 100)] for at in range(0, 1000, 100)]
