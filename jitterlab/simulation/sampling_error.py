@@ -63,13 +63,11 @@ def summary_of(runs: Runs, summarise: Callable[[Runs], dict[str, Any]]) -> dict[
     return summary | _widened(runs, summary, [summarise(half) for half in runs.halves])
 
 
-def _matched(names: pd.DataFrame, half: pd.DataFrame) -> pd.DataFrame:
-    """Return a half's row for each row of `names`. Those of one name are matched in order."""
-    keys = list(names.columns)
-    left, right = (
-        each.assign(_nth=each.groupby(keys or np.zeros(len(each)), dropna=False).cumcount()) for each in (names, half)
-    )
-    return left.merge(right, "left", [*keys, "_nth"])
+def _matched(names: pd.DataFrame, half: pd.DataFrame | None) -> Any:
+    """Return a half's row for each row of `names`: by name, or in order if the names do not tell the rows apart."""
+    if half is not None and len(names.columns) and not names.duplicated().any():
+        return names.merge(half, "left", list(names.columns))
+    return half if half is not None and len(half) == len(names) else {}
 
 
 def tables_of(runs: Runs, tabulate: Callable[[Runs], dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
@@ -81,7 +79,6 @@ def tables_of(runs: Runs, tabulate: Callable[[Runs], dict[str, pd.DataFrame]]) -
     for name, table in tables.items():
         first = next((place for place, key in enumerate(table) if {*bound_names(str(key))} <= {*table}), None)
         if first is not None:
-            keys = list(table.columns[:first])
-            own: list[Any] = [_matched(table[keys], half[name]) if name in half else {} for half in halves]
+            own = [_matched(table.iloc[:, :first], half.get(name)) for half in halves]
             tables[name] = table.assign(**_widened(runs, table.to_dict("series"), own))  # type: ignore[arg-type]
     return tables
