@@ -54,7 +54,7 @@ def _summary(plan: Plan, runs: Runs) -> dict[str, Any]:
     summary["noise_fraction"] = sum(run.stolen.sum() for run in runs.noisy) / core_time if core_time else np.nan
     with naming_plug_ins():
         found = {key: part.report_summary(runs.of_part(board, key)) for key, part in plan.parts.items()}
-    summary = logs.merged(summary, [*found.items(), *logs.metrics(runs.noisy)])
+    summary = logs.merged(summary, [*found.items(), *logs.metrics(board, runs.noisy)])
     return {key: np.nan if value is None else float(value) for key, value in summary.items()}
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from jitterlab.base import intervals
 from jitterlab.base.config import ConfigError, split_path
 from jitterlab.base.errors import shown
+from jitterlab.engine.board import Board
 from jitterlab.engine.report import Outcome, require_table_name
 
 _OF_A_SWEEP = ("treatment", "replication", "seed", "status", "reason", "run", "host", "cut_off_ns")  # its columns
@@ -18,27 +19,31 @@ _RESERVED = ("cores", "replications", "engine", "replay", "record_at_least_ns", 
 _VIEWS = ("timeline", "clocks", "intervals")  # the tables that a result makes on demand
 
 
-def _names(runs: Sequence[Outcome]) -> dict[tuple[str, str], str]:
-    """Name each metric. Where several parts set one name, each has its own in front."""
+def _names(board: Board, runs: Sequence[Outcome]) -> dict[tuple[str, str], str]:
+    """Name each metric. Where several parts set one name, each has its own in front.
+
+    So have parts of one class, which might: a name must not stand for one in this trial and for another in the next.
+    """
     keys = dict.fromkeys(key for run in runs for key in run.metrics)
-    uses = Counter(name for _, name in keys)
-    return {(part, name): name if uses[name] == 1 else f"{split_path(part)[-1]}_{name}" for part, name in keys}
+    uses, classes = Counter(name for _, name in keys), Counter(map(type, board.parts.values()))
+    shared = {(part, name) for part, name in keys if uses[name] > 1 or classes[type(board.parts.get(part))] > 1}
+    return {(part, name): f"{split_path(part)[-1]}_{name}" if (part, name) in shared else name for part, name in keys}
 
 
-def metrics(runs: Sequence[Outcome]) -> Iterator[tuple[str, dict[str, Any]]]:
+def metrics(board: Board, runs: Sequence[Outcome]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield each metric's part, and its mean and interval. One that some replication did not set is unknown."""
-    for key, name in _names(runs).items():
+    for key, name in _names(board, runs).items():
         values = np.array([run.metrics.get(key, np.nan) for run in runs])
         mean = intervals.mean(np.where(np.isinf(values), np.nan, values))
         yield key[0], dict(zip((name, *intervals.bound_names(name)), mean, strict=True))
 
 
-def warnings(runs: Sequence[Outcome]) -> list[str]:
+def warnings(board: Board, runs: Sequence[Outcome]) -> list[str]:
     """Say which metrics are unknown for that reason."""
     return [
         f"{key[0]} set {name} in only {count:,} of {len(runs):,} replications, so its mean is unknown. "
         "Give it a first value in attach()."
-        for key, name in _names(runs).items()
+        for key, name in _names(board, runs).items()
         if (count := sum(key in run.metrics for run in runs)) < len(runs)
     ]
 

@@ -137,7 +137,7 @@ def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
     sections = {key: _section(plan, key, runs) for key in plan.parts}
     for key, section in [
         *sections.items(),
-        ("parts", Section(logged, {}, logs.warnings(runs.noisy), details=[*logged])),
+        ("parts", Section(logged, {}, logs.warnings(plan.board, runs.noisy), details=[*logged])),
     ]:
         tables |= logs.checked(key, section.tables, tables)
         charts |= section.charts_of(tables) | section.charts

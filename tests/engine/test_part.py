@@ -96,6 +96,16 @@ def test_two_parts_of_one_kind_keep_their_metrics_and_rows_apart():
     assert result.tables["heartbeats"]["part"].value_counts().to_dict() == {"parts.a": 30, "parts.b": 6}
 
 
+def test_and_keep_their_columns_in_a_sweep_where_only_one_sets_its_metric():
+    scenario, periods = QUIET.update({"parts": {"a": Heartbeat(), "b": Heartbeat()}}), ["1ms", "1s"]
+    results = jl.sweep(scenario, factors={"parts.a.period": periods, "parts.b.period": periods}, replications=1)
+    table = results.tables["results"]
+    for part in "ab":
+        assert list(table[f"{part}_beats"].fillna(0)) == [
+            10 * (each == "1ms") for each in table[f"parts.{part}.period"]
+        ]
+
+
 def test_a_metric_that_some_replication_lacks_is_unknown():
     result = doing(lambda run: run.replication > 1 and run.metric("rare", 1))
     assert result.summary["rare"] is None
