@@ -26,11 +26,17 @@ from jitterlab.parts.memory.lowering import LINE_BITS, MOST_TURNS, EndlessLoop, 
 from jitterlab.parts.memory.modules import CacheModule, CacheShape, names_in
 
 _PLACE = "place of"  # the first field of a state, under a name that no attribute has
-_LIBRARIES = {"numpy", "numba", *sys.stdlib_module_names} - {"__main__"}
+_LIBRARIES = {"jitterlab", "numpy", "numba", *sys.stdlib_module_names} - {"__main__"}
 _MISSING = (  # Numba's words for an attribute that is read, and for one that is written
     r"Unknown attribute '(?P<attribute>\w+)' of type (?P<kind>\w+)",
     r"setattr: \((?P<kind>\w+)\)\.(?P<attribute>\w+)",
 )
+_ADVICE = {  # by Numba's words
+    "Cannot capture|yield in a closure": "lambdas and generators are beyond Numba, so write a loop or use np.argmin",
+    "'(append|pop|remove|insert)' of type array": "a list in self becomes an array, so give it its length in setup()",
+    "STORE_GLOBAL|readonly array": "globals cannot change, so keep state in self",
+    "IMPORT_NAME": "a hook cannot import, so do that above the class",
+}
 _compiled: dict[Hashable, tuple[list[int], list[Any]]] = {}  # addresses, and what keeps their code alive
 _numbers = count()  # Numba tells types apart by name
 
@@ -39,6 +45,10 @@ def _fingerprint(value: object, attributes: list[str]) -> Hashable:
     """Return what Numba would freeze of a global."""
     if isinstance(value, ModuleType):
         return value, *(_fingerprint(vars(value).get(name), []) for name in attributes)
+    if isinstance(value, tuple):
+        return type(value), *(_fingerprint(each, attributes) for each in value)
+    if callable(value) and isinstance(value, Hashable):  # an enum or a ufunc prints the same whatever is in it
+        return value
     return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
 
 
@@ -47,6 +57,9 @@ def _as_field(value: object) -> tuple[Any, Any] | None:
     for kind, classes in ((bool, (bool, np.bool_)), (int, (int, np.integer)), (float, (float, np.floating))):
         if isinstance(value, classes):
             return kind, kind(value)
+    if isinstance(value, CacheShape):
+        shape = _state_class(tuple((name, int) for name in value._fields))
+        return shape, shape(**value._asdict())
     if isinstance(value, np.ndarray | list | tuple):
         try:
             array = np.require(np.asarray(value), requirements=["C", "W"])
@@ -79,7 +92,7 @@ class CompiledModule:
         self._instances: list[Hooks] = []
         methods = (getattr(self._class, name) for name in module.hooks)
         self._hooks = [each.__module__ != modules.__name__ and self._translate(each, True) for each in methods]
-        self._frozen += [hook and hook.py_func.__code__ for hook in self._hooks]
+        self._frozen += map(bool, self._hooks)
         self._attributes = sorted({name for code in self._codes for name in names_in(code)})
 
     def instantiate(self, shape: CacheShape, seed: int) -> Hooks:
@@ -130,16 +143,17 @@ class CompiledModule:
         if function in self._translated:
             if self._translated[function] is None:
                 raise self._error(code, None, "calls itself, which hooks cannot. Write it as a loop")
+            self._frozen.append([*self._translated].index(function))
             return self._translated[function]
         self._translated[function], number, names = None, len(self._codes), [*names_in(code)]
         self._codes.append(code)
-        self._frozen.append((code, code.co_filename, repr(function.__defaults__)))
 
         def frozen(value: Any) -> Any:
             if _draws_from(value, code):
                 raise self._error(code, None, "draws random numbers that no seed decides. Call self.random()")
-            if type(value) is FunctionType and str(value.__module__).partition(".")[0] not in _LIBRARIES:
-                return self._translate(value, False)
+            plain = value.py_func if getattr(value, "_can_compile", False) else value  # @njit alone checks no index
+            if type(plain) is FunctionType and str(plain.__module__).partition(".")[0] not in _LIBRARIES:
+                return self._translate(plain, False)
             self._frozen.append(_fingerprint(value, names))
             return value
 
@@ -147,19 +161,27 @@ class CompiledModule:
         closure = [CellType(0 if name == "__class__" else frozen(cell.cell_contents)) for name, cell in cells.items()]
         scope = {name: frozen(function.__globals__[name]) for name in _globals_in(code) if name in function.__globals__}
         scope |= {"__name__": function.__module__, "__builtins__": __builtins__}
-        bound = (
-            self._bind(code, cells["__class__"].cell_contents if "__class__" in cells else None) if is_method else code
-        )
-        copy = FunctionType(bound, scope, code.co_name, function.__defaults__, tuple(closure))
+        defined_in = cells["__class__"].cell_contents if "__class__" in cells else None
+        bound = self._bind(code, code.co_varnames[0], defined_in) if is_method else code
+        # Numba would give a keyword-only parameter the last positional argument.
+        keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        bound = bound.replace(co_argcount=code.co_argcount + len(keywords), co_kwonlyargcount=0)
+        defaults = (*(function.__defaults__ or ()), *map((function.__kwdefaults__ or {}).get, keywords))
+        self._frozen.append((number, code, code.co_filename, _fingerprint(defaults, [])))
+        copy = FunctionType(bound, scope, code.co_name, defaults, tuple(closure))
         # A mistake in `prefetch` is its caller's.
         self._translated[function] = guarded(
             copy, number if is_method and function.__module__ != modules.__name__ else None
         )
         return self._translated[function]
 
-    def _bind(self, code: CodeType, defined_in: type | None) -> CodeType:
+    def _bind(self, code: CodeType, own: str, defined_in: type | None) -> CodeType:
         """Turn `self.method(...)` and `super().method(...)` into `function(self, ...)`: Numba knows no classes."""
-        steps, bytecode, constants = [*dis.get_instructions(code)], bytearray(code.co_code), [*code.co_consts]
+        steps, bytecode = [*dis.get_instructions(code)], bytearray(code.co_code)
+        constants = [  # a comprehension has code of its own
+            self._bind(each, own, defined_in) if own in getattr(each, "co_freevars", ()) else each
+            for each in code.co_consts
+        ]
         order, first_of_super = self._class.__mro__, None
         for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
             if before.opname == "LOAD_GLOBAL" and before.argval == "super":
@@ -170,7 +192,7 @@ class CompiledModule:
             loaded = before.argval[-1] if isinstance(before.argval, tuple) and before.argval else before.argval
             if first_of_super is not None:
                 start, classes, new = first_of_super, order[order.index(defined_in) + 1 :], [("LOAD_FAST", 0)]
-            elif loaded == code.co_varnames[0] and ("FAST" in before.opname or before.opname == "LOAD_DEREF"):
+            elif loaded == own and ("FAST" in before.opname or before.opname == "LOAD_DEREF"):
                 start, classes, new = step.offset, order, []
             else:
                 continue
@@ -187,7 +209,7 @@ class CompiledModule:
                     f"calls {step.argval}, which is no plain method of it. {suggest(step.argval, known, 'methods')}"
                 )
                 raise self._error(code, (step.positions and step.positions.lineno) or None, problem)
-            self._frozen.append(getattr(function, "__code__", None))
+            self._frozen.append(isinstance(method, staticmethod))
             new += [("LOAD_CONST", len(constants) - 1), ("SWAP", 2)]
             new += [("NOP", 0)] * ((after.offset - start) // 2 - len(new))
             bytecode[start : after.offset] = bytes(byte for name, operand in new for byte in (dis.opmap[name], operand))
@@ -233,6 +255,7 @@ class CompiledModule:
                 cause = f"self.{attribute} is no number or array of numbers that setup() has stored. {hint}"
         elif call := re.match(r"No implementation of function.*?\n\s*>>> ([^\n]*)", "\n".join(lines), re.DOTALL):
             cause = f"Numba has no {call[1]}"
+        cause = next((advice for words, advice in _ADVICE.items() if re.search(words, cause)), cause)
         return self._error(code, line, f"cannot be compiled: {cause.strip()[:300]}")
 
 

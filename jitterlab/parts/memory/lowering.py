@@ -4,13 +4,13 @@ So each method stores the line that it is at in the first word of `self`, and ea
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numba
 from llvmlite.ir import IntType
 from numba import types
-from numba.core import cgutils, compiler, compiler_machinery, errors, ir, lowering, typed_passes
+from numba.core import cgutils, compiler, compiler_machinery, errors, ir, ir_utils, lowering, typed_passes
 
 from jitterlab.parts.memory.kernels.layout import CacheAccess
 from jitterlab.parts.memory.kernels.structs import StructType
@@ -51,10 +51,33 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             with cgutils.if_unlikely(builder, builder.icmp_signed(">", turns, _WORD(MOST_TURNS))):
                 self.return_exception(EndlessLoop)
         if isinstance(inst, ir.SetAttr) and isinstance(target := self.typeof(inst.target.name), StructType):
+            if self._is_changed_in_place(inst):
+                return
             self._check_store(inst, target)
+        self._check_use(inst)
         super().lower_inst(inst)
         if isinstance(inst, ir.Assign) and getattr(inst.value, "op", None) == "call":
             self._stored_line = None
+
+    def _is_changed_in_place(self, inst: Any) -> bool:
+        """Tell whether a store only ends `self.array += ...`."""
+        define = partial(ir_utils.guard, ir_utils.get_definition, self.func_ir)
+        change = define(inst.value)
+        if not isinstance(self.typeof(inst.value.name), types.Array) or getattr(change, "op", "") != "inplace_binop":
+            return False
+        return bool(getattr(define(change.lhs), "attr", None) == inst.attr)
+
+    def _check_use(self, inst: Any) -> None:
+        """Refuse what Numba would accept, and then crash on."""
+        step = getattr(inst, "value", None)
+        if isinstance(inst, ir.Print) and any(isinstance(self.typeof(each.name), StructType) for each in inst.args):
+            raise errors.TypingError("only numbers and arrays can be printed, such as access.line", loc=inst.loc)
+        if isinstance(step, ir.Expr) and step.op in ("getattr", "getitem", "static_getitem"):
+            of = self.typeof(step.value.name)
+            if step.op == "getattr" and step.attr == "flat" and isinstance(of, types.Array):
+                raise errors.TypingError("Numba checks no index of .flat, so use .ravel()", loc=inst.loc)
+            if step.op != "getattr" and isinstance(of, StructType):
+                raise errors.TypingError("this has named fields, and cannot be indexed", loc=inst.loc)
 
     def _check_store(self, inst: Any, target: StructType) -> None:
         """Refuse what would silently differ from Python."""

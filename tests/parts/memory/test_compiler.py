@@ -1,12 +1,16 @@
 """A user's policy or prefetcher is plain Python, and a mistake in it is named with its line."""
 
+import enum
 import inspect
 
+import numba
 import numpy as np
 import pytest
 
 import jitterlab as jl
+from jitterlab.parts.memory.compiler import CompiledModule
 from jitterlab.parts.memory.hierarchy import Hierarchy
+from jitterlab.parts.memory.modules import CacheShape
 from jitterlab.workloads.references import READ
 from tests.parts.memory.machines import block, cache, lines_of, memory
 from tests.test_examples import means
@@ -61,6 +65,44 @@ def test_hooks_can_use_methods_super_functions_and_numpy():
     assert kept(Plain()) == [0, 1, 2, 4]
 
 
+class Oldest(jl.ReplacementPolicy):
+    """FIFO, as it is first written down."""
+
+    def setup(self, cache):
+        self.cache, self.ages = cache, np.zeros(cache.ways, int)
+
+    def on_fill(self, access):
+        self.ages += 1
+        self.ages[access.way] = 0
+
+    def age(self, way, *, scale=2):
+        return scale * self.ages[way]
+
+    def victim(self, access):
+        return np.argmax(np.array([self.age(way) for way in range(self.cache.ways)]))
+
+
+def test_hooks_can_keep_the_shape_change_an_array_in_place_and_call_methods_in_a_comprehension():
+    assert kept(Oldest()) == kept("fifo") != kept(Plain())
+
+
+def test_a_class_that_calls_its_own_methods_is_compiled_once():
+    first, second = (
+        CompiledModule(jl.NextLinePrefetcher(degree=degree)).instantiate(CacheShape(1, 4, 64, 1), 0)
+        for degree in (1, 2)
+    )
+    assert first.functions[0] == second.functions[0] != 0
+
+
+@pytest.mark.parametrize("held", ["WAY.LAST.value", "WAY[0][2500]"])
+def test_a_change_that_a_global_does_not_print_is_compiled_anew(held):
+    for way in (0, 3):
+        table = (np.eye(1, 5000, 2500, int)[0] * way,)
+        scope = {"__name__": "__main__", "WAY": table if "[" in held else enum.IntEnum("Way", {"LAST": way})}
+        exec(compile(CELL.replace("WAY", held), "<cell>", "exec"), scope)
+        assert kept("test-cell").index(4) == way
+
+
 class Dice(jl.RandomReplacement):
     pass
 
@@ -90,6 +132,36 @@ class OutOfRange(Base):
 
     def victim(self, access):
         return self.age(0)
+
+
+@numba.njit
+def beyond(ages):
+    return ages[4]
+
+
+class OwnNumba(Base):
+    def victim(self, access):
+        return beyond(self.ages)  # here
+
+
+class Flat(Base):
+    def victim(self, access):
+        return self.ages.flat[10**12]  # here
+
+
+class Indexes(Base):
+    def victim(self, access):
+        return access[10**12].way  # here
+
+
+class Prints(Base):
+    def on_fill(self, access):
+        print(access)  # here
+
+
+class Lambda(Base):
+    def victim(self, access):
+        return min(range(4), key=lambda way: self.ages[way])  # here
 
 
 class Divides(Base):
@@ -196,6 +268,11 @@ class Greedy(jl.Prefetcher):
 MISTAKES = {
     Raises: "Raises.on_fill raised ValueError: not that one",
     OutOfRange: "OutOfRange.age raised IndexError",
+    OwnNumba: "OwnNumba.victim raised IndexError",
+    Flat: r"Flat.victim .* use .ravel\(\)",
+    Indexes: "Indexes.victim .* cannot be indexed",
+    Prints: "Prints.on_fill .* only numbers and arrays can be printed",
+    Lambda: "Lambda.victim .* write a loop or use np.argmin",
     Divides: "Divides.victim raised ZeroDivisionError",
     NoWay: "NoWay.victim chose way 4, and must choose one from 0 to 3",
     Loops: "Loops.victim keeps looping",
