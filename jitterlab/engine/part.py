@@ -63,7 +63,7 @@ class Part(Kind):
         return True
 
     def implied_parts(self) -> Mapping[str, "Part"]:
-        """Return, by key, the parts that it needs. Each is added unless the machine has one of its class."""
+        """Return, by key, the parts that it needs. Each is added unless the machine has one of its class or role."""
         return {}
 
     def core_domains(self, cores: int) -> Iterable[Domain]:

@@ -26,13 +26,14 @@ from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.report import Outcome
 from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
-from jitterlab.engine.threads import Threads
+from jitterlab.engine.threads import SLEEP, SYSTEM_CALL, Threads
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.timeline import Cursors, detours_of, rewind
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.ops import Thread
 
 _PATIENCE_NS = 10 * 10**9
+_LONGEST_HOLD_NS = 3600 * 10**9  # for which a part may keep the whole program blocked
 _REPORTS, _SHORTEST_REPORT_NS = 1000, 100_000
 
 
@@ -196,7 +197,7 @@ def _rare_garbage_collection() -> Iterator[None]:
 
 
 def _watch_for_starvation(env: simpy.Environment, tasks: list[Task]) -> Process:
-    """End in an error a run in which the scheduler lets no foreground thread advance."""
+    """End in an error a run in which the scheduler, or a part, lets no foreground thread advance."""
     seen, patience = -1, _PATIENCE_NS
     while env.now < MAX_TIME_NS:
         yield Alarm(env, patience, SCHEDULER_RANK)
@@ -208,6 +209,12 @@ def _watch_for_starvation(env: simpy.Environment, tasks: list[Task]) -> Process:
             raise InputError(
                 f"Thread {queued[0].name!r} can run, but has had no core for {format_time(patience)}. Lower the "
                 "priority of the background tasks, or make your scheduler wake a core when it takes a task."
+            )
+        held = [task for task in foreground if task.asleep and task.awaited not in (SLEEP, SYSTEM_CALL)]
+        if held and progress == seen and patience > _LONGEST_HOLD_NS:
+            raise InputError(
+                f"Thread {held[0].name!r} waits for {held[0].awaited}, and no thread has run for "
+                f"{format_time(patience)}. Make the part that blocked it call system.make_runnable."
             )
         seen = progress
         patience = patience if queued else 2 * patience

@@ -22,7 +22,7 @@ from jitterlab.workloads.context import Context
 from jitterlab.workloads.replay.gates import Await, Release
 
 _MOST_OPERATIONS_AT_ONE_INSTANT = 10**7
-_SLEEP, _SYSTEM_CALL = "sleep", "system call"
+SLEEP, SYSTEM_CALL = "sleep", "system call"
 
 
 class _EndOfJoin(NamedTuple):
@@ -60,7 +60,7 @@ class Threads:
         self.handlers |= {
             ops.Compute: self._compute,
             ops.Syscall: self._enter_kernel,
-            ops.Sleep: lambda task, sleep: self.waits.sleep(task, sleep.time_ns, _SLEEP),
+            ops.Sleep: lambda task, sleep: self.waits.sleep(task, sleep.time_ns, SLEEP),
             ops.Lock: sync.lock,
             ops.Unlock: sync.unlock,
             ops.Wait: sync.wait,
@@ -97,7 +97,7 @@ class Threads:
         self.waits.alive += not task.background
         self.events.send(Created(parent_core, task, self.dispatcher.now))
         if task.background and self.dispatcher.now < self._warm_up:
-            self.waits.set_alarm(task, self._warm_up - self.dispatcher.now, _SLEEP)
+            self.waits.set_alarm(task, self._warm_up - self.dispatcher.now, SLEEP)
         else:
             self.dispatcher.make_runnable(task, parent_core)
 
@@ -163,7 +163,7 @@ class Threads:
     def _continue_in_kernel(self, task: Task, step: _KernelStep) -> None:
         if step.blocks_ns:
             task.pending.append(_KernelStep(0))
-            self.waits.sleep(task, step.blocks_ns, _SYSTEM_CALL)
+            self.waits.sleep(task, step.blocks_ns, SYSTEM_CALL)
         else:
             self._announce_call(task, entering=False)
 

@@ -10,6 +10,7 @@ from jitterlab.base import version
 from jitterlab.base.config import Config, ConfigError, dotted, paths_relative_to, split_path
 from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.base.intervals import bound_names
+from jitterlab.base.plug_ins import naming_plug_ins
 from jitterlab.base.source import LOADED
 from jitterlab.engine.report import Outcome
 from jitterlab.experiments.identity import Describer, identity
@@ -85,7 +86,8 @@ class Simulated:
         self.identities.append(identity([self.code, resolved, inputs]))
         self.costs.append(plan.cost)
         self.warnings |= dict.fromkeys(plan.noise.warnings + given._workload_warnings())
-        at_start = [warning for part in plan.parts.values() for warning in part.dry_run(plan.board, self._memo)]
+        with naming_plug_ins():
+            at_start = [warning for part in plan.parts.values() for warning in part.dry_run(plan.board, self._memo)]
         self.warnings |= dict.fromkeys(of_scenario(given) + at_start)
 
     def _warn_of_equal_levels(self) -> None:

@@ -411,3 +411,22 @@ def test_a_part_that_only_listens_changes_no_result(scenario):
 def test_nor_does_it_with_any_built_in_part(name):
     scenario = jl.Scenario.of((WITHOUT_CACHES | WITH_CACHES)[name].tables | {"replications": 2})
     assert_same(jl.simulate(scenario.update({"parts.ear": Listener()})), jl.simulate(scenario))
+
+
+def test_a_thread_that_a_part_never_wakes_ends_in_an_error():
+    class Forgetful(Heartbeat):
+        def attach(self, run):
+            super().attach(run)
+            run.handle(str, lambda task, reason: task.block(reason))
+
+    class Asks(jl.Workload):
+        def start(self, cores):
+            return [ops.Thread("asker", lambda me: (yield "the disk"))]
+
+    with pytest.raises(jl.InputError, match="'asker' waits for the disk, and no thread has run"):
+        jl.simulate(QUIET.update({"workload": Asks(), "parts.disk": Forgetful(period="10s")}))
+
+
+def test_placement_advice_refuses_a_scenario_with_a_part():
+    with pytest.raises(jl.InputError, match=r"parts\.beat: placement"):
+        jl.place(["art-like", "eon-like"], jl.Scenario.preset("core2-quad").update({"parts.beat": Heartbeat()}))

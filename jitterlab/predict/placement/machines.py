@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from jitterlab.base.config import dotted
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.probes.cpus import choose_cpus
 from jitterlab.probes.topology import read_topology
@@ -51,6 +52,8 @@ def _named_machine(machine: object) -> Machine:
         else:
             raise InputError(f"{name}: no such file or preset. {suggest(machine, presets.names(), 'presets')}")
     if isinstance(machine, Scenario):
+        for key in machine.parts:
+            raise InputError(f"{dotted('parts', key)}: placement simulates the caches alone. Remove it, or use sweep.")
         machine = machine._machine
     if isinstance(machine, dict):
         machine = Machine.of(machine)
