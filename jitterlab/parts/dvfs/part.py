@@ -257,13 +257,9 @@ class DvfsController(UnitKeys, Part):
         return self._decides
 
     @property
-    def _first_level(self) -> float:
-        return 1.0
-
-    @property
     def _fixed_level(self) -> float | None:
         """The level that it keeps from start to end, if it is never asked."""
-        return None if self._decides or self._governs else self._first_level
+        return None if self._decides or self._governs else 1.0
 
 
 @register("fixed")
@@ -287,8 +283,8 @@ class FixedFrequency(DvfsController):
         return type(self).decide is not FixedFrequency.decide
 
     @property
-    def _first_level(self) -> float:
-        return self.factor
+    def _fixed_level(self) -> float | None:
+        return super()._fixed_level and self.factor
 
 
 @register("monitor")

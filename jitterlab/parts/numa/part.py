@@ -1,7 +1,7 @@
 """NUMA nodes as a part of the machine."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 from jitterlab.base import intervals
 from jitterlab.base.config import ConfigError, Count, Time
@@ -48,7 +48,7 @@ class Numa(Part):
             raise board.conflict(f"{board.key_of(self)}.remote_latency", "machine.memory.latency", why)
 
     def board_warnings(self, board: Board) -> list[str]:
-        if self.nodes == 1 or not _memory(board).bandwidth:
+        if self.nodes == 1 or not cast(Memory, board.find(Memory)).bandwidth:
             return []
         return ["All NUMA nodes share machine.memory.bandwidth, so a node that has most of the pages is no bottleneck."]
 
@@ -65,8 +65,7 @@ class Numa(Part):
         return [Box("NUMA node", details, shared_by=board.cores // self.nodes, level=15)]
 
     def attach(self, run: Run) -> None:
-        memory = run.part(Memory)
-        assert memory is not None
+        memory = cast(Memory, run.part(Memory))
         memory.detailed.place_pages(self.nodes, self.remote_latency, interleave=self.pages == "interleave")
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
@@ -82,9 +81,3 @@ class Numa(Part):
         share = float(self.report_summary(runs)["remote_share"])
         headline = f"{format_percent(share)} of main memory's traffic is remote." if share >= 0 else ""
         return Section(headline=headline, fractions=["remote_share"])
-
-
-def _memory(board: Board) -> Memory:
-    memory = board.find(Memory)
-    assert memory is not None
-    return memory
