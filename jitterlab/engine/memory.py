@@ -33,6 +33,9 @@ class Channel(Protocol):
     def carry(self, core: int, now: int, time_ns: int, traffic: Traffic, waits: bool) -> int:
         """Take the traffic of a batch that would last `time_ns` alone, and return its queueing delay."""
 
+    def expect_departure(self, core: int) -> None:
+        """Note that a core's present batch is the last of its operation."""
+
 
 class Cursor(Protocol):
     """A thread's place in its `references`: the current phase's `stream`, and the work that is `left` in that phase."""

@@ -12,6 +12,7 @@ from jitterlab.engine.events import Dispatched, Events, Occupied, SpeedChanged, 
 from jitterlab.engine.memory import Caches, Channel, Cursor
 
 _ROUNDING = 1e-6
+_BATCHES_AN_OPERATION, _WORTH_SPLITTING_NS = 16, 2000
 
 
 class PacedJob(Job, Protocol):
@@ -23,6 +24,8 @@ class PacedJob(Job, Protocol):
     covered: int  # the part of `left` that is in the batch
     batches_ns: int  # the stalls of all its batches, and the time that their work has taken
     batches_work_ns: int
+    uncovered: int  # the rest of it
+    batch_limit: int  # the most work in a batch of this operation, or 0 if it is not split
     carry: float  # work below a nanosecond, done but not yet credited
 
 
@@ -34,8 +37,8 @@ class PacedCore(Core):
 
     __slots__ = (
         "_account", "_dispatch_listeners", "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum",
-        "_settled_at", "_speed_listeners", "_spreads_stalls", "_transition", "bus", "clocks", "has_siblings",
-        "horizon", "speeds", "stall_ns", "work_ns",
+        "_settled_at", "_speed_listeners", "_spreads_stalls", "_transition", "bus", "clocks", "has_siblings", "horizon",
+        "speeds", "splits_operations", "stall_ns", "work_ns",
     )  # fmt: skip
 
     def __init__(self, *core: Any, events: Events) -> None:
@@ -45,6 +48,7 @@ class PacedCore(Core):
         self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
         self.has_siblings, self._settled_at = False, -1  # whose tasks at an instant decide the speed of a batch
         self.bus: Channel | None = None
+        self.splits_operations = False  # into several batches, since each keeps the wait for the bus that it began with
         self._memory: Caches | None = None
         self._quantum, self._spreads_stalls = 0, False
         self._in_kernel: Sequence[bool] = [False] * len(self.ledger)
@@ -170,10 +174,16 @@ class PacedCore(Core):
     def _take_batch(self, memory: Caches, job: PacedJob, cursor: Cursor, now: int) -> None:
         time = min(self._quantum, self._arrival - now, self.horizon - now) or 1
         most = min(job.left, cursor.left)
+        if self.splits_operations:
+            if job.left != job.uncovered:  # a new operation
+                job.batch_limit = -(-job.left // _BATCHES_AN_OPERATION) if job.left >= _WORTH_SPLITTING_NS else 0
+            most = min(most, job.batch_limit or most)
         work, stall, traffic = memory.run(self.number, cursor.stream, now, most, time, self.speed, self.clock)
         if self.bus:
             stall += self.bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)
-        job.covered, job.stall = work, stall
+            if work == job.left and job.batch_limit:
+                self.bus.expect_departure(self.number)
+        job.covered, job.uncovered, job.stall = work, job.left - work, stall
         self.stall_ns += stall
         job.batches_ns += stall
         job.batches_work_ns += work

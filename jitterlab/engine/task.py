@@ -29,10 +29,10 @@ class Task:
 
     # With thousands of cores the engine is bound by the host's caches, so what it touches is kept small.
     __slots__ = (
-        "account", "awaited", "background", "batches_ns", "batches_work_ns", "blocked", "calls", "carry", "context",
-        "core", "cores", "covered", "cpu_ns", "cursor", "cursors", "delays", "ended", "function", "left", "name",
-        "nice", "node", "number", "pending", "priority", "program", "queued", "released", "reply", "stall", "state",
-        "time_slice", "timing", "waiting_since", "work_ns",
+        "account", "awaited", "background", "batch_limit", "batches_ns", "batches_work_ns", "blocked", "calls", "carry",
+        "context", "core", "cores", "covered", "cpu_ns", "cursor", "cursors", "delays", "ended", "function", "left",
+        "name", "nice", "node", "number", "pending", "priority", "program", "queued", "released", "reply", "stall",
+        "state", "time_slice", "timing", "uncovered", "waiting_since", "work_ns",
     )  # fmt: skip
 
     name: str
@@ -85,7 +85,7 @@ class Task:
         self.left, self.account = 0, WORK
         self.cursor: Cursor | None = None  # the references of its current operation
         self.cursors: dict[tuple[int, bool], Cursor] | None = None
-        self.stall = self.covered = self.batches_ns = self.batches_work_ns = 0
+        self.stall = self.covered = self.uncovered = self.batch_limit = self.batches_ns = self.batches_work_ns = 0
         self.carry = 0.0
         self.context = context
         self.program = thread.program(context)

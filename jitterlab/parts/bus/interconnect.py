@@ -1,6 +1,7 @@
 """The bus and main memory's channel: finite bandwidth, and the delay of waiting for it."""
 
 from collections.abc import Callable
+from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ class Interconnect:
         )
         self._bus_bytes = self._memory_bytes = 0
         self._owed_ns = [0.0] * cores
+        self._departures: list[int] = []
         self._asleep: Alarm | None = None
         if self.limited:
             from jitterlab.parts.bus import queueing
@@ -65,6 +67,10 @@ class Interconnect:
         if self._asleep:
             self._asleep.ring_now()
             self._asleep = None
+        if self._departures and self._departures[0] < now:
+            while self._departures and self._departures[0] < now:
+                heappop(self._departures)
+            self._arbitrate(self._sources, now)
         delay, interference = self._ask(
             self._sources,
             core if waits else core + len(self.delay_ns),
@@ -81,6 +87,10 @@ class Interconnect:
         self.delay_ns[core] += int(whole)
         self.interference_ns[core] += interference
         return int(whole)
+
+    def expect_departure(self, core: int) -> None:
+        """Arbitrate anew once a core's present batch is over, since it may then ask for no more."""
+        heappush(self._departures, int(self._sources["until"][core]))
 
     def send(self, deliver: Callable[[], None]) -> None:
         """Deliver a message after the latency, or at once if there is none. It does not queue behind lines."""

@@ -6,21 +6,16 @@ from typing import Any, ClassVar, cast
 from jitterlab.base.config import Parsed, Time
 from jitterlab.base.intervals import means
 from jitterlab.base.kinds import Registry, is_built_in
-from jitterlab.base.units import exact_time
 from jitterlab.display.boxes import Box
 from jitterlab.engine.board import Board
 from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.part import Part
-from jitterlab.engine.report import Runs, Section
+from jitterlab.engine.report import Runs
 from jitterlab.engine.rules import NO_CACHES, Rule
 from jitterlab.engine.run import Run
 from jitterlab.parts.bus.arbiter import BusArbiter
 from jitterlab.parts.bus.bandwidth import Bandwidth
 from jitterlab.parts.bus.interconnect import Interconnect
-from jitterlab.workloads.phases import Phases
-
-_QUANTA_A_PHASE = 10
-_NOTABLE_WAIT = 0.1  # of the threads' time
 
 
 def _memory(board: Board) -> Any:
@@ -79,25 +74,10 @@ class Bus(Part):
         quantum, arbiter = memory.quantum_ns if memory else 0, run.part(BusArbiter)
         self.interconnect = Interconnect(run.env, bandwidths, int(self.latency), run.board.cores, quantum, arbiter)
         for core in cast(list[PacedCore], run.cores) if self.interconnect.limited else ():
-            core.bus = self.interconnect
+            core.bus, core.splits_operations = self.interconnect, memory.quantum is None
 
     def end_run(self, run: Run) -> dict[str, float]:
         return self.interconnect.summary(run.now) if self.interconnect.limited else {}
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
         return means(runs.findings)
-
-    def report_section(self, runs: Runs) -> Section:
-        workload, waited = runs.board.workload, sum(each.get("bus_delay_ns", 0) for each in runs.findings)
-        if not isinstance(workload, Phases) or not waited:
-            return Section()
-        work, threads = workload.work.reduced, min(workload.threads or runs.board.cores, runs.board.cores)
-        advised = max(round(work.mean / _QUANTA_A_PHASE), 1)
-        is_long = work.reach > work.mean and _memory(runs.board).quantum_ns > 2 * advised
-        if not is_long or waited < _NOTABLE_WAIT * threads * sum(run.runtime for run in runs.noisy):
-            return Section()
-        warning = (
-            "A thread keeps its wait for the bus for a whole quantum, even once the others are at the barrier, so "
-            f"these short, unequal phases take too long. Set machine.memory.quantum to {exact_time(advised)}."
-        )
-        return Section(warnings=[warning])

@@ -142,7 +142,7 @@ def test_what_is_not_bytes_a_second_is_refused(text):
         bytes_a_nanosecond(text)
 
 
-def test_unequal_phases_shorter_than_a_quantum_are_warned_of_and_the_advice_fills_the_channel():
+def test_unequal_phases_shorter_than_a_quantum_keep_a_full_channel_full():
     def run(work, **keys):
         l1 = {"level": 1, "size": "32KiB", "ways": 8}
         memory = {"kind": "analytic", "bandwidth": "6GB/s", "latency": "1ns", "caches": {"l1": l1}} | keys
@@ -151,8 +151,6 @@ def test_unequal_phases_shorter_than_a_quantum_are_warned_of_and_the_advice_fill
         return jl.simulate(jl.Scenario(machine={"cores": 2, "memory": memory}, workload=workload, replications=1))
 
     unequal = {"kind": "exponential", "mean": "50us"}
-    (warning,) = run(unequal).warnings
-    assert warning.endswith("quantum to 5us.")
-    for right in (run(unequal, quantum="5us"), run("50us")):
-        assert not right.warnings
-        assert right.summary["memory_busy_share"] > 0.98
+    usual, fine = run(unequal).summary, run(unequal, quantum="1us").summary
+    assert usual["runtime_ns"] == pytest.approx(fine["runtime_ns"], rel=0.02)
+    assert min(usual["memory_busy_share"], run("50us").summary["memory_busy_share"]) > 0.98
