@@ -23,7 +23,7 @@ FACTORS = {"noise.timer.duration": ["14us", "15us"], "noise.daemons.rate": ["20H
 CHILD = """
 import re, sys, time
 import jitterlab as jl
-from jitterlab.sweep import results
+from jitterlab.experiments import results
 
 def peak():
     return re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]

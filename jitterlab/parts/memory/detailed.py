@@ -141,7 +141,8 @@ class DetailedMemory:
             self._kernels[core] = self.open(KERNEL, int(fold(self._key, core)), self._config.kernel, bool(PRIVILEGED))
         left, waits, on_bus, to_memory = time_ns - self._overshoot[core], 0, 0, 0
         while left >= 1:
-            self._cores[core].start_ns = now + time_ns - left
+            if self._is_timed:
+                self._cores[core].start_ns = now + time_ns - left
             work, stall, traffic = self._advance(
                 core, self._kernels[core], now, LONGEST_NS, math.floor(left), speed, clock
             )
