@@ -124,6 +124,8 @@ def class_sections(name: str, owner: type) -> Iterator[str]:
     rows = []
     for member in vars(owner):
         thing = None if member.startswith(("_", "model_")) else getattr(owner, member)
+        if not getattr(thing, "__doc__", None) and any(hasattr(base, member) for base in owner.__bases__):
+            continue  # it only fills in a hook that its base describes
         if inspect.isroutine(thing) and callable(thing):
             rows.append([f"`{call(member, thing)}`", first_paragraph(thing)])
         elif isinstance(thing, property):
@@ -132,15 +134,18 @@ def class_sections(name: str, owner: type) -> Iterator[str]:
     yield inspect.getdoc(owner) or ""
     if issubclass(owner, Config) and owner.model_fields:
         yield "Keys: " + ", ".join(f"`{key}`" for key in owner.model_fields) + "."
+    if fields := getattr(owner, "_fields", None):
+        yield "Fields: " + ", ".join(f"`{field}`" for field in fields) + "."
     yield table(["Member", "Meaning"], rows)
 
 
 def api() -> Iterator[str]:
     yield "# Python interface"
     yield "With `import jitterlab as jl`. A class with keys takes those of [its table in a scenario](keys.md)."
-    for prefix, module in (("jl", jl), ("jl.ops", jl.ops)):
+    for prefix, module in (("jl", jl), ("jl.ops", jl.ops), ("jl.events", jl.events)):
         named = {f"{prefix}.{name}": getattr(module, name) for name in sorted(module.__all__)}
-        yield f"## Functions of {prefix}"
+        if any(map(inspect.isfunction, named.values())):
+            yield f"## Functions of {prefix}"
         for name, function in named.items():
             if inspect.isfunction(function):
                 yield from (f"### {name}", f"`{call(name, function)}`", inspect.getdoc(function) or "")
