@@ -46,7 +46,7 @@ def beside_loggopsim(folder: Path, trace: Path, scratch: Path) -> None:
     node, text, binary = jl.read(trace), scratch / "barrier.goal", scratch / "barrier.bin"
     shape = {"ranks": [RANKS], "phases": PHASES, "replications": 1}
     jl.scale(node, **shape, export_goal=text)
-    scenario = cluster_scenario().with_noise(node)
+    scenario = cluster_scenario(jl.Scenario().with_noise(node))
     scenario = scenario.update({"cluster.ranks": RANKS, "workload.phases": PHASES, "replications": 1})
 
     def txt2bin() -> None:
