@@ -20,6 +20,14 @@ if hasattr(signal, "SIGHUP"):
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
+@pytest.fixture(autouse=True)
+def _close_figures():
+    """Keep a test from inheriting figures: pyplot warns at the twenty-first, in whichever test comes then."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of other people's files, which only some machines have."""
