@@ -58,6 +58,7 @@ class Network(Config):
     """Latency `L`, CPU overhead `o` and NIC gap `g` for each message; `G` (NIC) and `O` (CPU) for each byte.
 
     Messages above `S` bytes are rendezvous. What is not given comes from `preset`, or else is zero.
+    `node` has the costs of messages within a node, where they differ.
     """
 
     preset: str | None = None
@@ -67,6 +68,7 @@ class Network(Config):
     G: ByteCost = 0.0
     O: ByteCost = 0.0  # noqa: E741
     S: Size = 65535
+    node: "Parsed[Network] | None" = None
 
     @model_validator(mode="after")
     def _check_preset(self) -> Self:
@@ -86,6 +88,9 @@ class Network(Config):
     def _costs(self) -> Costs:
         full = Network.of(self.to_dict(defaults=True))
         return Costs(int(full.L), int(full.o), int(full.g), full.G, full.O, full.S)
+
+    def _node_costs(self) -> Costs:
+        return (self.node or self)._costs()
 
 
 def parse_network(network: object, base: Network | None) -> Network:

@@ -14,7 +14,7 @@ from jitterlab.base.limits import require_memory
 from jitterlab.display import privacy
 from jitterlab.display.export import jsonable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the table mpi. A recording without one is written as 1, which every release reads
 _KEY = b"jitterlab.recording"
 _BYTES_A_CELL = 28  # Arrow's copy, pandas' and the checks'
 
@@ -32,7 +32,7 @@ def write(path: files.PathLike, metadata: Mapping[str, Any], tables: Mapping[str
         }
         for name in others
     }
-    header = {"format_version": FORMAT_VERSION, "rows": main, "tables": side_tables, **metadata}
+    header = {"format_version": 2 if "mpi" in tables else 1, "rows": main, "tables": side_tables, **metadata}
     stored = pyarrow.Table.from_pandas(tables[main] if main else pd.DataFrame(), preserve_index=False)
     stored = stored.replace_schema_metadata(stored.schema.metadata | {_KEY: json.dumps(jsonable(header))})
     with files.atomic_path(path) as partial:

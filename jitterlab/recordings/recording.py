@@ -14,10 +14,11 @@ from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, format_time, parse_option_time
 from jitterlab.recordings import parquet
+from jitterlab.recordings.mpi import table as mpi_table
 from jitterlab.recordings.overlaps import count_overlaps, without_overlaps
 
-Quantity = Literal["stolen", "wakeup", "sync", "activity"]
-TABLES = ("events", "sync", "histogram", "totals")
+Quantity = Literal["stolen", "wakeup", "sync", "activity", "program"]
+TABLES = ("events", "sync", "mpi", "histogram", "totals")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,6 +33,7 @@ class Recording:
     - `totals`: `cpu`, and whichever the tool itself reported of `span_ns`, `total_ns`, `events`, `max_ns`,
       and `interval_ns`, the time between a thread's wake-ups.
     - `sync`: a program's synchronisation calls: `thread`, `call`, `start_ns`, `end_ns`, and more (docs/sync.md).
+    - `mpi`: a message-passing program's calls, with the quantity `program` (docs/mpi.md).
     """
 
     quantity: Quantity = "stolen"
@@ -44,6 +46,7 @@ class Recording:
     histogram: pd.DataFrame | None = None
     totals: pd.DataFrame | None = None
     sync: pd.DataFrame | None = None
+    mpi: pd.DataFrame | None = None
     lost: Mapping[str, int] = field(default_factory=dict)  # counts of what is missing, by kind
     notes: tuple[str, ...] = ()  # what a user of these figures must know
     details: Mapping[str, Any] = field(default_factory=dict)  # the tool's other facts, as JSON values
@@ -53,6 +56,10 @@ class Recording:
     def __post_init__(self) -> None:
         if self.quantity not in get_args(Quantity):
             raise InputError(f"{shown(self.quantity)} is not a quantity. Use {', '.join(get_args(Quantity))}.")
+        if (self.quantity == "program") != (self.mpi is not None):
+            raise InputError(f"{self.name}: the quantity program and the table mpi go together. Give both or neither.")
+        if self.mpi is not None:
+            object.__setattr__(self, "mpi", mpi_table.tidy(self.mpi, self.details, self.name))
         if self.events is not None:
             object.__setattr__(self, "events", _tidy_events(self.events, self.name))
             self._remove_overlaps()

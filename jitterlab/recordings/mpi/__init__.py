@@ -1,0 +1,1 @@
+"""Recorded message-passing programs: their calls, steps and work, and the grid of their ranks."""
