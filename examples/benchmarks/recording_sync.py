@@ -14,7 +14,7 @@ from pathlib import Path
 from timing import report
 
 import jitterlab as jl
-from jitterlab.probes.sync.child import run_child
+from jitterlab.probes.child import run_child
 from jitterlab.probes.sync.library import preload_library
 from jitterlab.probes.sync.log import Log
 

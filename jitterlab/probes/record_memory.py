@@ -44,7 +44,7 @@ def record_memory(
     """
     if sys.platform != "linux":
         raise InputError("record memory needs Linux. Record there, and bring the file here.")
-    from jitterlab.probes.sync.child import words_of
+    from jitterlab.probes.child import words_of
 
     words = words_of(command)
     _require_count("skip", skip, 0)
@@ -107,7 +107,7 @@ def _log_pipe() -> Iterator[tuple[str, int]]:
 
 def _run(valgrind: str, words: list[str], records: RecordFilter, streams: dict[str, Any]) -> tuple[int, bool]:
     """Run the program to its end, and return its status as a shell gives it, and whether it waited for children."""
-    from jitterlab.probes.sync.child import own_environment, started
+    from jitterlab.probes.child import own_environment, started
 
     with _log_pipe() as (name, pipe):
         arguments = [valgrind, *_OPTIONS.split(), f"--log-file={name.replace('%', '%%')}", "--", *words]

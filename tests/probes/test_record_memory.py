@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jitterlab as jl
+from jitterlab.probes.child import own_environment
 from jitterlab.probes.lackey import RecordFilter, open_compressed
-from jitterlab.probes.sync.child import own_environment
 from jitterlab.workloads.traces.reader import Reader
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")

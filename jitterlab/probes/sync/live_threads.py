@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jitterlab.probes.sync.child import Run
+from jitterlab.probes.child import Run
 from jitterlab.probes.sync.log import ClockReading, LiveThread, Log
 from jitterlab.recordings.sync.calls import NONE, recorded_cpu_ns
 

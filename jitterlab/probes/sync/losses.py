@@ -5,7 +5,7 @@ import signal
 import pandas as pd
 
 from jitterlab.base.units import counted, format_percent, format_time
-from jitterlab.probes.sync.child import Run
+from jitterlab.probes.child import Run
 from jitterlab.probes.sync.log import Process
 from jitterlab.recordings.sync.calls import recorded_cpu_ns, thread_name
 

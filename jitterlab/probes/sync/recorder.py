@@ -14,7 +14,7 @@ from jitterlab.display import privacy
 from jitterlab.recordings.recording import Recording
 
 if TYPE_CHECKING:
-    from jitterlab.probes.sync.child import Run
+    from jitterlab.probes.child import Run
     from jitterlab.probes.sync.live_threads import Observation
     from jitterlab.probes.sync.log import Contents
 
@@ -42,8 +42,8 @@ def record_sync(
     """
     if sys.platform != "linux":
         raise InputError("record sync needs Linux. Record there, and bring the file here.")
-    from jitterlab.probes.sync.child import own_environment, run_child, words_of
-    from jitterlab.probes.sync.executable import require_preloadable
+    from jitterlab.probes.child import own_environment, run_child, words_of
+    from jitterlab.probes.executable import require_preloadable
     from jitterlab.probes.sync.library import preload_library
     from jitterlab.probes.sync.live_threads import watching
     from jitterlab.probes.sync.log import Log
