@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, ClassVar, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,10 @@ from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.base.table import Table, simplified
 from jitterlab.base.table_reader import XLSX_MAGIC, has_header, read_table, stated
-from jitterlab.base.units import format_time, parse_cpu_list, parse_option_time, time_unit
+from jitterlab.base.units import format_time, parse_cpu_list, parse_option_time
 from jitterlab.display.export import csv_text
 from jitterlab.recordings.completeness import missing_from
+from jitterlab.recordings.formats.columns import name_and_unit, whole_numbers
 from jitterlab.recordings.formats.format import Format, InputFile
 from jitterlab.recordings.formats.text import histogram_table, totals_table
 from jitterlab.recordings.recording import Quantity, Recording
@@ -45,14 +46,9 @@ _FEWEST_FOR_A_SPAN = 10  # to end with the last of n events overstates their rat
 _ROWS_AT_ONCE = 200_000
 
 
-def _name_and_unit(header: str) -> tuple[str, int | None]:
-    name, _, last = simplified(header).rpartition("_")
-    unit = time_unit(last)
-    return (name.removesuffix("_in"), unit) if name and unit else (simplified(header), None)
-
-
-def _is_header(cells: list[str]) -> bool:
-    names = {_name_and_unit(cell)[0] for cell in cells}
+def is_header(cells: list[str]) -> bool:
+    """Tell whether a row names the columns of events or of a histogram."""
+    names = {name_and_unit(cell)[0] for cell in cells}
     has = {role for role in _NAMES if names.intersection(_NAMES[role])}
     return "duration" in has or ("count" in has and not has.isdisjoint(_BUCKET_ROLES[1:]))
 
@@ -61,7 +57,7 @@ def _roles(table: Table) -> dict[str, str]:
     roles = {}
     for role, names in _NAMES.items():
         for name in names:
-            found = [header for header in table.cells.columns if _name_and_unit(header)[0] == name]
+            found = [header for header in table.cells.columns if name_and_unit(header)[0] == name]
             if len(found) > 1:
                 raise InputError(
                     f"{table.path}: both {shown(found[0])} and {shown(found[1])} give the {role}. Keep one."
@@ -70,7 +66,7 @@ def _roles(table: Table) -> dict[str, str]:
                 roles[role] = found[0]
                 break
     for role in ("watched", "interval"):
-        if role in roles and not (_name_and_unit(roles[role])[1] and _one_for_each_cpu(table, roles, role)):
+        if role in roles and not (name_and_unit(roles[role])[1] and _one_for_each_cpu(table, roles, role)):
             del roles[role]
     if not _is_histogram(table, roles):
         roles = {role: header for role, header in roles.items() if role not in _BUCKET_ROLES}
@@ -105,7 +101,7 @@ def _is_histogram(table: Table, roles: dict[str, str]) -> bool:
 
 
 def _times(table: Table, column: str, default_unit: int | None) -> NDArray[np.int64]:
-    unit = _name_and_unit(column)[1] or default_unit
+    unit = name_and_unit(column)[1] or default_unit
     if unit is None:
         raise InputError(
             f"{table.path}: the column {shown(column)} has no unit. "
@@ -114,12 +110,6 @@ def _times(table: Table, column: str, default_unit: int | None) -> NDArray[np.in
     times = table.integers(column, unit)
     table.reject(column, times < 0, "is negative. Mend it or remove the row.")
     return times
-
-
-def _whole_numbers(table: Table, column: str) -> NDArray[np.int64]:
-    numbers = table.numbers(column)
-    table.reject(column, (numbers < 0) | (numbers >= 2**53) | (numbers % 1 != 0), "is not a whole number from 0 up.")
-    return numbers.astype(np.int64)
 
 
 def _time_zero(starts: NDArray[np.int64]) -> int:
@@ -133,7 +123,7 @@ def _fact_columns(table: Table) -> dict[str, str]:
     """Return the columns that state a fact of the whole recording, with one value for all rows."""
     columns = {}
     for header in table.cells.columns:
-        name, unit = _name_and_unit(header)
+        name, unit = name_and_unit(header)
         name = {"watched_cpus": "cpus", "cpus": ""}.get(name, name)  # a column "cpus" is more likely a count
         if name in _FACTS and bool(unit) == (name in _TIME_FACTS):
             cells = table.cells[header]
@@ -207,37 +197,22 @@ def write(recording: Recording, out: files.PathLike) -> tuple[int, list[str]]:
 class Csv(Format):
     """CSV or xlsx. Lines above the header may state the span, threshold, cpus, quantity and host."""
 
-    fallback: ClassVar[bool] = True
-
     def recognises(self, file: InputFile) -> bool:
-        return file.start_bytes.startswith(XLSX_MAGIC) or has_header(file.start, _is_header)
+        return file.start_bytes.startswith(XLSX_MAGIC) or has_header(file.start, is_header)
 
     def read(self, file: InputFile) -> Recording:
-        return _recording(read_table(file.path, _is_header), file.unit_ns, str(file.path))
+        return from_table(read_table(file.path, is_header), file.unit_ns, str(file.path))
 
 
-def from_frame(frame: pd.DataFrame, unit_ns: int | None) -> Recording:
-    """Read a DataFrame as a file with its columns would be. Timedeltas and datetimes need no unit."""
-    frame = frame.reset_index(drop=not any(name and name not in frame for name in frame.index.names))
-    if len(repeated := frame.columns[frame.columns.duplicated()]):
-        raise InputError(f"The DataFrame has several columns called {shown(repeated[0])}. Keep one.")
-    cells = {}
-    for label, values in frame.items():
-        name, missing = str(label), values.isna()
-        if values.dtype.kind in "mM":
-            name, values = f"{_name_and_unit(name)[0]}_ns", values.dt.as_unit("ns").astype("int64")
-        cells[name] = values.astype("string[pyarrow]").mask(missing, "")
-    return _recording(Table("The DataFrame", pd.DataFrame(cells), preamble=["decimal: point"]), unit_ns)
-
-
-def _recording(table: Table, unit_ns: int | None, path: str | None = None) -> Recording:
+def from_table(table: Table, unit_ns: int | None, path: str | None = None) -> Recording:
+    """Return the events or the histogram in a table."""
     roles, facts, notes = _roles(table), _fact_columns(table), list[str]()
     fields = _stated_fields(table, facts)
     if table.cells.empty and "span_ns" not in fields:
         raise InputError(f"{table.path} has a header and no rows. Check how it was exported.")
-    if _name_and_unit(roles.get("duration", ""))[0] in _LATENESS:
+    if name_and_unit(roles.get("duration", ""))[0] in _LATENESS:
         fields.setdefault("quantity", "wakeup")
-    cpus = _whole_numbers(table, roles["cpu"]) if "cpu" in roles else np.zeros(len(table.cells), np.int64)
+    cpus = whole_numbers(table, roles["cpu"]) if "cpu" in roles else np.zeros(len(table.cells), np.int64)
     if "count" in roles:
         roles = {role: header for role, header in roles.items() if role not in ("source", "detour")}
         fields["histogram"] = _histogram(table, roles, cpus, unit_ns, notes)
@@ -261,7 +236,7 @@ def _events(
     events = pd.DataFrame({"duration_ns": _times(table, roles["duration"], unit_ns)})
     table.reject(roles["duration"], events["duration_ns"] > MAX_TIME_NS, "is too long. Check the column's unit.")
     if "detour" in roles:
-        events["detour"] = _whole_numbers(table, roles["detour"])
+        events["detour"] = whole_numbers(table, roles["detour"])
     if "source" in roles and (table.cells[roles["source"]] != "").any():
         events["source"] = table.texts(roles["source"]).replace("", "unattributed").to_numpy(object)
     if "start" in roles:
@@ -295,7 +270,7 @@ def _histogram(
         times[~endless] = _times(replace(table, cells=table.cells[~endless]), column, unit_ns)
         return times
 
-    rows = pd.DataFrame({"cpu": cpus, "count": _whole_numbers(table, roles["count"])})
+    rows = pd.DataFrame({"cpu": cpus, "count": whole_numbers(table, roles["count"])})
     if {"low", "high"} <= roles.keys():
         return _between(rows.assign(low_ns=edges("low"), high_ns=edges("high")))
     role = next(role for role in ("duration", "value", "low", "high", "le") if role in roles)
@@ -304,7 +279,7 @@ def _histogram(
         table.reject(roles["count"], rows["count"] < 0, "is less than the count of a lower bucket, which it includes.")
         return _between(rows)
     lows = edges(role)
-    width = _width_of(lows.tolist(), _name_and_unit(roles[role])[1] or unit_ns or 1)
+    width = _width_of(lows.tolist(), name_and_unit(roles[role])[1] or unit_ns or 1)
     notes.append(
         f"{table.path}: each row was read as a bucket that begins at its value and is {format_time(width)} wide."
     )

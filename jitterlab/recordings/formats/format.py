@@ -20,6 +20,7 @@ class InputFile:
     unit_ns: int | None = None  # the length of the file's unit of time, from --unit
     clock_hz: float | None = None  # the rate of the clock whose ticks the file counts, from --unit 2.6GHz
     text_path: Path | None = None  # a binary file's text, as its own tool wrote it out
+    wants_program: bool = False  # it was given as a program, so a table in it is one of step times
 
     @property
     def content(self) -> Path:

@@ -4,15 +4,15 @@ from jitterlab.base import files
 from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
 from jitterlab.recordings import parquet
-from jitterlab.recordings.formats.csv import Csv
 from jitterlab.recordings.formats.format import Format, InputFile
 from jitterlab.recordings.formats.soundness import require_sound_facts
+from jitterlab.recordings.formats.tables import AnyTable
 from jitterlab.recordings.recording import Recording
 
 
 @register("parquet")
 class Parquet(Format):
-    """A stored recording, or any Parquet table with the columns of a CSV recording."""
+    """A stored recording, or any Parquet table of events, buckets or step times."""
 
     def recognises(self, file: InputFile) -> bool:
         return file.start_bytes.startswith(files.PARQUET_MAGIC)
@@ -20,7 +20,7 @@ class Parquet(Format):
     def read(self, file: InputFile) -> Recording:
         fields = parquet.read(file.path)
         if fields is None:
-            return Csv().read(file)
+            return AnyTable().read(file)
         require_sound_facts(file.path, fields)
         try:
             return Recording(**fields, path=str(file.path))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -23,17 +24,29 @@ from jitterlab.recordings.formats import (  # noqa: F401  (each registers its fo
     perf,
     quanta,
     rtla,
+    steps,
     sysjitter,
+    tables,
     trace_cmd,
     tracers,
 )
+from jitterlab.recordings.formats.columns import table_of
 from jitterlab.recordings.formats.format import Format, InputFile
 from jitterlab.recordings.formats.soundness import require_sound
 from jitterlab.recordings.recording import Recording, with_file
 
 Readable = files.PathLike | Recording | pd.DataFrame
+Stamp = tuple[Path, tuple[tuple[str, int, int], ...]]  # a path, and the name, time and size of each of its files
 
 _SCENARIO_TABLE = re.compile(r"^\[(machine|cluster|workload|noise|scheduler)[].]", re.MULTILINE)
+
+
+class UnknownFormatError(InputError):
+    """A file holds no recording. `found` says what it holds, for a caller that wanted one of a certain kind."""
+
+    def __init__(self, message: str, found: str = "") -> None:
+        super().__init__(message)
+        self.found = found
 
 
 def read(path: Readable, *, format: str | None = None, unit: str | None = None, threshold: object = None) -> Recording:
@@ -47,7 +60,8 @@ def read(path: Readable, *, format: str | None = None, unit: str | None = None, 
     if isinstance(path, Recording):
         recording = path
     elif isinstance(path, pd.DataFrame):
-        recording = csv.from_frame(path, None if unit is None else parse_time_unit(str(unit)))
+        reader = {"csv": csv.from_table, "steps": steps.from_table}.get(format or "", tables.from_table)
+        recording = reader(table_of(path), None if unit is None else parse_time_unit(str(unit)))
         require_sound("The DataFrame", recording)
     elif isinstance(path, str | os.PathLike):
         recording = _read_file(path, format, unit)
@@ -56,24 +70,26 @@ def read(path: Readable, *, format: str | None = None, unit: str | None = None, 
     return recording if threshold is None else recording.above(threshold)
 
 
-def read_once(paths: Iterable[Path], format: str | None = None, unit: str | None = None) -> list[Recording]:
+def read_once(
+    paths: Iterable[Path], format: str | None = None, unit: str | None = None, *, wants_program: bool = False
+) -> list[Recording]:
     """Read files, or return the same objects as before if none has changed, as for all the trials of a sweep."""
-    return _read_stamped(tuple(map(_stamp, paths)), format, unit)
+    return _read_stamped(tuple(map(_stamp, paths)), format, unit, wants_program)
 
 
-def _stamp(path: Path) -> tuple[Path, int, int]:
+def _stamp(path: Path) -> Stamp:
     files.require_file(path)
     status = path.stat()
-    return path, status.st_mtime_ns, status.st_size
+    return path, ((path.name, status.st_mtime_ns, status.st_size),)
 
 
 @lru_cache(maxsize=16)
-def _read_stamped(stamps: tuple[tuple[Path, int, int], ...], format: str | None, unit: str | None) -> list[Recording]:
-    return [read(path, format=format, unit=unit) for path, _, _ in stamps]
+def _read_stamped(stamps: tuple[Stamp, ...], format: str | None, unit: str | None, program: bool) -> list[Recording]:
+    return [_read_file(path, format, unit, wants_program=program) for path, _ in stamps]
 
 
-def _read_file(path: files.PathLike, format: str | None, unit: str | None) -> Recording:
-    file = _with_unit(Path(path), unit)
+def _read_file(path: files.PathLike, format: str | None, unit: str | None, *, wants_program: bool = False) -> Recording:
+    file = replace(_with_unit(Path(path), unit), wants_program=wants_program)
     files.require_modest_expansion(path)
     try:
         with trace_cmd.as_text(file) as file:
@@ -107,20 +123,24 @@ def _detect(file: InputFile) -> Format:
             f"perf script --ns --show-lost-events -i {file.path} > trace.txt"
         )
     if file.path.suffix == ".toml" and _SCENARIO_TABLE.search(file.start):
-        raise InputError(
+        raise UnknownFormatError(
             f"{file.path} is a scenario, not a recording. Give it to run or scale. To compare two configurations, "
-            "make what differs a factor of a sweep."
+            "make what differs a factor of a sweep.",
+            "is a scenario",
         )
     Format.registry.load_installed()
-    # Almost any text can pass for a table, so CSV comes last.
-    for reader in sorted(Format.registry.classes.values(), key=lambda reader: (reader.fallback, reader is csv.Csv)):
+    others = [reader for reader in Format.registry.classes.values() if reader not in tables.FORMATS]
+    # Almost any text can pass for a table, so tables come last.
+    for reader in (*sorted(others, key=lambda reader: reader.fallback), tables.AnyTable):
         candidate: Format = reader()
         if candidate.recognises(file):
             return candidate
-    raise InputError(
-        f"{file.path} begins with {shown(file.start.strip().splitlines()[0], 60)}, and is in no known format: "
+    found = f"begins with {shown(file.start.strip().splitlines()[0], 60)}"
+    raise UnknownFormatError(
+        f"{file.path} {found}, and is in no known format: "
         f"{', '.join(sorted(Format.registry.classes))}. Name its format with --format. "
-        "A table needs a header with a duration column, such as start_ns,duration_ns or duration_us,count."
+        "A table needs a header with a duration column, such as start_ns,duration_ns or duration_us,count.",
+        found,
     )
 
 
