@@ -35,7 +35,8 @@ def inspect(
     `deadline` counts the events that are longer. `band`, such as "100us-110us", lists the sources behind
     the detours of those lengths. `format`, `unit` and `threshold` are as for `read`.
 
-    For a recorded program it gives the six kinds of synchronisation jitter and the critical path.
+    For a program's threads it gives the six kinds of synchronisation jitter and the critical path. For a
+    message-passing program it gives the steps, the imbalance and who talks to whom.
     """
     deadline_ns = None if deadline is None else int(parse_option_time("deadline", deadline))
     band_ns = None if band is None else _parse_band(band)
@@ -53,6 +54,13 @@ def inspect(
         from jitterlab.analysis.inspection_report import report
 
         recording = read(given[0], format=format, unit=unit, threshold=threshold)
+        if recording.mpi is not None:
+            from jitterlab.analysis.mpi import report as of_ranks
+
+            for option, value in (("deadline", deadline), ("band", band)):
+                if value is not None:
+                    raise InputError(f"{option}: {recording.name} holds a program, and no detours. Leave it out.")
+            return of_ranks.report(recording)
         if recording.has_calls:
             from jitterlab.analysis.sync import report as of_program
 
@@ -74,6 +82,7 @@ def inspect(
 def as_recording(item: Readable, *, format: str | None, unit: str | None, threshold: object) -> Recording:
     """Do as `read` does, but a program's calls become their jitter."""
     recording = read(item, format=format, unit=unit, threshold=threshold)
+    recording.refuse_program("it cannot be compared with others. Inspect it alone")
     if not recording.has_calls:
         return recording
     from jitterlab.recordings.sync.program import RecordedProgram

@@ -47,7 +47,7 @@ def rank(
     nodes = _read_all(items, load)
     read = [node.recording for node in nodes if node.recording is not None]
     if not read:
-        raise InputError(f"None of the {counted(len(nodes), 'file')} can be read. The first: {nodes[0].note}")
+        raise InputError(f"None of the {counted(len(nodes), 'file')} can be read as noise. The first: {nodes[0].note}")
     require_room(read, _BYTES_AN_EVENT, "Ranking")
     quantity = Counter(recording.quantity for recording in read).most_common(1)[0][0]
     ranked, threshold_ns = _level(nodes, quantity)

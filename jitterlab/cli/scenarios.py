@@ -21,6 +21,8 @@ def load(name: str | None) -> "jl.Scenario":
     except jl.InputError:
         if name.lower().endswith(".toml") or (recording := _as_recording(name)) is None:
             raise
+    if recording.mpi is not None:
+        raise jl.InputError(f"{name} holds a program, not a scenario. Give it as: jitterlab scale --program {name}")
     if recording.has_calls:
         from jitterlab.noise.replay import HOW_TO_REPLAY_CALLS
 

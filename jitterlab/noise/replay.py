@@ -98,6 +98,7 @@ class _Recorded(NoiseSource):
 
 def require_stolen_time(recording: Recording) -> None:
     """Refuse a recording that cannot be a noise source, with the reason."""
+    recording.refuse_program("it cannot be a noise source")
     if recording.quantity != "stolen":
         fix = "Record with jitterlab measure instead."
         if recording.quantity == "activity":

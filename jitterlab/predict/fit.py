@@ -46,6 +46,7 @@ def fit(
     if output is not None:
         files.require_writable(output, inputs=[recording.path] if isinstance(recording, Recording) else ())
     loaded, origin = _load(recording, format, unit, threshold)
+    loaded.refuse_program("there is nothing to fit")
     require_room([loaded], _BYTES_AN_EVENT, "Fitting")
     if loaded.has_calls:
         from jitterlab.predict.fit_sync import fit_program

@@ -15,6 +15,7 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, format_time, parse_option_time
 from jitterlab.recordings import parquet
 from jitterlab.recordings.mpi import table as mpi_table
+from jitterlab.recordings.mpi_details import require_sound_details
 from jitterlab.recordings.overlaps import count_overlaps, without_overlaps
 
 Quantity = Literal["stolen", "wakeup", "sync", "activity", "program"]
@@ -33,7 +34,7 @@ class Recording:
     - `totals`: `cpu`, and whichever the tool itself reported of `span_ns`, `total_ns`, `events`, `max_ns`,
       and `interval_ns`, the time between a thread's wake-ups.
     - `sync`: a program's synchronisation calls: `thread`, `call`, `start_ns`, `end_ns`, and more (docs/sync.md).
-    - `mpi`: a message-passing program's calls, with the quantity `program` (docs/mpi.md).
+    - `mpi`: a message-passing program's calls, with the quantity `program` (docs/mpi-programs.md).
     """
 
     quantity: Quantity = "stolen"
@@ -59,6 +60,7 @@ class Recording:
         if (self.quantity == "program") != (self.mpi is not None):
             raise InputError(f"{self.name}: the quantity program and the table mpi go together. Give both or neither.")
         if self.mpi is not None:
+            require_sound_details(self.details, self.name)
             object.__setattr__(self, "mpi", mpi_table.tidy(self.mpi, self.details, self.name))
         if self.events is not None:
             object.__setattr__(self, "events", _tidy_events(self.events, self.name))
@@ -108,6 +110,21 @@ class Recording:
         return only_calls and "call" in self.tables["sync"] and not self.tables["sync"].empty
 
     @property
+    def ranks(self) -> int:
+        """How many ranks a message-passing program had, or 0 for any other recording."""
+        return 0 if self.mpi is None else len(self.details["communicators"][0])
+
+    def refuse_program(self, consequence: str) -> None:
+        """Where only noise will do, refuse a message-passing program, and say what takes it."""
+        if self.mpi is None:
+            return
+        fix = f"To see what noise costs it: jitterlab scale --program {self.path or 'FILE'}"
+        if self.format == "steps":
+            fix = f"If its rows are detours, pass --format csv. {fix}"
+        what = "a program's step times" if self.format == "steps" else "a message-passing program"
+        raise InputError(f"{self.name} holds {what} and no noise, so {consequence}. {fix}")
+
+    @property
     def sources(self) -> list[str]:
         """The names of its sources, sorted. There are none unless the events were attributed."""
         if self.events is None or "source" not in self.events:
@@ -145,6 +162,8 @@ class Recording:
             return replace(self, threshold_ns=limit)
         if limit <= (self.threshold_ns or 0):
             return self
+        if self.mpi is not None:
+            raise InputError(f"threshold: {self.name} holds a program, and no detours to cut. Leave it out.")
         if self.events is None and self.histogram is None:
             raise InputError(f"{self.name} has only totals, so no threshold can be applied. Leave it out.")
         events, histogram, notes = self.events, self.histogram, self.notes
@@ -187,7 +206,8 @@ class Recording:
     def __repr__(self) -> str:
         span = f", {format_time(self.span_ns)}" if self.span_ns else ""
         tables = ", ".join(f"{name}: {len(table):,} rows" for name, table in self.tables.items())
-        return f"<Recording of {self.quantity}, {len(self.cpus)} CPUs{span}, {tables}>"
+        size = counted(self.ranks, "rank") if self.ranks else f"{len(self.cpus)} CPUs"
+        return f"<Recording of {self.quantity}, {size}{span}, {tables}>"
 
 
 def with_file(recording: Recording, path: files.PathLike) -> Recording:

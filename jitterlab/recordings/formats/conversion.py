@@ -44,6 +44,9 @@ def convert(
     if not isinstance(recording, Recording):
         recording = read(recording, format=format, unit=unit)
     provenance = {"inputs": digests([recording])}
+    for option, value in (("cpus", cpus), ("victim", victim)):
+        if recording.mpi is not None and value is not None:
+            raise InputError(f"{option}: {recording.name} holds a program, whose ranks go together. Leave it out.")
     if cpus is not None:
         recording = _only(recording, parse_cpu_list(cpus))
     if victim is not None:
@@ -96,6 +99,7 @@ def _parquet(recording: Recording, out: files.PathLike) -> Written:
 
 
 def _netgauge(recording: Recording, out: files.PathLike) -> Written:
+    recording.refuse_program("it cannot be written as Netgauge's detours")
     if recording.quantity != "stolen":
         fix = "Name a task with --victim" if recording.quantity == "activity" else "Convert it to parquet or csv"
         raise InputError(f"{recording.name} holds {recording.quantity}, and Netgauge's rows are stolen time. {fix}.")
@@ -105,13 +109,33 @@ def _netgauge(recording: Recording, out: files.PathLike) -> Written:
     return netgauge.write(gapless(recording), out)
 
 
-def _perfetto(recording: Recording, out: files.PathLike) -> Written:
-    events = _timed_events(recording, "perfetto")
-    if len(events) > MAX_TIMELINE_SPANS:
+def _require_few_spans(recording: Recording, count: int, fix: str) -> None:
+    if count > MAX_TIMELINE_SPANS:
         raise InputError(
-            f"{recording.name} has {len(events):,} events, and the limit for a timeline is {MAX_TIMELINE_SPANS:,}. "
-            "Keep fewer, with --threshold or --cpus."
+            f"{recording.name} has {count:,} events, and the limit for a timeline is {MAX_TIMELINE_SPANS:,}. {fix}"
         )
+
+
+def _title(recording: Recording) -> str:
+    return recording.host or Path(recording.path or "jitterlab").name
+
+
+def _perfetto_of_calls(recording: Recording, rows: pd.DataFrame, out: files.PathLike) -> Written:
+    calls = rows[rows["count"] > 0].assign(duration_ns=(rows["end_ns"] - rows["start_ns"]).clip(lower=0))
+    if not calls["duration_ns"].any():
+        raise InputError(f"{recording.name} has no times of calls, which perfetto needs. Convert it to parquet or csv.")
+    _require_few_spans(recording, len(calls), "Record a shorter run.")
+    columns = (calls[name].tolist() for name in ("rank", "call", "op", "start_ns", "duration_ns"))
+    tracks = {rank: f"rank {rank}" for rank in range(recording.ranks)}
+    perfetto.write_trace(out, _title(recording), tracks, map(perfetto.Span, *columns))
+    return len(calls), ["Each rank's times count from its own start, so the ranks may be shifted against one another."]
+
+
+def _perfetto(recording: Recording, out: files.PathLike) -> Written:
+    if recording.mpi is not None:
+        return _perfetto_of_calls(recording, recording.mpi, out)
+    events = _timed_events(recording, "perfetto")
+    _require_few_spans(recording, len(events), "Keep fewer, with --threshold or --cpus.")
     starts, durations, cpus = map(recording.event_column, ("start_ns", "duration_ns", "cpu"))
     earlier = pd.Series(durations).groupby(cpus).cumsum().to_numpy() - durations
     queued = pd.Series(starts - earlier).groupby(cpus).cummax().to_numpy() + earlier
@@ -123,8 +147,7 @@ def _perfetto(recording: Recording, out: files.PathLike) -> Written:
         for cpu, name, kind, start, duration in zip(cpus, names, kinds, queued, durations, strict=True):
             yield perfetto.Span(int(cpu), name, str(kind), int(start), int(duration))
 
-    title = recording.host or Path(recording.path or "jitterlab").name
-    perfetto.write_trace(out, title, {cpu: f"CPU {cpu}" for cpu in recording.cpus}, spans())
+    perfetto.write_trace(out, _title(recording), {cpu: f"CPU {cpu}" for cpu in recording.cpus}, spans())
     moved = int(np.count_nonzero(queued != starts))
     return len(events), [f"{counted(moved, 'event')} began within another, and now follow it."] * bool(moved)
 
