@@ -13,8 +13,7 @@ import pandas as pd
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, format_time, parse_option_time
-from jitterlab.recordings import parquet
-from jitterlab.recordings.mpi import table as mpi_table
+from jitterlab.recordings import mpi_table, parquet
 from jitterlab.recordings.mpi_details import require_sound_details
 from jitterlab.recordings.overlaps import count_overlaps, without_overlaps
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from jitterlab.recordings.mpi.table import COLLECTIVES, SENDS
+from jitterlab.recordings.mpi_table import COLLECTIVES, SENDS
 
 
 def messages_of(calls: pd.DataFrame) -> pd.DataFrame:
