@@ -5,13 +5,16 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import jitterlab as jl
-from jitterlab.cli.reporting import KeepPrivate, complain, running
+from jitterlab.base.errors import InputError
+from jitterlab.cli import options
+from jitterlab.cli.reporting import EndedEarly, KeepPrivate, check_requirements, complain, reporting, running
 
 # Everything from the program's name on is the program's, even without `--`.
 _OWN_OPTIONS_FIRST = {"allow_interspersed_args": False}
+_STANDARD_ERROR = 2
 Command = Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")]
 
-record = Typer(rich_markup_mode=None, no_args_is_help=True, help="Record a program's pthread calls or its addresses.")
+record = Typer(rich_markup_mode=None, no_args_is_help=True, help="Record a program's calls or its addresses.")
 commands = Typer()
 commands.add_typer(record, name="record")
 
@@ -37,6 +40,37 @@ def sync(
     for warning in recording.warnings:
         complain(f"warning: {warning}")
     raise Exit(recording.details["exit_status"])
+
+
+@record.command(context_settings=_OWN_OPTIONS_FIRST)
+@reporting
+def mpi(
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The recording to write, as Parquet.")],
+    command: Annotated[
+        list[str] | None, Argument(metavar="-- LAUNCHER...", help="Such as: mpirun -np 8 ./app", show_default=False)
+    ] = None,
+    anonymize: Annotated[
+        bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command.")
+    ] = False,
+    recover: Annotated[
+        str | None, Option(metavar="DIR", help="Run nothing, and read the logs that a killed recorder has left.")
+    ] = None,
+    json: options.Json = False,
+) -> "jl.Result":
+    """Record an MPI program's calls, and inspect them. Its exit status is its own, and so is its output."""
+    from jitterlab.probes.mpi.recorder import least_recording
+
+    if bool(command) == (recover is not None):
+        raise InputError("Give either a command, as in: record mpi -o FILE -- mpirun -np 8 ./app, or --recover DIR.")
+    check_requirements(lambda: jl.inspect(least_recording()).summary)
+    if recover is not None:
+        recording = jl.recover_mpi(recover, output, anonymize=anonymize)
+    else:  # with --json, standard output is for that alone
+        recording = jl.record_mpi(command or [], output, anonymize=anonymize, stdout=_STANDARD_ERROR if json else None)
+    complain(f"jitterlab: The recording is in {output}.")
+    if status := recording.details.get("exit_status"):
+        raise EndedEarly(jl.inspect(recording), status)
+    return jl.inspect(recording)
 
 
 @record.command(context_settings=_OWN_OPTIONS_FIRST)

@@ -18,6 +18,7 @@ OPEN_MPI, MPICH = "Open MPI", "MPICH"  # each with those that share its binary i
 _DEBIAN_NAMES = {OPEN_MPI: "mpicc.openmpi", MPICH: "mpicc.mpich"}
 _LAUNCHER = re.compile(r"(?:mpirun|mpiexec|orterun|prterun)([.-].*)?")
 _INSTALL = "Install it (apt install libopenmpi-dev or libmpich-dev, or load your MPI's module), or name it in MPICC."
+_HEADERS = "#include <mpi.h>\n#if defined OPEN_MPI && __has_include(<mpi-ext.h>)\n#include <mpi-ext.h>\n#endif\n"
 # A library is loaded into launchers and shells too, so it does not bring MPI with it.
 _LIBRARY_FLAGS = ("-shared", "-fPIC", "-pthread", "-Wl,--as-needed", "-ldl")
 
@@ -99,7 +100,7 @@ def _compilers(launcher: Path | None, libraries: list[Path], family: str | None)
 def _mpi_of(compiler: Sequence[str]) -> Mpi:
     with tempfile.TemporaryDirectory(prefix="jitterlab-") as folder:
         source, expanded = Path(folder) / "header.c", Path(folder) / "header.i"
-        source.write_text("#include <mpi.h>\n")
+        source.write_text(_HEADERS)
         run_compiler([*compiler, "-E", "-P", "-dD", str(source)], expanded, _INSTALL)
         header = expanded.read_text(errors="replace")
     macros = {OPEN_MPI: "#define OPEN_MPI ", MPICH: "#define MPICH_"}

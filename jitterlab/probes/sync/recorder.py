@@ -5,7 +5,7 @@ import platform
 import shutil
 import sys
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jitterlab.base import files, guard, limits, rescue, signals
 from jitterlab.base.errors import InputError, shown
@@ -14,11 +14,10 @@ from jitterlab.display import privacy
 from jitterlab.recordings.recording import Recording
 
 if TYPE_CHECKING:
-    from jitterlab.probes.child import Run
+    from jitterlab.probes.child import Run, Stream
     from jitterlab.probes.sync.live_threads import Observation
     from jitterlab.probes.sync.log import Contents
 
-Stream = IO[Any] | int | None
 _LARGEST_DEFAULT_BUFFER = 2**30
 _SMALLEST_BUFFER = 2**14
 
@@ -30,9 +29,9 @@ def record_sync(
     *,
     anonymize: bool = False,
     buffer: object = None,
-    stdin: Stream = None,
-    stdout: Stream = None,
-    stderr: Stream = None,
+    stdin: "Stream" = None,
+    stdout: "Stream" = None,
+    stderr: "Stream" = None,
 ) -> Recording:
     """Run a command, and return the recording of its pthread calls. With `output` it is saved too.
 
