@@ -17,6 +17,7 @@ from jitterlab.base.limits import require_memory
 from jitterlab.base.units import counted, format_percent, format_time, parse_option_time
 from jitterlab.display.result import Result
 from jitterlab.recordings.figures import Figures, figures_of
+from jitterlab.recordings.formats.liballprof.folder import traces_in
 from jitterlab.recordings.formats.reading import Readable, files_in, read
 from jitterlab.recordings.recording import Recording
 
@@ -50,7 +51,7 @@ def inspect(
     if not given:
         raise InputError("There is no recording to inspect. Give at least one.")
 
-    if len(given) == 1 and (isinstance(given[0], Recording) or not os.path.isdir(given[0])):
+    if len(given) == 1 and (isinstance(given[0], Recording) or not os.path.isdir(given[0]) or traces_in(given[0])):
         from jitterlab.analysis.inspection_report import report
 
         recording = read(given[0], format=format, unit=unit, threshold=threshold)

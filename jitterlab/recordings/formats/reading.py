@@ -32,6 +32,7 @@ from jitterlab.recordings.formats import (  # noqa: F401  (each registers its fo
 )
 from jitterlab.recordings.formats.columns import table_of
 from jitterlab.recordings.formats.format import Format, InputFile
+from jitterlab.recordings.formats.liballprof.folder import read_folder, traces_in
 from jitterlab.recordings.formats.soundness import require_sound
 from jitterlab.recordings.recording import Recording, with_file
 
@@ -52,7 +53,8 @@ class UnknownFormatError(InputError):
 def read(path: Readable, *, format: str | None = None, unit: str | None = None, threshold: object = None) -> Recording:
     """Read a recording, telling its format from its content unless `format` names it.
 
-    In place of a path it takes a DataFrame with the columns of a CSV recording, or a `Recording`.
+    The path may be a folder of liballprof traces. In place of a path it takes a DataFrame with the columns of a CSV
+    recording or of step times, or a `Recording`.
 
     `unit` is the unit of times for which the file names none, or the rate of the clock whose ticks it counts,
     such as "2.6GHz". Events shorter than `threshold` are dropped.
@@ -78,9 +80,12 @@ def read_once(
 
 
 def _stamp(path: Path) -> Stamp:
-    files.require_file(path)
-    status = path.stat()
-    return path, ((path.name, status.st_mtime_ns, status.st_size),)
+    stamps = []
+    for file in [file for _, file in traces_in(path)] or [path]:
+        files.require_file(file)
+        status = file.stat()
+        stamps.append((file.name, status.st_mtime_ns, status.st_size))
+    return path, tuple(stamps)
 
 
 @lru_cache(maxsize=16)
@@ -90,6 +95,8 @@ def _read_stamped(stamps: tuple[Stamp, ...], format: str | None, unit: str | Non
 
 def _read_file(path: files.PathLike, format: str | None, unit: str | None, *, wants_program: bool = False) -> Recording:
     file = replace(_with_unit(Path(path), unit), wants_program=wants_program)
+    if format in (None, "liballprof") and (traces := traces_in(path)):
+        return read_folder(path, traces)
     files.require_modest_expansion(path)
     try:
         with trace_cmd.as_text(file) as file:
@@ -145,8 +152,8 @@ def _detect(file: InputFile) -> Format:
 
 
 def files_in(path: files.PathLike) -> list[Path]:
-    """Return the file itself, or the visible files of a folder in order of name."""
-    if not os.path.isdir(path):
+    """Return the file itself, or the visible files of a folder in order of name. A program's traces are one."""
+    if not os.path.isdir(path) or traces_in(path):
         return [Path(path)]
     found = sorted(entry for entry in Path(path).iterdir() if entry.is_file() and not entry.name.startswith("."))
     if not found:

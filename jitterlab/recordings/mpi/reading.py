@@ -11,6 +11,7 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_time_unit
 from jitterlab.recordings.formats import steps
 from jitterlab.recordings.formats.columns import table_of
+from jitterlab.recordings.formats.liballprof.folder import traces_in
 from jitterlab.recordings.formats.reading import Readable, UnknownFormatError, read_once
 from jitterlab.recordings.recording import Recording
 
@@ -51,6 +52,8 @@ def read_program(source: Readable, unit: str | None = None) -> Recording:
 def _read_path(path: Path, unit: str | None) -> Recording:
     if is_goal(path):
         raise InputError(f"{path} is a GOAL schedule, which is no recording. Give it as: scale --program {path}")
+    if path.is_dir() and not traces_in(path):
+        raise InputError(f"The folder {path} has no liballprof traces, such as pmpi-trace-rank-0.txt. {_PROGRAMS}")
     if unit is not None:
         parse_time_unit(str(unit))  # other readers also take a clock's rate
     try:
