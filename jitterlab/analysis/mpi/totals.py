@@ -6,14 +6,19 @@ import pandas as pd
 from jitterlab.recordings.mpi_table import COLLECTIVES, SENDS
 
 
-def messages_of(calls: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows that send a message to one rank."""
-    return calls.loc[calls["op"].isin(SENDS) & (calls["peer"] >= 0), ["rank", "peer", "bytes"]]
+def _sends(calls: pd.DataFrame) -> "pd.Series[bool]":
+    return calls["op"].isin(SENDS) & (calls["peer"] >= 0)
+
+
+def traffic(calls: pd.DataFrame) -> pd.DataFrame:
+    """Return the `messages` and `bytes` from each `rank` to each `peer` that it sends to, the most bytes first."""
+    pairs = calls[_sends(calls)].groupby(["rank", "peer"])["bytes"].agg(messages="size", bytes="sum").reset_index()
+    return pairs.sort_values("bytes", ascending=False, kind="stable", ignore_index=True)
 
 
 def _sums(calls: pd.DataFrame) -> pd.DataFrame:
     """Return what each row adds to the totals. A time that the recording lacks is NaN."""
-    sends = calls["op"].isin(SENDS) & (calls["peer"] >= 0)
+    sends = _sends(calls)
     walls = calls["end_ns"] - calls["start_ns"]
     return pd.DataFrame(
         {
@@ -36,5 +41,6 @@ def totals(calls: pd.DataFrame, ranks: int) -> tuple[pd.DataFrame, pd.DataFrame]
     by_call = (
         sums[["count", "bytes", "received_bytes", "mpi_ns"]].groupby(calls["call"], observed=True).sum(min_count=1)
     )
+    by_call["modelled"] = (calls["op"] != "unmodelled").groupby(calls["call"], observed=True).all()
     by_call = by_call.sort_values(["mpi_ns", "count"], ascending=False).reset_index().astype({"call": str})
     return by_rank.reset_index(), by_call
