@@ -21,8 +21,8 @@ enum { IDLE_GAP = 2000, SLEEPING_GAP = 50 * 1000, INTERRUPTED_GAP = 200 * 1000, 
 static __thread struct {
     struct call *call; /* that it is in */
     bool is_counted, is_first;
-    int64_t idle_since;
-    int polls;         /* the rows of the current run of polls that found nothing */
+    int64_t idle_since; /* on its CPU clock, since a poll may yield */
+    int polls;          /* the rows of the current run of polls that found nothing */
     int64_t poll_rows[SITES_IN_A_RUN];
 } me;
 static int64_t origin, next_request, others_cpu_before;
@@ -99,13 +99,13 @@ SHARED void polling(struct call *call)
     if (!me.polls)
         return;
     bool slept = call->absent > IDLE_GAP / 2 && call->work < SLEEPING_GAP;
-    bool interrupted = call->work < INTERRUPTED_GAP && call->work * RARELY < call->start - me.idle_since;
+    bool interrupted = call->work < INTERRUPTED_GAP && call->work * RARELY < clocks.cpu - me.idle_since;
     if (call->work < IDLE_GAP)
         __atomic_add_fetch(&header->between_polls, call->work, __ATOMIC_RELAXED);
     else if (!slept && !interrupted)
         return (void)(me.polls = 0);
     else if (!slept)
-        me.idle_since = call->start;
+        me.idle_since = clocks.cpu;
     call->work = call->absent = 0;
 }
 
@@ -121,7 +121,7 @@ static void note_failed_poll(struct call *call)
         }
     }
     if (!me.polls)
-        me.idle_since = call->start;
+        me.idle_since = clocks.cpu;
     if (!last || me.polls == SITES_IN_A_RUN)
         me.polls = 0;
     write_row(call, only(call->otherwise), NONE);
@@ -153,7 +153,7 @@ SHARED void leave(struct call *call)
         __atomic_store_n(&header->rows, rows, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&lock);
     free(call->handles), free(call->statuses);
-    if (found_nothing && is_oversubscribed)
+    if (found_nothing && !call->work && is_oversubscribed)
         sched_yield();
     current_probe(call->end);
     me.call = NULL, errno = error;
