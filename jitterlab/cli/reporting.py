@@ -173,7 +173,7 @@ def check_requirements(summary: Callable[[], Mapping[str, Any]]) -> None:
 
 
 def reporting(command: Callable[..., "jl.Result"]) -> Callable[..., None]:
-    """Give a command that returns a `Result` the shared options. One that it has itself is left to it."""
+    """Give a command that returns a `Result` the shared options. Its own are left to it, but for `json`."""
     own = inspect.signature(command).parameters
     shared = dict(list(inspect.signature(_report).parameters.items())[4:])
 
@@ -183,7 +183,7 @@ def reporting(command: Callable[..., "jl.Result"]) -> Callable[..., None]:
             command.__name__,
             {option: arguments[name] for name, option in _OUTPUTS.items() if name in own},
             arguments["out"] if "out" in own else None,
-            **{name: arguments[name] for name in shared if name not in own},
+            **{name: arguments[name] for name in shared if name not in own or name == "json"},
         )
 
     parameters = [*own.values(), *(parameter for name, parameter in shared.items() if name not in own)]

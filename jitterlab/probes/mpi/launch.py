@@ -2,16 +2,17 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from jitterlab.base import files
-from jitterlab.base.errors import InputError
 from jitterlab.probes.building import can_preload_from
 from jitterlab.probes.child import own_environment
 from jitterlab.probes.mpi.compiler import OPEN_MPI, Mpi, built
+from jitterlab.probes.mpi.log import jobs_in
 from jitterlab.probes.mpi.wrappers import wrappers
 
 _SOURCES = Path(__file__).with_name("preload")
@@ -38,18 +39,17 @@ def log_folder(output: files.PathLike | None) -> Iterator[Path]:
         folder = Path(tempfile.mkdtemp(prefix=f"{beside.name[:100]}.logs-", dir=beside.parent))
     except OSError:  # which will do on one node
         folder = Path(tempfile.mkdtemp(prefix="jitterlab.logs-"))
-    is_done = False
+    with suppress(OSError):
+        (folder / "README").write_text(_HOW_TO_RECOVER)
     try:
-        with suppress(OSError):
-            (folder / "README").write_text(_HOW_TO_RECOVER)
         yield folder
-        is_done = True
-    except InputError:
-        is_done = True  # there is nothing to recover
-        raise
-    finally:
-        if is_done or not any(folder.glob("*.log")):
+    except BaseException:
+        if jobs_in(folder):
+            print(f"jitterlab: the logs are kept in {folder}, for record mpi --recover", file=sys.stderr)
+        else:
             shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def with_recorder(words: list[str], mpi: Mpi, library: Path, folder: Path) -> tuple[list[str], dict[str, str]]:

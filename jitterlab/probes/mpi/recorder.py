@@ -64,10 +64,16 @@ def record_mpi(
                 "a dynamically linked program that gets through MPI_Init, that nothing replaces LD_PRELOAD on the way, "
                 "and that the output's folder has room and is shared by every node."
             )
-        details = {"exit_status": run.status, "signal": run.signal, "elapsed_ns": run.ended_at - run.began_at}
+        details: dict[str, Any] = {"exit_status": run.status, "signal": run.signal}
+        details["elapsed_ns"] = run.ended_at - run.began_at
         if not anonymize:
-            details |= {"command": privacy.command_text(words), "kernel": platform.release()}  # type: ignore[dict-item]
-        return _saved(jobs, details, output, anonymize)
+            details |= {"command": privacy.command_text(words), "kernel": platform.release()}
+        recording = _recording(jobs, details, anonymize)
+        if any(log.header["error"] for job in jobs for log in job):  # they have taken the room that the file needs
+            shutil.rmtree(folder, ignore_errors=True)
+        if output is not None:
+            rescue.save_or_rescue(recording.save, output)
+    return recording
 
 
 @guard.guarding()
@@ -79,7 +85,10 @@ def recover_mpi(folder: files.PathLike, output: files.PathLike | None = None, *,
         raise InputError(
             f"{shown(str(folder))} has no logs of record mpi. Give the folder OUTPUT.logs-... that it left."
         )
-    return _saved(jobs, {}, output, anonymize)
+    recording = _recording(jobs, {}, anonymize)
+    if output is not None:
+        rescue.save_or_rescue(recording.save, output)
+    return recording
 
 
 def least_recording() -> Recording:
@@ -101,14 +110,14 @@ def _require_recordable(words: list[str]) -> None:
                     raise
 
 
-def _saved(jobs: list[list[Log]], details: dict[str, Any], output: files.PathLike | None, anonymize: bool) -> Recording:
+def _recording(jobs: list[list[Log]], details: dict[str, Any], anonymize: bool) -> Recording:
     logs = max(jobs, key=lambda job: (job[0].header["size"], sum(log.header["rows"] for log in job)))
     table, structure = table_of(logs)
     notes, lost = losses.of(logs, [job for job in jobs if job is not logs], table)
     hosts: dict[str, int] = {}
     nodes = [hosts.setdefault(log.text("host"), len(hosts)) for log in logs]
     structure |= {"nodes": nodes} if len(logs) == logs[0].header["size"] else {}
-    recording = Recording(
+    return Recording(
         quantity="program",
         cpus=tuple(set().union(*(log.cpus for log in logs))),
         span_ns=int(table["end_ns"].to_numpy().max(initial=1)),
@@ -118,6 +127,3 @@ def _saved(jobs: list[list[Log]], details: dict[str, Any], output: files.PathLik
         notes=tuple(notes),
         details={"program": logs[0].text("program"), **structure, **details},
     )
-    if output is not None:
-        rescue.save_or_rescue(recording.save, output)
-    return recording
