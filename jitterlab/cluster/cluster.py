@@ -4,9 +4,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from jitterlab.base.config import Config, ConfigError, Count, Frequency, Parsed
+from jitterlab.base.config import Config, ConfigError, Count, Frequency
 from jitterlab.base.limits import MAX_RANKS
-from jitterlab.cluster.network import Network
+from jitterlab.cluster.network import NamedNetwork
 
 
 class Cluster(Config):
@@ -17,7 +17,7 @@ class Cluster(Config):
 
     ranks: Count
     cores_per_node: Count | None = None
-    network: Parsed[Network] | None = None
+    network: NamedNetwork | None = None
     frequency: Frequency = "3GHz"
     work_frequency: Frequency | None = None
 
