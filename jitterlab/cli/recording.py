@@ -14,7 +14,7 @@ _OWN_OPTIONS_FIRST = {"allow_interspersed_args": False}
 _STANDARD_ERROR = 2
 Command = Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")]
 
-record = Typer(rich_markup_mode=None, no_args_is_help=True, help="Record a program's calls or its addresses.")
+record = Typer(rich_markup_mode=None, no_args_is_help=True, help="Record a program's calls or addresses, or a network.")
 commands = Typer()
 commands.add_typer(record, name="record")
 
@@ -90,3 +90,19 @@ def memory(
     for warning in result.warnings:
         complain(f"warning: {warning}")
     raise Exit(result.summary["exit_status"] or 0)
+
+
+@record.command(context_settings=_OWN_OPTIONS_FIRST)
+@reporting
+def network(
+    launcher: Annotated[list[str], Argument(metavar="-- LAUNCHER...", help="Without a program, as in: mpirun -np 2")],
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The file for --network to write, as TOML.")],
+    largest: Annotated[str, Option(metavar="SIZE", help="The largest message to fit.")] = "1MiB",
+) -> "jl.Result":
+    """Fit the LogGOPS costs of messages to a ping-pong, within a node and between two."""
+    from jitterlab.predict.network import least_report
+
+    check_requirements(lambda: least_report().summary)
+    result = jl.record_network(launcher, output, largest=largest)
+    complain(f"jitterlab: The network is in {output}.")
+    return result
