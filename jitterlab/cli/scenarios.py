@@ -19,9 +19,11 @@ def load(name: str | None) -> "jl.Scenario":
     try:
         return jl.Scenario.load(name)
     except jl.InputError:
-        if name.lower().endswith(".toml") or (recording := _as_recording(name)) is None:
+        from jitterlab.recordings.mpi.reading import is_goal
+
+        if name.lower().endswith(".toml") or ((recording := _as_recording(name)) is None and not is_goal(name)):
             raise
-    if recording.mpi is not None:
+    if recording is None or recording.mpi is not None:
         raise jl.InputError(f"{name} holds a program, not a scenario. Give it as: jitterlab scale --program {name}")
     if recording.has_calls:
         from jitterlab.noise.replay import HOW_TO_REPLAY_CALLS

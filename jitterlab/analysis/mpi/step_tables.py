@@ -19,7 +19,6 @@ def figures(program: MpiProgram) -> dict[str, Any]:
     """Return the summary's part on steps. An imbalance is the largest work over the mean, less one."""
     work, has_steps = program.step_work.to_numpy(), program.steps_found_by != "nothing"
     mean, is_table = work.sum() / program.ranks, program.steps_found_by == "table"
-    is_cpu_time = program.recording.format not in ("steps", "liballprof")  # in wall time, most noise looks like work
     found = {"steps": program.steps if has_steps else None, "steps_found_by": program.steps_found_by}
     if not mean:
         return found
@@ -29,7 +28,7 @@ def figures(program: MpiProgram) -> dict[str, Any]:
         "lasting_imbalance": work.sum(axis=0).max() / mean - 1,
         "busiest_rank": work.sum(axis=0).argmax(),
         "set_up_share": program.set_up_share if has_steps and not is_table else None,
-        "host_noise_share": program.host_noise_ns / program.work_in_steps_ns if is_cpu_time else None,
+        "host_noise_share": None if is_table else program.host_noise_ns / program.work_in_steps_ns,
     }
 
 

@@ -9,13 +9,11 @@ from jitterlab.base.table import Table, simplified
 from jitterlab.base.units import time_unit
 
 
-def name_and_unit(header: str, *, alone: bool = False) -> tuple[str, int | None]:
-    """Return a column's name, and the nanoseconds in the unit that it ends in. With `alone`, "seconds" is a unit."""
+def name_and_unit(header: str) -> tuple[str, int | None]:
+    """Return a column's name, and the nanoseconds in the unit that it ends in."""
     name, _, last = simplified(header).rpartition("_")
     unit = time_unit(last)
-    if unit and (name or (alone and last not in ("min", "h"))):
-        return name.removesuffix("_in"), unit
-    return simplified(header), None
+    return (name.removesuffix("_in"), unit) if name and unit else (simplified(header), None)
 
 
 def whole_numbers(table: Table, column: str) -> NDArray[np.int64]:

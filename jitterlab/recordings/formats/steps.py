@@ -99,9 +99,17 @@ def _key_column(table: Table, key: str) -> str:
     )
 
 
+def _time_name(header: str) -> tuple[str, int | None]:
+    """Return a column's name and unit. "seconds" is a unit alone, and "min" is more likely a minimum."""
+    whole = simplified(header)
+    if whole.rpartition("_")[2] in ("min", "h"):
+        return whole, None
+    return ("", unit) if (unit := time_unit(whole)) else name_and_unit(header)
+
+
 def _time_column(table: Table, keys: tuple[str, str]) -> str:
     others = [header for header in table.cells.columns if header not in keys]
-    named = {header: name_and_unit(header, alone=True) for header in others}
+    named = {header: _time_name(header) for header in others}
     for names in _TIMES:
         if found := [header for header in others if named[header][0] in names and simplified(header)]:
             return _only(table, found, "duration")
@@ -113,10 +121,12 @@ def _time_column(table: Table, keys: tuple[str, str]) -> str:
 def _times(table: Table, column: str, default_unit: int | None) -> NDArray[np.int64]:
     """Return the times, each in the unit that follows it, or else that of its column, or else the user's."""
     table.reject(column, table.missing(column), "is no time. Every rank needs one in every step: fill it in.")
-    cells, own_unit = table.cells[column], name_and_unit(column, alone=True)[1]
+    cells, own_unit = table.cells[column], _time_name(column)[1]
     words = cells.str.replace(_WITH_UNIT, r"\2", regex=True) if cells.str.contains(r"[^0-9.,]$").any() else cells[:0]
     factors = {word: factor for word in words.unique() if (factor := time_unit(word))}
-    units = words.map(factors).reindex(cells.index).fillna(own_unit or default_unit or 0).to_numpy(np.int64)
+    units = (
+        words.map(factors).astype(float).reindex(cells.index).fillna(own_unit or default_unit or 0).to_numpy(np.int64)
+    )
     if factors:
         numbers = cells.mask(words.isin(factors), cells.str.replace(_WITH_UNIT, r"\1", regex=True))
         table = replace(table, cells=table.cells.assign(**{column: numbers}))

@@ -1,7 +1,8 @@
 """The members of each communicator, of which a trace gives only a handle, the size and the rank's own place.
 
 The call that makes one does not log the new handle. MPI_Comm_split's colours and keys give the groups that there may
-be. Where those leave a doubt, the ranks are taken to begin using their communicators of one size in the same order.
+be. Where those leave a doubt, it is the group whose other members have the other ends of the messages. Where that does
+too, the ranks are taken to begin using their communicators of one size in the same order.
 Communicators with the same members count as one.
 """
 
@@ -22,7 +23,25 @@ class _Use:
     handle: Handle
     turn: Turn
     earlier: "_Use | None"  # the same handle, before it may have been freed and given out again
+    era: int = 0  # how often the rank's handles may have been given out again
     comm: int | None = None
+    passed: Counter[tuple[str, int]] = field(default_factory=Counter)  # for each way and peer, a sum over the tags
+
+    def note(self, call: Call) -> None:
+        name, given = call.name.lower(), call.arguments
+        if "peer" not in given:
+            self.passed["collectives", 0] += 1
+            return
+        ends = [("send" if "send" in name else "recv", given["peer"], given["tag"])]
+        ends += [("recv", given["source"], given["rtag"])] if "source" in given else []
+        for way, peer, tag in ends:
+            self.passed[way, peer] += 1 + (tag << 32)
+
+    def answers(self, other: "_Use") -> bool:
+        """Tell whether both made as many collectives, and each received what the other sent."""
+        mine, theirs = self.handle.rank, other.handle.rank
+        pairs = ((("collectives", 0),) * 2, (("send", theirs), ("recv", mine)), (("recv", theirs), ("send", mine)))
+        return all(self.passed[own] == other.passed[opposite] for own, opposite in pairs)
 
 
 @dataclass
@@ -40,6 +59,7 @@ class Communicators:
         self._groups: list[Members] = []
         self._number(tuple(range(len(traces))))
         self._places: dict[Turn, dict[int, int]] = defaultdict(dict)  # each rank's own place in what it used then
+        self._alike: dict[tuple[int, ...], list[_Use]] = defaultdict(list)  # by rank, era, size and own place
         self._splits: dict[tuple[int, int], _Split] = defaultdict(_Split)
         self._fitting: dict[tuple[Turn, int], bool] = {}
         self._lined_up: dict[Turn, dict[int, int]] = {}
@@ -66,19 +86,22 @@ class Communicators:
         live: dict[Handle, _Use] = {}
         stale: dict[Handle, _Use] = {}
         turns: Counter[int] = Counter()
-        has_freed = False
+        has_freed, era = False, 0
         for call in trace.calls:
             has_freed |= call.name == "Comm_free"  # which does not say what it frees
             if (handle := call.arguments.get("comm")) is None:
                 continue
             if handle != world.handle and handle not in live:
-                live[handle] = _Use(handle, (handle.size, turns[handle.size]), stale.get(handle))
+                live[handle] = _Use(handle, (handle.size, turns[handle.size]), stale.get(handle), era)
+                self._alike[rank, era, handle.size, handle.rank].append(live[handle])
                 self._places[live[handle].turn][rank] = handle.rank
                 turns[handle.size] += 1
+            if handle in live:
+                live[handle].note(call)
             found.append((call, live.get(handle, world)))
             if has_freed and call.name in CREATIONS:
                 stale.update(live)
-                live, has_freed = {}, False
+                live, has_freed, era = {}, False, era + 1
         return found
 
     def _run(self, ranks: list[Iterator[bool]]) -> None:
@@ -127,7 +150,8 @@ class Communicators:
         return split.groups
 
     def _infer(self, rank: int, call: Call, use: _Use, candidates: list[int]) -> int:
-        fitting = [comm for comm in candidates if self._fits(use.turn, comm)]
+        answered = [comm for comm in candidates if len(candidates) > 1 and self._is_answered(use, comm)]
+        fitting = [comm for comm in answered or candidates if self._fits(use.turn, comm)] or answered
         earlier = use.earlier and use.earlier.comm
         if fitting:
             comm = earlier if earlier is not None and earlier in fitting else fitting[-1]
@@ -144,6 +168,10 @@ class Communicators:
         if comm:
             self._doubtful.add(comm)
         return comm
+
+    def _is_answered(self, use: _Use, comm: int) -> bool:
+        others = (self._alike[rank, use.era, use.handle.size, at] for at, rank in enumerate(self._groups[comm]))
+        return all(at == use.handle.rank or any(map(use.answers, own)) for at, own in enumerate(others))
 
     def _fits(self, turn: Turn, comm: int) -> bool:
         """Tell whether all its members had their places in it in this turn."""

@@ -175,7 +175,7 @@ def _notes(folder: files.PathLike, doubts: Counter[str], inferred: int, sizeless
         f"liballprof does not log whose message a wildcard took. {counted(doubts['wildcards'], 'receive')} got the "
         "first message to be sent that no other receive needed.": doubts["wildcards"],
         f"liballprof does not log the members of communicators. Those of {inferred:,} follow from the ranks' places "
-        "in them, if all ranks began to use them in the same order.": inferred,
+        "in them, their messages, and the order in which the ranks began to use them.": inferred,
         "Communicators with the same members count as one, and some carry messages with the same source and tag, "
         "which are matched in the order in which they were sent.": doubts["alike"],
         f"liballprof does not log which request a wait or test for any or some ended. {doubts['any']:,} are taken to "
