@@ -1,7 +1,7 @@
 """What must hold of a program's `details`, before its calls are checked against them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -20,9 +20,7 @@ def _is_list(value: object) -> bool:
 
 
 def _is_numbers(value: Any, lowest: int = 0) -> bool:
-    if not _is_list(value) or not all(
-        issubclass(kind, Integral) and kind is not bool for kind in set(map(type, value))
-    ):
+    if not _is_list(value) or not all(issubclass(kind, Integral) for kind in set(map(type, value))):
         return False
     return bool(lowest <= min(value, default=lowest) and max(value, default=0) < 2**31)
 
@@ -40,7 +38,7 @@ def _is_grid(grid: Any, members: list[list[int]]) -> bool:
 def require_sound_details(details: Mapping[str, Any], name: str) -> None:
     """Refuse details of the wrong shape. Those that are missing are for others to ask for."""
     members = details.get("communicators") or [[]]
-    checks = {
+    checks: dict[str, Callable[[Any], bool]] = {
         "communicators": lambda value: _is_list(value) and all(map(_is_numbers, value)),
         "grids": lambda value: _is_list(value) and all(_is_grid(grid, members) for grid in value),
         "nodes": lambda value: _is_numbers(value) and len(value) == len(members[0]),

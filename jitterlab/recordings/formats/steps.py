@@ -180,4 +180,4 @@ def _whole_steps(
     notes.append(
         f"{table.path}: the last step, {labels[-1]:.15g}, lacks {counted(len(absent), 'rank')} and is left out."
     )
-    return rows[rows["step"] < short[0]]
+    return rows.drop(step.index)

@@ -152,7 +152,7 @@ class Communicators:
     def _infer(self, rank: int, call: Call, use: _Use, candidates: list[int]) -> int:
         answered = [comm for comm in candidates if len(candidates) > 1 and self._is_answered(use, comm)]
         fitting = [comm for comm in answered or candidates if self._fits(use.turn, comm)] or answered
-        earlier = use.earlier and use.earlier.comm
+        earlier = use.earlier.comm if use.earlier else None
         if fitting:
             comm = earlier if earlier is not None and earlier in fitting else fitting[-1]
         elif rank in (lined_up := self._line_up(use.turn)):
@@ -160,10 +160,11 @@ class Communicators:
         elif earlier is not None or len(candidates) == 1:
             comm = candidates[0] if earlier is None else earlier
         else:
+            why = "do not show them" if all(trace.is_whole for trace in self._traces) else "end too soon to show them"
             raise self._traces[rank].error(
                 call.line,
                 f"MPI_{call.name} uses a communicator of {use.handle.size:,} ranks whose members liballprof does not "
-                "log, and the other traces do not show them. Record the program with: jitterlab record mpi",
+                f"log, and the other traces {why}. Record the program with: jitterlab record mpi",
             )
         if comm:
             self._doubtful.add(comm)

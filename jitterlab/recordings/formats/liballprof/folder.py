@@ -52,7 +52,7 @@ def traces_in(folder: files.PathLike) -> list[tuple[int, Path]]:
     for path in sorted(Path(folder).iterdir()):
         if (name := _NAME.fullmatch(path.name)) and path.is_file():
             runs[name[1], name[3]].append((int(name[2]), path))
-    found = defaultdict(list)
+    found: dict[str, list[tuple[int, Path]]] = defaultdict(list)
     for (prefix, _), run in runs.items():
         if _are_traces([path for _, path in run]):
             found[prefix] += run
