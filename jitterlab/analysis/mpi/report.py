@@ -27,7 +27,7 @@ _COLUMNS = {
 }
 _MOST_PAIRS = 100_000
 _BYTES_A_ROW = 500
-_NOTABLE = 0.005
+_NOTABLE = 0.02
 
 
 def report(recording: Recording) -> Result:
