@@ -80,7 +80,7 @@ def built(
         run_compiler([*mpi.compiler, str(target.with_name(source.name)), *flags], target, _INSTALL)
 
     # Two installations of one version differ in the paths that their compilers add.
-    identity = (mpi, os.path.realpath(shutil.which(mpi.compiler[0]) or ""), _printed([*mpi.compiler, "-show"]))
+    identity = (mpi, os.path.realpath(shutil.which(mpi.compiler[0]) or ""), printed_by([*mpi.compiler, "-show"]))
     return cached(source.stem + ".so" * library, [repr((identity, flags, texts)).encode()], build)
 
 
@@ -114,12 +114,12 @@ def _family_of_launcher(launcher: Path) -> str | None:
         return MPICH
     if not _is_binary(launcher):  # a script of the user's might take no notice of the option, and start the job
         return None
-    version = _printed([str(launcher), "--version"])
+    version = printed_by([str(launcher), "--version"])
     return OPEN_MPI if re.search("Open ?(MPI|RTE)", version) else MPICH if "HYDRA" in version else None
 
 
 def _linked_mpi(program: Path) -> Path | None:
-    listed = _printed(["ldd", str(program)]) if _is_binary(program) else ""
+    listed = printed_by(["ldd", str(program)]) if _is_binary(program) else ""
     found = re.search(r"^\s*libmpi(?:ch|_cray|_gnu\w*|_intel)?\.so\S* => (/.*) \(0x", listed, re.MULTILINE)
     return Path(found[1]) if found else None
 
@@ -137,7 +137,8 @@ def _is_binary(path: Path) -> bool:
         return False
 
 
-def _printed(command: list[str]) -> str:
+def printed_by(command: list[str]) -> str:
+    """Return what a tool prints, or nothing if it cannot be run."""
     try:
         ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):

@@ -1,6 +1,7 @@
 """Get the recorder into every rank of a command, on whichever node it runs."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from jitterlab.base import files
 from jitterlab.probes.building import can_preload_from
 from jitterlab.probes.child import own_environment
-from jitterlab.probes.mpi.compiler import OPEN_MPI, Mpi, built
+from jitterlab.probes.mpi.compiler import OPEN_MPI, Mpi, built, printed_by
 from jitterlab.probes.mpi.log import jobs_in
 from jitterlab.probes.mpi.wrappers import wrappers
 
@@ -67,10 +68,18 @@ def with_recorder(words: list[str], mpi: Mpi, library: Path, folder: Path) -> tu
     if _LIST in words[:-1]:
         value = words.index(_LIST) + 1
         return [*words[:value], words[value] + listed, *words[value + 1 :]], environment
-    if f"OMPI_MCA_{_LIST}" in environment:
-        environment[f"OMPI_MCA_{_LIST}"] += listed
+    if own := environment.get(f"OMPI_MCA_{_LIST}") or _configured_list(mpi):
+        environment[f"OMPI_MCA_{_LIST}"] = own + listed
     elif "," not in str(folder):
         with suppress(OSError):
             (options := folder / "options").write_text("".join(f"-x {name}\n" for name in _FORWARDED))
             environment[_TUNING_FILES] = ",".join(filter(None, (environment.get(_TUNING_FILES), str(options))))
     return words, environment
+
+
+def _configured_list(mpi: Mpi) -> str:
+    """Return the list in the user's or the site's mca-params.conf."""
+    tool = Path(shutil.which(mpi.compiler[0]) or "mpicc").with_name("ompi_info")
+    settings = printed_by([str(tool), "--parsable", "--level", "9", "--param", "mca", "base"])
+    found = re.search(f':{_LIST}:value:"?(.*?)"?$', settings, re.MULTILINE)
+    return found[1] if found else ""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jitterlab.base import files, guard, rescue, signals
+from jitterlab.base import files, guard, limits, rescue, signals
 from jitterlab.base.errors import InputError, shown
 from jitterlab.display import privacy
 from jitterlab.probes.mpi import losses
@@ -18,6 +18,8 @@ from jitterlab.recordings.recording import Recording
 
 if TYPE_CHECKING:
     from jitterlab.probes.child import Stream
+
+_BYTES_A_ROW = 200  # at the peak, as it is checked and saved
 
 
 @guard.guarding()
@@ -112,6 +114,8 @@ def _require_recordable(words: list[str]) -> None:
 
 def _recording(jobs: list[list[Log]], details: dict[str, Any], anonymize: bool) -> Recording:
     logs = max(jobs, key=lambda job: (job[0].header["size"], sum(log.header["rows"] for log in job)))
+    rows = sum(int(log.header["rows"]) for log in logs)
+    limits.require_memory(rows * _BYTES_A_ROW, f"A table of {rows:,} calls", "Recover it where there is more memory.")
     table, structure = table_of(logs)
     notes, lost = losses.of(logs, [job for job in jobs if job is not logs], table)
     hosts: dict[str, int] = {}

@@ -31,7 +31,7 @@ static void compute(long microseconds)
 
 static void messages(void)
 {
-    static char room[4096];
+    static char room[1 << 16];
     MPI_Request requests[4];
     MPI_Status status;
     MPI_Message message;
@@ -92,7 +92,13 @@ static void messages(void)
             }
     }
     MPI_Waitany(2, requests, &index, IGNORE), MPI_Waitsome(2, requests, &count, indexes, MPI_STATUSES_IGNORE);
-    PART(8);
+    PART(8); /* started again while the first is still in the buffer */
+    MPI_Bsend_init(out, 4096, MPI_INT, right, 8, WORLD, requests);
+    for (int time = 0; time < 2; time++)
+        MPI_Start(requests), MPI_Wait(requests, IGNORE);
+    MPI_Request_free(requests), MPI_Barrier(WORLD);
+    for (int time = 0; time < 2; time++)
+        MPI_Recv(in, 4096, MPI_INT, left, 8, WORLD, IGNORE);
     MPI_Buffer_detach(&detached, &count);
 }
 
@@ -152,7 +158,7 @@ static void collectives(void)
 
 static void communicators(void)
 {
-    MPI_Comm half, first, second, inter, grid, ring, pair;
+    MPI_Comm half, first, second, inter, grid, line, pair;
     MPI_Group world, two;
     MPI_Request requests[2];
     PART(20); /* ranks 2, 0 and 3, 1 */
@@ -174,8 +180,8 @@ static void communicators(void)
     PART(24);
     MPI_Neighbor_alltoallv(out, sent, places, MPI_INT, in, got, places, MPI_INT, grid);
     PART(25);
-    MPI_Dist_graph_create_adjacent(WORLD, 1, &left, sent, 1, &right, sent, MPI_INFO_NULL, 0, &ring);
-    MPI_Ineighbor_allgather(out, 3, MPI_INT, in, 3, MPI_INT, ring, requests), MPI_Wait(requests, IGNORE);
+    MPI_Dist_graph_create_adjacent(WORLD, rank > 0, &left, sent, rank < 3, &right, sent, MPI_INFO_NULL, 0, &line);
+    MPI_Ineighbor_allgather(out, 3, MPI_INT, in, 3, MPI_INT, line, requests), MPI_Wait(requests, IGNORE);
     PART(26);
     MPI_Comm_group(WORLD, &world), MPI_Group_incl(world, 2, (int[]){3, 0}, &two);
     if (rank % 3 == 0)

@@ -84,6 +84,7 @@ def test_null_peers_null_requests_and_cancelled_receives_pass_no_message(recordi
 
 def test_a_persistent_request_is_a_message_each_time_that_it_is_started(recording):
     assert listed(part(recording, 5, 1)) == [("recv", 0, 5, 32), ("ssend", 2, 5, 32)] * 2
+    assert listed(part(recording, 8, 1))[:3] == [("bsend", 2, 8, 16384)] * 2 + [("barrier", -1, -1, 0)]
     assert listed(part(recording, 13, 1), "call op bytes") == [("MPI_Start", "allreduce", 8)] * 2
 
 
@@ -168,7 +169,8 @@ def test_a_neighbourhood_collective_is_its_messages(recording):
         [("send", 2, 4), ("send", 2, 8), ("send", 1, 16)],
     )
     assert listed(part(recording, 24, 0), "op peer bytes") == receives + sends
-    assert listed(part(recording, 25, 0))[1:] == [("recv", 3, -1, 12), ("send", 1, -1, 12)]
+    assert listed(part(recording, 25, 1))[1:] == [("recv", 0, -1, 12), ("send", 2, -1, 12)]
+    assert listed(part(recording, 25, 3))[1:] == [("recv", 2, -1, 12)]
 
 
 def test_only_its_members_make_a_communicator_from_a_group(recording):

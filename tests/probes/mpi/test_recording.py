@@ -128,6 +128,7 @@ def test_a_rank_without_the_recorder_is_named_and_holds_up_no_other(job, known):
         ("openmpi", "-x OWN", {}),
         ("openmpi", "--mca mca_base_env_list OWN", {}),
         ("openmpi", "", {"OMPI_MCA_mca_base_env_list": "OWN"}),
+        ("openmpi", "", {"HOME": "."}),
         ("mpich", "", {}),
     ],
 )
@@ -139,6 +140,8 @@ def test_ranks_on_other_nodes_are_recorded(mpi, options, variables, known, tmp_p
         f'exec env -i {kept} TMPDIR="$node" sh -c "$*"\n'
     )
     ssh.chmod(0o700)
+    Path(".openmpi").mkdir()
+    Path(".openmpi/mca-params.conf").write_text("mca_base_env_list = OWN\n")
     for name, value in (variables | {"OWN": "kept", "OMPI_MCA_btl": "self,tcp"}).items():
         monkeypatch.setenv(name, value)
     remote = {

@@ -120,5 +120,6 @@ SHARED void neighbours(struct call *call, MPI_Comm comm, struct blocks sent, str
     for (int block = 0; block < outs; block++)
         if (targets[block] != MPI_PROC_NULL)
             add_message(call, SEND, comm, targets[block], NONE, sent, block);
+    call->request.is_receive = false; /* its status says nothing */
     free(sources);
 }

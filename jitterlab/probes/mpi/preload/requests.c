@@ -12,10 +12,15 @@ SHARED void requested(struct call *call, const MPI_Request *variable)
 SHARED void started(struct call *call, int count, const MPI_Request *variables)
 {
     for (int each = 0; each < count; each++) {
-        struct entry *request = look_up(REQUEST, (uintptr_t)variables[each], &variables[each]);
+        struct entry *request = look_up(REQUEST, (uintptr_t)call->handles[each], &variables[each]);
         if (!request || !request->persistent) {
             add(call, only(UNMODELLED));
             continue;
+        }
+        if (variables[each] != call->handles[each]) { /* Open MPI's, while a buffered send is still under way */
+            struct entry moved = *request;
+            moved.next = NULL, moved.handle = (uintptr_t)variables[each];
+            request->operations = NULL, forget(request), request = remember(moved);
         }
         request->first = next_request, request->active = true, request->cancelled = false;
         for (int operation = 0; operation < request->count; operation++)
