@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -60,6 +61,10 @@ def help_errors_completion_and_the_schema_print():
 def the_recorder_builds_from_its_shipped_sources():
     run("cc", "-pthread", ROOT / "tests/probes/sync/known.c", "-o", "known")
     assert jl.record_sync(["./known", "phases"], stdout=subprocess.DEVNULL).details["threads"] == 5
+    if shutil.which("mpicc.mpich"):
+        run("mpicc.mpich", "-w", ROOT / "tests/probes/mpi/known.c", "-o", "ring")
+        command = ["mpirun.mpich", "-iface", "lo", "-np", "1", "./ring", "ring", "3"]
+        assert (jl.record_mpi(command, stdout=subprocess.DEVNULL).mpi["op"] == "send").sum() == 3
 
 
 def a_users_part_runs_in_workers():

@@ -126,7 +126,7 @@ def _linked_mpi(program: Path) -> Path | None:
 
 def _family_of_library(library: Path) -> str | None:
     content = library.read_bytes()
-    return OPEN_MPI if b"ompi_mpi_comm_world" in content else MPICH if b"MPIR_" in content else None
+    return OPEN_MPI if b"ompi_mpi_comm_world" in content else MPICH if b"MPICH" in content else None
 
 
 def _is_binary(path: Path) -> bool:

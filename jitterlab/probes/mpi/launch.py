@@ -63,13 +63,14 @@ def with_recorder(words: list[str], mpi: Mpi, library: Path, folder: Path) -> tu
     environment = own_environment() | dict(zip(_FORWARDED, (preload, str(folder)), strict=True))
     if mpi.family != OPEN_MPI:  # Hydra and srun pass every variable on
         return words, environment
-    # Open MPI passes on those that are named with -x, or those in a list, and refuses to have both.
+    # Open MPI passes on those that are named with -x, or those in a list. Before version 5 it refuses both.
     listed = environment.get(f"OMPI_MCA_{_LIST}_delimiter", ";").join(("", *_FORWARDED))
     if _LIST in words[:-1]:
         value = words.index(_LIST) + 1
         return [*words[:value], words[value] + listed, *words[value + 1 :]], environment
-    if own := environment.get(f"OMPI_MCA_{_LIST}") or _configured_list(mpi):
-        environment[f"OMPI_MCA_{_LIST}"] = own + listed
+    own = environment.get(f"OMPI_MCA_{_LIST}") or _configured_list(mpi)
+    if own or not re.search(r"#define OMPI_MAJOR_VERSION [1-4]\b", mpi.header):
+        environment[f"OMPI_MCA_{_LIST}"] = own + listed if own else listed[1:]
     elif "," not in str(folder):
         with suppress(OSError):
             (options := folder / "options").write_text("".join(f"-x {name}\n" for name in _FORWARDED))

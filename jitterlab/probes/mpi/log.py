@@ -1,5 +1,6 @@
 """Read the ranks' logs, which preload/log.c writes, and join those of a job into the table of its calls."""
 
+import errno
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from pathlib import Path
@@ -126,10 +127,13 @@ def table_of(logs: list[Log]) -> tuple[pd.DataFrame, dict[str, Any]]:
 
 
 def _read(log: Log) -> tuple[Rows, dict[str, list[list[str]]]]:
-    rows = np.fromfile(log.path, _ROW, int(log.header["rows"]), offset=_ROWS_AT)
-    if not rows["end_ns"].all():  # a node that went down may have written its header, and not all its rows
-        written = rows.view(np.uint8).reshape(-1, _ROW.itemsize).any(axis=1)
-        rows = rows if written.all() else rows[: np.argmin(written)]
+    # A node that went down may have written its header, and not all its rows. That is noted in the header.
+    present = max(log.path.stat().st_size - _ROWS_AT, 0) // _ROW.itemsize
+    rows = np.fromfile(log.path, _ROW, min(int(log.header["rows"]), present), offset=_ROWS_AT)
+    if (is_blank := (rows["op"] == 0) & (rows["end_ns"] == 0)).any():
+        rows = rows[: np.argmax(is_blank)]
+    if len(rows) < log.header["rows"]:
+        log.header["error"] = log.header["error"] or errno.EIO
     is_text = rows["op"] == _TEXT
     pieces = rows[is_text].view(np.uint8).reshape(-1, _ROW.itemsize)[:, : -_ROW["op"].itemsize]
     lines = defaultdict(list)

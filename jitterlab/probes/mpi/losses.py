@@ -29,7 +29,7 @@ def of(logs: list[Log], other_jobs: list[list[Log]], table: pd.DataFrame) -> tup
     if stopped:
         notes.append(
             f"The log of {_ranks_of(stopped)} ends early ({os.strerror(stopped[0].header['error'])}), and the program "
-            "ran on unrecorded. Record a shorter run, or where there is more room."
+            "may have run on unrecorded. Record a shorter run, or where there is more room."
         )
     if unfinished:
         aborted = table.loc[table["call"] == "MPI_Abort", "rank"].tolist()

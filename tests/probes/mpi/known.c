@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
-#ifdef OPEN_MPI
+#if defined OPEN_MPI && OMPI_MAJOR_VERSION < 5
 #include <mpi-ext.h>
 #define MPI_Allreduce_init MPIX_Allreduce_init
 #endif
@@ -222,10 +222,10 @@ static void work(void)
             usleep(60000), MPI_Send(out, 1, MPI_INT, 1, 0, WORLD);
         if (rank == 1) {
             MPI_Irecv(in, 1, MPI_INT, 0, 0, WORLD, &request);
-            do {
+            for (int polls = flag = 0; !flag || polls < 50; polls++) {
                 way == 1 ? usleep(100) : way == 2 ? sched_yield() : way == 3 ? compute(300), 0 : 0;
                 MPI_Iprobe(0, 99, WORLD, &flag, IGNORE), MPI_Test(&request, &flag, IGNORE);
-            } while (!flag);
+            }
         }
         MPI_Barrier(WORLD);
     }

@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 import jitterlab as jl
-from jitterlab.probes.mpi.compiler import MPICH, OPEN_MPI, find_mpi
+from jitterlab.probes.mpi.compiler import MPICH, OPEN_MPI, Mpi, find_mpi
+from jitterlab.probes.mpi.launch import with_recorder
 from jitterlab.probes.mpi.wrappers import wrappers
 from tests.mpi_programs import launcher, tool
 
@@ -44,6 +45,7 @@ def test_the_file_is_all_that_is_left_and_tells_no_path_argument_or_host(job, kn
     assert not re.search(rf"/|secret|\b{re.escape(socket.gethostname())}\b", text)
 
 
+@pytest.mark.slow
 def test_the_command_passes_on_the_status_and_keeps_standard_output_for_json(job):
     ran = subprocess.run([*RECORD, "-o", "f", "--json", "--", *job("fail", 3)], capture_output=True, text=True)
     summary = json.loads(ran.stdout)["summary"]
@@ -101,6 +103,11 @@ def test_the_logs_of_a_killed_recorder_can_be_recovered(cli, job):
     assert "--recover" in (folder / "README").read_text()
     assert cli("record", "mpi", "-o", "f", "--recover", str(folder)).status == 0
     assert (sends(jl.read("f")), jl.read("f").warnings) == ([10, 10], [])
+    (log,) = folder.glob("1-*.log")
+    for size, kept in ((2**16 + 72 * 12 + 5, [10, 4]), (2**16, [10]), (1000, [10])):  # as when a node goes down
+        os.truncate(log, size)
+        recording = jl.recover_mpi(folder)
+        assert (sends(recording), recording.lost) == (kept, {"ranks without an end": 1})
     with pytest.raises(jl.InputError, match="has no logs"):
         jl.recover_mpi(".")
 
@@ -153,6 +160,12 @@ def test_ranks_on_other_nodes_are_recorded(mpi, options, variables, known, tmp_p
     assert Path("127.0.0.3").is_dir()
     assert (sends(recording), recording.lost) == ([3, 3], {})
     assert Path("own").read_text().split() == ["kept"] * (2 if options or variables or mpi == "mpich" else 0)
+
+
+def test_open_mpi_5_is_given_a_list_of_variables_since_it_reads_no_file_of_them(tmp_path):
+    mpi = Mpi(("none",), OPEN_MPI, "#define OMPI_MAJOR_VERSION 5\n")
+    _, environment = with_recorder(["mpirun", "-x", "OWN"], mpi, Path(__file__), tmp_path)
+    assert environment["OMPI_MCA_mca_base_env_list"] == "LD_PRELOAD;JITTERLAB_MPI_LOGS"
 
 
 def test_a_command_that_starts_no_mpi_program_runs_unharmed_and_is_an_error():
