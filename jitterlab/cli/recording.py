@@ -13,6 +13,7 @@ from jitterlab.cli.reporting import EndedEarly, KeepPrivate, check_requirements,
 _OWN_OPTIONS_FIRST = {"allow_interspersed_args": False}
 _STANDARD_ERROR = 2
 Command = Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")]
+Anonymize = Annotated[bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command.")]
 
 record = Typer(rich_markup_mode=None, no_args_is_help=True, help="Record a program's calls or addresses, or a network.")
 commands = Typer()
@@ -26,9 +27,7 @@ def sync(
     buffer: Annotated[
         str | None, Option(metavar="SIZE", help="The most memory that the calls may take (default: up to 1GiB).")
     ] = None,
-    anonymize: Annotated[
-        bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command.")
-    ] = False,
+    anonymize: Anonymize = False,
     keep_private: KeepPrivate = False,
 ) -> None:
     """Record a program's pthread calls. Its output and exit status are its own."""
@@ -49,9 +48,7 @@ def mpi(
     command: Annotated[
         list[str] | None, Argument(metavar="-- LAUNCHER...", help="Such as: mpirun -np 8 ./app", show_default=False)
     ] = None,
-    anonymize: Annotated[
-        bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command.")
-    ] = False,
+    anonymize: Anonymize = False,
     recover: Annotated[
         str | None, Option(metavar="DIR", help="Run nothing, and read the logs that a killed recorder has left.")
     ] = None,

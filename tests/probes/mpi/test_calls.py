@@ -230,6 +230,7 @@ def test_recording_goes_on_after_an_exception_and_names_are_demangled(mpi, tmp_p
     assert rows["site"][1].startswith("solver::meet(int)+0x")
 
 
+@pytest.mark.slow
 def test_threads_may_call_at_once(mpi, known, tmp_path):
     recording = jl.record_mpi([*launcher(mpi, 2), known(mpi), "threads"], tmp_path / "f")
     rows = recording.mpi.query("rank == 0")

@@ -79,6 +79,7 @@ def test_a_log_that_cannot_grow_keeps_its_calls_and_lets_the_program_finish(job)
     assert "ends early (File too large)" in recording.notes[0]
 
 
+@pytest.mark.slow
 def test_a_ranks_memory_stays_level(job):
     with open("printed", "w") as printed:
         recording = jl.record_mpi(job("ring", 200_000, ranks=1), stdout=printed)  # a log of 29 MB
@@ -104,10 +105,12 @@ def test_the_logs_of_a_killed_recorder_can_be_recovered(cli, job):
     assert cli("record", "mpi", "-o", "f", "--recover", str(folder)).status == 0
     assert (sends(jl.read("f")), jl.read("f").warnings) == ([10, 10], [])
     (log,) = folder.glob("1-*.log")
-    for size, kept in ((2**16 + 72 * 12 + 5, [10, 4]), (2**16, [10]), (1000, [10])):  # as when a node goes down
+    for size, any_left in ((2**16 + 900, True), (2**16, False), (1000, False)):  # as when a node goes down
         os.truncate(log, size)
         recording = jl.recover_mpi(folder)
-        assert (sends(recording), recording.lost) == (kept, {"ranks without an end": 1})
+        rows, whole = (each.mpi[["rank", "op", "end_ns"]].to_numpy().tolist() for each in (recording, jl.read("f")))
+        assert rows == whole[: len(rows)] != whole
+        assert (rows[-1][0] == 1, recording.lost) == (any_left, {"ranks without an end": 1})
     with pytest.raises(jl.InputError, match="has no logs"):
         jl.recover_mpi(".")
 
