@@ -1,5 +1,6 @@
 """The commands under `record`."""
 
+import os
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -56,6 +57,7 @@ def mpi(
 ) -> "jl.Result":
     """Record an MPI program's calls, and inspect them. Its exit status is its own, and so is its output."""
     from jitterlab.probes.mpi.recorder import least_recording
+    from jitterlab.recordings.recording import with_file
 
     if bool(command) == (recover is not None):
         raise InputError("Give either a command, as in: record mpi -o FILE -- mpirun -np 8 ./app, or --recover DIR.")
@@ -65,9 +67,10 @@ def mpi(
     else:  # with --json, standard output is for that alone
         recording = jl.record_mpi(command or [], output, anonymize=anonymize, stdout=_STANDARD_ERROR if json else None)
     complain(f"jitterlab: The recording is in {output}.")
+    result = jl.inspect(with_file(recording, output) if os.path.isfile(output) else recording)  # not of a pipe
     if status := recording.details.get("exit_status"):
-        raise EndedEarly(jl.inspect(recording), status)
-    return jl.inspect(recording)
+        raise EndedEarly(result, status)
+    return result
 
 
 @record.command(context_settings=_OWN_OPTIONS_FIRST)
