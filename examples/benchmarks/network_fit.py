@@ -34,9 +34,9 @@ int main(int count, char **words) {
         for (int i = 2; i < count; i++)
             for (int exchanges = 0; exchanges < 2; exchanges++) {
                 int size = atoi(words[i]);
-                double start = 0;
+                double times[steps / 2 + 1]; /* of two steps each, so that most meet no detour */
                 for (int step = -2; step < steps; step++) {
-                    if (!step) start = MPI_Wtime();
+                    if (step >= 0 && step % 2 == 0) times[step / 2] = MPI_Wtime();
                     if (exchanges) {
                         MPI_Sendrecv(data[step & 1], size, MPI_BYTE, peer, 0, data[~step & 1], size, MPI_BYTE, peer, 0,
                                      world, MPI_STATUS_IGNORE);
@@ -46,7 +46,9 @@ int main(int count, char **words) {
                         MPI_Recv(data[0], size, MPI_BYTE, peer, 0, world, MPI_STATUS_IGNORE);
                     }
                 }
-                if (!rank) printf("%d %d %f\n", exchanges, size, (MPI_Wtime() - start) * 1e9 / steps);
+                times[steps / 2] = MPI_Wtime();
+                for (int pair = 0; !rank && pair < steps / 2; pair++)
+                    printf("%d %d %f\n", exchanges, size, (times[pair + 1] - times[pair]) * 1e9 / 2);
             }
     MPI_Finalize();
 }

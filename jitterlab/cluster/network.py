@@ -211,8 +211,9 @@ def _read(path: Path) -> Network:
     for name, given in ({"": table} | ({" under [node]": node} if "node" in table else {})).items():
         if not given.keys() - {"node", "measured"}:
             raise InputError(f"{path} has no costs{name}. Give L, o, g, G, O and S or a preset, or run record network.")
-    if network.measured in ("within-node", "both") and network.node is None:
-        raise InputError(f"{path} has no [node], though that was measured. It may be cut short: record it again.")
+    if network.measured and "preset" not in (last := table if network.measured == "between-nodes" else node):
+        for key in (key for key in "LogGOS" if key not in last):
+            raise InputError(f"{path} lacks a measured cost, {key}, and may be cut short. Add it, or record again.")
     return network
 
 

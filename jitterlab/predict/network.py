@@ -83,7 +83,8 @@ def least_report() -> Result:
 
 def report(timings: Mapping[str, Timings], provenance: dict[str, Any]) -> Result:
     """Fit each path. The summary's plain keys are those between nodes, or within one if there was only one."""
-    rows, tables, costs, sentences, warnings = {}, [], {}, [], []
+    costs: dict[str, dict[str, Any]] = {}
+    rows, tables, sentences, warnings = {}, [], [], []
     for path, measured in timings.items():
         parameters, *bounds = fit(measured)
         tables.append(table := _sizes(path, measured, parameters))
@@ -97,7 +98,7 @@ def report(timings: Mapping[str, Timings], provenance: dict[str, Any]) -> Result
     main = rows.get(BETWEEN) or rows[WITHIN]
     summary = {"measured": which} | main
     summary |= {f"node_{key}": rows[WITHIN][key] if WITHIN in rows else None for key in main}
-    network = {"measured": which} | costs.get(BETWEEN, {"preset": _ASSUMED_PRESET})
+    network: dict[str, Any] = {"measured": which} | costs.get(BETWEEN, {"preset": _ASSUMED_PRESET})
     network |= {"node": costs[WITHIN]} if WITHIN in costs else {}
     if which == WITHIN:
         sentences.append(f"All ranks were on one host, so between nodes the preset {_ASSUMED_PRESET} is assumed.")

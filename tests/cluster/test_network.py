@@ -18,7 +18,9 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("local.toml", "bare", "a,b=c.toml"):
         (tmp_path / name).write_text(ONE_HOST)
-    (tmp_path / "far.toml").write_text('measured = "between-nodes"\nL = "28us"\nG = 0.17\nS = "64KiB"\n')
+    (tmp_path / "far.toml").write_text(
+        'measured = "between-nodes"\nL = "28us"\no = 0\ng = 0\nO = 0\nG = 0.17\nS = "64KiB"\n'
+    )
     return tmp_path
 
 
@@ -87,6 +89,7 @@ def test_a_scenario_finds_the_file_beside_it_and_changes_with_it(folder, line):
         (NODE, "has no costs"),
         ("L = 1\n[node]\n", r"no costs under \[node\]"),
         (ONE_HOST.partition("[")[0], "cut short"),
+        (ONE_HOST.partition("O =")[0], "lacks a measured cost, O"),
         ("L = -1", r"bad.toml: L: .* is negative"),
         ("L = 1\n[node]\nl = 1", r"node\.l: unknown key"),
         ("L = 1\n[node.node]\nL = 1", "no nodes in it"),
@@ -120,3 +123,11 @@ def test_the_schema_knows_files_and_one_level_of_nodes():
     networks = ("n.toml", {"file": "n.toml", "node": {"L": 3}}, {"node": "n.toml"}, {"node": {"node": {}}}, 3)
     valid = [validator.is_valid({"cluster": {"ranks": 2, "network": network}}) for network in networks]
     assert valid == [True, True, True, False, False]
+
+
+def test_a_sweep_runs_again_when_the_file_changes(folder):
+    scenario = jl.Scenario(cluster={"ranks": 2}, workload=jl.Phases(phases=1, work="1us"))
+    for latency in (100, 700):
+        (folder / "n.toml").write_text(f"L = {latency}")
+        result = jl.sweep(scenario, factors={"cluster.network": ["n.toml"]}, replications=1, jobs=1, out="store")
+        assert result.tables["results"]["runtime_ns"].tolist() == [1000 + latency]

@@ -41,8 +41,10 @@ static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double median(double *values, int count) {
+/* The median of the times that met no long detour. */
+static double typical(double *values, int count) {
     qsort(values, count, sizeof *values, ascending);
+    while (values[0] > 0 && values[count - 1] > 2 * values[0]) count--;
     return values[count / 2];
 }
 
@@ -52,7 +54,7 @@ static void time_the_clock(void) {
         double start = now();
         costs[i] = now() - start;
     }
-    clock_cost = median(costs, 1001);
+    clock_cost = typical(costs, 1001);
 }
 
 static void put(int size, int tag) { MPI_Send(buffer, size, MPI_BYTE, peer, tag, MPI_COMM_WORLD); }
@@ -80,7 +82,7 @@ static double round_trip(int count, int size) {
         (leads ? get : put)(size, DATA);
         times[trip] = since(start);
     }
-    return median(times + 1, TRIPS); /* the first brings both ends into step */
+    return typical(times + 1, TRIPS); /* the first brings both ends into step */
 }
 
 /* The time in MPI for one message, when the CPU has other work for `delay` between calls. A blocking call would also
