@@ -129,5 +129,5 @@ def test_a_sweep_runs_again_when_the_file_changes(folder):
     scenario = jl.Scenario(cluster={"ranks": 2}, workload=jl.Phases(phases=1, work="1us"))
     for latency in (100, 700):
         (folder / "n.toml").write_text(f"L = {latency}")
-        result = jl.sweep(scenario, factors={"cluster.network": ["n.toml"]}, replications=1, jobs=1, out="store")
-        assert result.tables["results"]["runtime_ns"].tolist() == [1000 + latency]
+        result = jl.sweep(scenario, factors={"cluster.network": ["n.toml", "L=5"]}, replications=1, jobs=1, out="store")
+        assert sorted(result.tables["results"]["runtime_ns"]) == [1005, 1000 + latency]
