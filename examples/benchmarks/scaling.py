@@ -14,7 +14,7 @@ from pathlib import Path
 from timing import best_times, report
 
 import jitterlab as jl
-from jitterlab.predict.scale import cluster_scenario
+from jitterlab.predict.scale_scenario import cluster_scenario
 from jitterlab.simulation.plan import Plan
 from jitterlab.simulation.replications import replicate
 

@@ -143,7 +143,8 @@ def paths_relative_to(folder: Path) -> Iterator[None]:
         _folder.reset(token)
 
 
-def _absolute(value: object) -> Path:
+def absolute_path(value: object) -> Path:
+    """Return the path that a `FilePath` field holds."""
     if not isinstance(value, str | os.PathLike) or "\0" in str(value) or not str(value):
         raise InputError(f"{shown(value)} is not a file name. Give a path as text.")
     return Path(os.path.abspath(_folder.get() / os.path.expanduser(value)))
@@ -167,7 +168,7 @@ Rate = Annotated[Parsed[float], PlainValidator(units.parse_frequency, notation.F
 Frequency = Annotated[Rate, AfterValidator(_not_zero)]
 Size = Annotated[Parsed[int], PlainValidator(units.parse_size, notation.SIZE)]
 CoreList = Annotated[Parsed[tuple[int, ...]], PlainValidator(units.parse_cpu_list, notation.CORES)]
-FilePath = Annotated[Parsed[Path], PlainValidator(_absolute, notation.FILE)]
+FilePath = Annotated[Parsed[Path], PlainValidator(absolute_path, notation.FILE)]
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[Integer, Field(ge=1, le=2**62)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]

@@ -12,9 +12,13 @@ from jitterlab.cli.reporting import check_requirements, reporting
 commands = Typer()
 
 _COLLECTIVES = "barrier (the default), allreduce, allreduce-ring, broadcast, reduce, halo-1d, halo-2d or halo-3d."
+_PROGRAM = (
+    "Your program: a recording of record mpi, liballprof traces, a table of step times, or a GOAL schedule. "
+    "Repeat it with recordings at other sizes."
+)
 _NETWORK = (
     "LogGOPS parameters in ns and bytes, or a preset: loggopsim, alps, aws-hpc, azure-hpc, piz-daint. "
-    "Without a scenario: L=2500,o=1500,g=1000,G=6,O=0,S=65535."
+    "Without a scenario: L=2500,o=1500,g=1000,G=6,O=0,S=65535, or for a recorded program alps,S=65535."
 )
 
 
@@ -25,8 +29,14 @@ def scale(
     noise: options.Noise = None,
     measure: options.Measure = None,
     assignments: options.Set = None,
-    ranks: Annotated[str | None, Option(metavar="LIST", help="Counts of ranks (default: 1,4,16,...,4096).")] = None,
-    phases: Annotated[int | None, Option(metavar="N", help="Phases in the program (without a scenario: 100).")] = None,
+    program: Annotated[list[str] | None, Option(metavar="FILE", help=_PROGRAM)] = None,
+    program_unit: Annotated[str | None, Option(metavar="U", help="The unit of step times that name none.")] = None,
+    ranks: Annotated[
+        str | None, Option(metavar="LIST", help="Counts of ranks (default: 1,4,16,...,4096, or the program's own).")
+    ] = None,
+    phases: Annotated[
+        int | None, Option(metavar="N", help="Phases (without a scenario: 100), or the first steps of --program.")
+    ] = None,
     work: Annotated[str | None, Option(metavar="TIME", help="A rank's work in each phase (1ms).")] = None,
     collective: Annotated[str | None, Option(metavar="NAME", help=_COLLECTIVES)] = None,
     size: Annotated[str | None, Option(metavar="BYTES", help="Each message's size (8B; a barrier's 1B).")] = None,
@@ -39,8 +49,10 @@ def scale(
         str | None, Option("--map", metavar="TIMES", help="Also map the slowdown over these phase lengths.")
     ] = None,
     export_goal: Annotated[str | None, Option(metavar="FILE", help="Write the largest program as GOAL.")] = None,
-    goal: Annotated[str | None, Option(metavar="FILE", help="Run this GOAL schedule as the program.")] = None,
-    rules: Annotated[str, options.choice("default|loggopsim", "The timing rules for --goal.")] = "default",
+    goal: Annotated[
+        str | None, Option(metavar="FILE", help="As --program for GOAL, but without example noise.")
+    ] = None,
+    rules: Annotated[str, options.choice("default|loggopsim", "The timing rules for a GOAL schedule.")] = "default",
     offsets: Annotated[str | None, Option(metavar="NS,NS,...", help="Each rank's place in the trace.")] = None,
     seed: options.Seed = None,
     format: options.Format = None,
@@ -48,19 +60,21 @@ def scale(
     threshold: options.Threshold = None,
 ) -> "jl.Result":
     """Predict what one node's noise costs a program on many ranks."""
-    from jitterlab.predict.scale import Options, cluster_scenario, ignored_keys, only_noise, prepare
+    from jitterlab.predict.scale import Options, prepare
+    from jitterlab.predict.scale_scenario import cluster_scenario, ignored_keys, only_noise, replay_of
 
     prepared = partial(
         prepare,
-        program={"phases": phases, "work": work, "collective": collective, "size": size},
-        options=Options(ranks, network, replications, what_if, map_work, export_goal, goal, rules, offsets),
+        keys={"phases": phases, "work": work, "collective": collective, "size": size},
+        options=Options(ranks, network, replications, what_if, map_work, export_goal, rules, offsets),
     )
     given = only_noise(quiet=goal is not None) if scenario is None else scenarios.load(scenario)
+    replay = replay_of(program or None, goal, program_unit)
     chosen = scenarios.customise(
         given,
         prepared,
-        partial(jl.scale, ranks=None if goal else 1, goal=goal, rules=rules),
-        shape=cluster_scenario,
+        lambda trial: jl.scale(trial, ranks=None if trial.workload._passes_messages else 1, rules=rules),
+        shape=partial(cluster_scenario, replay=replay),
         noise=noise,
         measure=measure,
         assignments=assignments,

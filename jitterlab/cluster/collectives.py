@@ -136,3 +136,10 @@ def collective(name: str, ranks: int) -> Collective:
         "reduce": _reduce,
     }
     return builders[name](ranks)
+
+
+def message_size(name: str | None, size: int | None) -> int:
+    """Return the bytes in each message. A barrier carries no data, and the others one double unless told."""
+    if size is not None:
+        return size
+    return 1 if name in (None, "barrier") else 8

@@ -1,39 +1,20 @@
-"""Phases that end in a collective, as compiled loops over the ranks. docs/scaling.md gives the rules."""
+"""Work and messages that all ranks go through in step, as compiled loops. docs/scaling.md gives the rules."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.cluster.collectives import Collective
-from jitterlab.cluster.network import Costs, for_bytes
+from jitterlab.base.errors import InputError
+from jitterlab.cluster import routes as routed
+from jitterlab.cluster.collectives import Collective, Shift
+from jitterlab.cluster.fabric import Fabric, MessageCost
 from jitterlab.cluster.passes import ARRIVE, COMPUTE, CONFIRM, POST, SEND, Passes, plan_passes
+from jitterlab.cluster.routes import RankTimes, Routes, RouteTable
 from jitterlab.cluster.team import Partition, ThreadTeam
 from jitterlab.cluster.work import STEPS_A_CALL, TILE, TOO_LATE, Work, add_phase
 from jitterlab.noise.emitters import NEVER, Emitters
 from jitterlab.noise.timeline import Cursors, Times, stretch
-
-
-class _Message(NamedTuple):
-    """What each message of the collective costs."""
-
-    latency: int
-    overhead: int
-    cpu: int  # for its bytes
-    wire: int  # for its bytes
-    spacing: int  # between messages on one NIC
-    rendezvous: bool
-
-
-class _Ranks(NamedTuple):
-    """Each rank's times. An array that cannot affect the answer is left empty."""
-
-    clock: Times
-    sent: Times  # by channel: when the last message's overhead ended
-    posted: Times  # two arrays that steps use in turn
-    can_send: Times
-    can_receive: Times
 
 
 @inlined
@@ -83,11 +64,11 @@ def _begin(starts: Times, clock: Times, floor: Times, work: int) -> None:
 
 @inlined
 def _send(
-    cost: _Message,
+    cost: MessageCost,
     noise: Emitters,
     cursors: Cursors,
     part: Partition,
-    ranks: _Ranks,
+    ranks: RankTimes,
     first: int,
     end: int,
     channel: int,
@@ -104,7 +85,14 @@ def _send(
 
 @inlined
 def _receive(
-    cost: _Message, noise: Emitters, cursors: Cursors, part: Partition, ranks: _Ranks, first: int, end: int, rows: int
+    cost: MessageCost,
+    noise: Emitters,
+    cursors: Cursors,
+    part: Partition,
+    ranks: RankTimes,
+    first: int,
+    end: int,
+    rows: int,
 ) -> None:
     clock, can_receive, starts = ranks.clock[first:end], ranks.can_receive[first:end], part.scratch[0]
     _sort_arrivals(part.scratch, rows, end - first)
@@ -117,23 +105,37 @@ def _receive(
         stretch(noise, cursors, first, starts, clock, part.stolen, NEVER)
 
 
+@inlined
+def _total(clock: Times) -> int:
+    total = 0
+    for place in range(len(clock)):
+        total += clock[place]
+    return total
+
+
 @kernel
 def _run_passes(
     passes: Passes,
     span: tuple[int, int],
     work: Work,
-    cost: _Message,
+    cost: MessageCost,
+    routes: Routes | None,
     noise: Emitters,
     cursors: Cursors,
     part: Partition,
-    ranks: _Ranks,
+    ranks: RankTimes,
 ) -> None:
-    """Run the passes numbered `span`, counted from the first phase's first, on one thread's ranks."""
+    """Run the passes numbered `span`, counted from the first phase's first, on one thread's ranks.
+
+    Without `routes` all messages have one `cost`, and Numba compiles only the branches for that.
+    """
     last_rank = min(part.end, len(ranks.clock))
     for number in range(*span):
         phase, position = divmod(number, len(passes.order))
         low, high = passes.bounds[passes.order[position]], passes.bounds[passes.order[position] + 1]
         for tile in range(part.first, last_rank, TILE):
+            counted = ranks.clock[tile : min(tile + TILE, last_rank) if len(part.spent) else tile]
+            so_far = _total(counted)
             for index in range(low, high):
                 action: np.record = passes.actions[index]
                 first, end = max(action.first, tile), min(action.end, tile + TILE, last_rank)
@@ -142,10 +144,20 @@ def _run_passes(
                 clock, row = ranks.clock[first:end], part.scratch[action.row, : end - first]
                 if action.kind == COMPUTE:
                     _copy(row, clock, 0)
-                    add_phase(work, noise, first, phase, row, clock, part.stolen)
+                    add_phase(work, noise, first, phase + action.work, row, clock, part.stolen)
                     stretch(noise, cursors, first, row, clock, part.stolen, NEVER)
                 elif action.kind == POST:
                     _copy(ranks.posted[action.posting, first:end], clock, 0)
+                elif routes is not None:
+                    if action.kind == SEND:
+                        routed.send(routes, action, noise, cursors, part, ranks, first, end)
+                    elif action.kind == ARRIVE:
+                        routed.arrive(routes, action, part, ranks, first, end)
+                    elif action.kind == CONFIRM:
+                        routed.confirm(routes, action, ranks, first, end)
+                    else:
+                        _sort_arrivals(part.scratch, action.row, end - first)
+                        routed.receive(action, noise, cursors, part, ranks, first, end)
                 elif action.kind == SEND:
                     _send(cost, noise, cursors, part, ranks, first, end, action.channel)
                 elif action.kind == ARRIVE:
@@ -157,29 +169,46 @@ def _run_passes(
                     _at_least(clock, row, 0)
                 else:
                     _receive(cost, noise, cursors, part, ranks, first, end, action.row)
+                if len(counted) and action.kind != POST and action.kind != ARRIVE:
+                    before, so_far = so_far, _total(counted)
+                    part.spent[action.call] += so_far - before
+
+
+def _nic_matters(cost: MessageCost) -> bool:
+    """A NIC that is quicker than its CPU never delays anything, and its passes can be left out."""
+    return cost.wire > cost.cpu or cost.spacing > cost.overhead + cost.cpu
+
+
+def _along_shifts(passes: Passes, ranks: int, fabric: Fabric, size: int) -> Routes:
+    """Give each of a collective's actions the route of its shift."""
+    table, actions = RouteTable(ranks, fabric), passes.actions
+    table.cost(size)
+    for number in np.flatnonzero(np.isin(actions["kind"], (SEND, ARRIVE, CONFIRM))):
+        shift = Shift(int(actions["block"][number]), int(actions["by"][number]))
+        if shift not in table.numbers:
+            table.add(shift, np.minimum(shift.of(np.arange(ranks)), ranks - 1))  # type: ignore[arg-type]
+        actions["route"][number] = table.numbers[shift]
+    return table.routes()
 
 
 class Messaging:
-    """A collective on a network, ready to run."""
+    """The passes of one phase on a network, ready to run. `phase_ns` is roughly what its `messages` add to it."""
 
-    def __init__(self, collective: Collective, ranks: int, network: Costs, size: int) -> None:
-        self.messages = collective.messages
-        self._ranks = ranks
-        wire, cpu = for_bytes(network.wire_per_byte, size), for_bytes(network.cpu_per_byte, size)
-        self._cost = _Message(
-            network.latency, network.overhead, cpu, wire, network.gap + wire, size > network.largest_eager
-        )
-        # A NIC that is quicker than its CPU never delays anything, and its passes can be left out.
-        self._nic_matters = wire > cpu or network.gap + wire > network.overhead + cpu
-        self._posts = self._nic_matters or self._cost.rendezvous
-        self._passes = plan_passes(collective, ranks, posts=self._posts, confirms=self._cost.rendezvous)
+    def __init__(
+        self, passes: Passes, ranks: int, messages: int, phase_ns: float, cost: MessageCost, routes: Routes | None
+    ) -> None:
+        self.messages, self.phase_ns = messages, phase_ns
+        self._passes, self._ranks, self._cost, self._routes = passes, ranks, cost, routes
 
-    @property
-    def phase_ns(self) -> float:
-        """Roughly what the collective adds to an undisturbed phase."""
-        cost = self._cost
-        one_message = cost.latency + 2 * cost.overhead + cost.cpu + cost.spacing
-        return float(one_message) * max(len(self._passes.order) - 1, self.messages / self._ranks)
+    @classmethod
+    def of(cls, collective: Collective, ranks: int, fabric: Fabric, size: int) -> "Messaging":
+        """Return a phase that ends in a collective."""
+        cost, is_routed = MessageCost.of(fabric.between_nodes, size), not fabric.is_uniform
+        confirms = size > fabric.largest_eager
+        passes = plan_passes(collective, ranks, posts=is_routed or confirms or _nic_matters(cost), confirms=confirms)
+        phase_ns = float(cost.total) * max(len(passes.order) - 1, collective.messages / ranks)
+        routes = _along_shifts(passes, ranks, fabric, size) if is_routed else None
+        return cls(passes, ranks, collective.messages, phase_ns, cost, routes)
 
     def run(
         self,
@@ -191,13 +220,14 @@ class Messaging:
         detours: int = 0,
     ) -> Times:
         """Return when each rank finishes. `report` and `detours` are as in `run_lockstep`."""
-        count, cost, passes = self._ranks, self._cost, self._passes
-        ranks = _Ranks(
+        count, cost, passes, routes = self._ranks, self._cost, self._passes, self._routes
+        has_nic = routes is not None or _nic_matters(cost)
+        ranks = RankTimes(
             clock=np.zeros(count, np.int64),
             sent=np.empty((passes.actions["channel"].max() + 1, count), np.int64),
-            posted=np.empty((2, count * self._posts), np.int64),
-            can_send=np.zeros(count * (cost.spacing > cost.overhead + cost.cpu), np.int64),
-            can_receive=np.zeros(count * self._nic_matters, np.int64),
+            posted=np.empty((passes.actions["posting"].max() + 1, count * (has_nic or cost.rendezvous)), np.int64),
+            can_send=np.zeros(count * (routes is not None or cost.spacing > cost.overhead + cost.cpu), np.int64),
+            can_receive=np.zeros(count * has_nic, np.int64),
         )
         a_phase = len(passes.order)
         at_once = max(STEPS_A_CALL // (1 + detours // a_phase) // count, 1) if len(team.partitions) == 1 else 1
@@ -205,7 +235,7 @@ class Messaging:
         def run_between(first_phase: int, end_phase: int) -> None:
             for first in range(first_phase * a_phase, end_phase * a_phase, at_once):
                 span = first, min(first + at_once, end_phase * a_phase)
-                team.each(lambda own: _run_passes(passes, span, work, cost, noise, team.cursors, own, ranks))  # noqa: B023
+                team.each(lambda own: _run_passes(passes, span, work, cost, routes, noise, team.cursors, own, ranks))  # noqa: B023
                 report(span[1] / a_phase / phases)
 
         done = 0
@@ -218,4 +248,6 @@ class Messaging:
             if all((clock - earlier == shift).all() for clock, earlier in zip(clocks, before, strict=True)):
                 return ranks.clock + min(shift * (phases - done), TOO_LATE)
         run_between(done, phases)
+        if routes is not None and ranks.clock.max() >= routed.LATEST_ARRIVAL:
+            raise InputError("The run passed 200 days, the limit for such messages. Check the units of its times.")
         return ranks.clock

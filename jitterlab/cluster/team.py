@@ -12,7 +12,7 @@ from jitterlab.noise.emitters import Emitters
 from jitterlab.noise.timeline import Accounts, Cursors, Times, rewind, settle
 
 RANKS_A_THREAD = 2**15  # with fewer, handing out each step costs more than it saves
-_SCRATCH_ROWS = 26  # a start, and an arrival for each child in the largest tree
+MOST_ARRIVALS = 60  # that a rank waits for at once
 _Value = TypeVar("_Value")
 
 
@@ -21,18 +21,19 @@ class Partition(NamedTuple):
 
     first: int
     end: int
-    scratch: Times
+    scratch: Times  # a row of starts, a row for each arrival, and three more
     stolen: Accounts
+    spent: Accounts  # the ranks' time by call, if that is asked for
 
 
 class ThreadTeam:
     """Runs a step on all partitions at once, and holds the cores' timelines from the start to the end of a run."""
 
-    def __init__(self, noise: Emitters, cores: int, sources: int, threads: int, mapper: Map) -> None:
-        edges = [cores * thread // threads for thread in range(threads + 1)]
+    def __init__(self, noise: Emitters, cores: int, sources: int, threads: int, mapper: Map, calls: int = 0) -> None:
+        edges, rows = [cores * thread // threads for thread in range(threads + 1)], MOST_ARRIVALS + 4
         # The padding keeps two threads' accounts out of one cache line.
         self.partitions = [
-            Partition(first, end, np.empty((_SCRATCH_ROWS, TILE), np.int64), np.zeros(sources + 8)[:sources])
+            Partition(first, end, np.empty((rows, TILE), np.int64), *(np.zeros(n + 8)[:n] for n in (sources, calls)))
             for first, end in pairwise(edges)
         ]
         self.cursors = Cursors.allocate(noise, cores)

@@ -86,6 +86,9 @@ class Simulated:
         self.identities.append(identity([self.code, resolved, inputs]))
         self.costs.append(plan.cost)
         self.warnings |= dict.fromkeys(plan.noise.warnings + given._workload_warnings())
+        if plan.sized and plan.sized.origin:
+            doubt = "Some treatments extrapolate the program. Their trials do not show that doubt, as scale's rows do."
+            self.warnings |= dict.fromkeys([doubt, *plan.sized.warnings])
         with naming_plug_ins():
             at_start = [warning for part in plan.parts.values() for warning in part.dry_run(plan.board, self._memo)]
         self.warnings |= dict.fromkeys(of_scenario(given) + at_start)
@@ -122,9 +125,10 @@ class Simulated:
         workload = scenario.workload
         if isinstance(workload, ProgramReplay) and workload.file is not None:
             with suppress(InputError):
-                if workload.file not in self._recordings:
-                    self._recordings[workload.file] = tuple(workload._recordings())
-                workload = workload.model_copy(update={"file": None, "recording": self._recordings[workload.file][0]})
+                if (key := (workload.file, workload.unit)) not in self._recordings:
+                    self._recordings[key] = tuple(workload._recordings())
+                if not workload._files():
+                    workload = workload.model_copy(update={"file": None, "recording": self._recordings[key]})
         return scenario.model_copy(update={"noise": noise, "workload": workload})
 
     def _reduced(self, source: NoiseSource) -> NoiseSource:

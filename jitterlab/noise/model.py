@@ -40,7 +40,7 @@ class NoiseModel:
 
     def __init__(self, sources: Mapping[str, NoiseSource], cores: int, node_width: int | None = None) -> None:
         """Without a node's width, recordings give it, and a source's `cores` count over all nodes."""
-        self.cores = cores
+        self.cores, self.sources = cores, sources
         self.names: list[str] = []
         self.origins: list[str | None] = []  # what each is called on its machine, if it is one cause of detours
         self.causes: list[str] = []  # how each takes its time: one of the four above, or of SYNC_KINDS
@@ -67,6 +67,7 @@ class NoiseModel:
 
     def _use(self, half: Half) -> None:
         """Make ready all that is the same in every replication."""
+        self.part = half
         self._rows = self._packing.arrays.detours.copy()
         self._mappers: list[tuple[Placed, CpuMapper]] = []
         for row, (item, _, tracks) in zip(self._rows, self._packing.sources, strict=True):

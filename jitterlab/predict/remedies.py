@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from jitterlab.analysis.outliers import FEWEST_RECORDINGS, find_outliers
-from jitterlab.base.units import counted
+from jitterlab.base.units import counted, format_percent
 from jitterlab.noise.replay import Replay
 from jitterlab.recordings.known_sources import category
 from jitterlab.simulation.plan import Plan
@@ -54,6 +54,9 @@ def _reserve(plan: Plan) -> Remedy:
         return Remedy("unknown: set cluster.cores_per_node to 2 or more")
     working = ranks - ranks // noise.node_cores  # a node that is not full has a spare core already
     gone = _listed(["the housekeeping CPU"] * has_housekeeping + (leaving or [])) or "any source leaving"
+    if plan.sized:  # a program keeps its grid, so it takes more nodes, and each rank's work pays for those
+        variant = Variant(plan, partial(noise.reserving, ranks, *leaving or ()), ranks / working)
+        return Remedy(f"{format_percent(ranks / working - 1)} more work for each rank, without {gone}", variant)
     smaller = Plan(plan.scenario.update({"cluster.ranks": working, "noise": {}}))
     variant = Variant(smaller, partial(noise.reserving, working, *leaving or ()), ranks / working)
     return Remedy(f"{counted(working, 'rank')} share the work, without {gone}", variant)

@@ -3,22 +3,24 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jitterlab.base import files, guard
-from jitterlab.base.config import ConfigError, dotted
-from jitterlab.base.errors import InputError, shown
+from jitterlab.base.config import dotted
+from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_RANKS
 from jitterlab.base.units import counted, format_time, parse_option_time
 from jitterlab.cluster.collectives import grid
-from jitterlab.cluster.network import DEFAULT_PRESET, parse_network
+from jitterlab.cluster.goal.loggopsim_noise import only_replay
+from jitterlab.cluster.network import parse_network, with_nanoseconds
 from jitterlab.display.charts import Axis, Chart, Curves, Heatmap, Series
 from jitterlab.display.result import Result
-from jitterlab.noise.node import USUAL_NODE_CPUS
+from jitterlab.predict.export import prepare_export
+from jitterlab.predict.scale_scenario import cluster_scenario, ignored_keys, replay_of, starting_point
+from jitterlab.recordings.formats.reading import Readable
 from jitterlab.simulation import report
 from jitterlab.simulation.caveats import NO_NETWORK
 from jitterlab.simulation.charts import gain_chart
@@ -29,55 +31,10 @@ from jitterlab.simulation.scenario import Noise, Scenario
 from jitterlab.simulation.simulate import without_each_source
 from jitterlab.simulation.unseen import Unseen
 from jitterlab.workloads.phases import Phases
+from jitterlab.workloads.replay.workload import ProgramReplay
 
-_USUAL_RANKS = 4096
-_USUAL_PHASES = 100
-_NOT_ON_RANKS = ("core_types", "dvfs", "jitter_estimator", "memory", "power", "smt")
+_RULES = ("default", "loggopsim")
 _SCALING_KEYS = ("slowdown", "runtime", "ideal")
-
-
-def only_noise(quiet: bool) -> Scenario:
-    """Return what stands in for a scenario: the example noise, unless it is to be `quiet`."""
-    return Scenario() if quiet else Scenario.preset().update({"machine": None, "workload": None})
-
-
-def cluster_scenario(scenario: Scenario) -> Scenario:
-    """Return a scenario as a cluster, whose nodes are its machine.
-
-    Without one, its recordings give a node's size. With only noise, it gets the usual program and network.
-    """
-    for name in (name for name, part in scenario.parts.items() if part.is_enabled()):
-        problem = "scaling attaches no parts, so it would ignore this one."
-        raise ConfigError(dotted("parts", name), f"{problem} Remove it, or use sweep to vary the cores or ranks.")
-    if scenario.cluster is not None:
-        return scenario
-    given = scenario.machine.to_dict() if scenario.machine else {}
-    cluster = {key: value for key, value in given.items() if key.endswith("frequency")} | {"ranks": _USUAL_RANKS}
-    for part in (part for part in _NOT_ON_RANKS if getattr(scenario.machine, part, None)):
-        problem = "a cluster's ranks are plain cores, so scaling would ignore it."
-        raise ConfigError(f"machine.{part}", f"{problem} Remove it, or use sweep to vary machine.cores.")
-    is_usual = scenario.cores == USUAL_NODE_CPUS and not ("cores" in given and scenario._noise_model().sample)
-    if not is_usual or any(source.cores for source in scenario.noise.values()):
-        cluster["cores_per_node"] = scenario.cores
-    changes = {"machine": None, "cluster": cluster}
-    if not scenario.model_fields_set & {"machine", "workload"}:
-        return scenario.update(changes | {"workload.phases": _USUAL_PHASES, "cluster.network.preset": DEFAULT_PRESET})
-    return scenario.update(changes)
-
-
-def ignored_keys(scenario: Scenario) -> list[str]:
-    """Warn of the keys of a machine that `cluster_scenario` leaves behind."""
-    given = scenario.machine.to_dict() if scenario.machine else {}
-    left = sorted(given.keys() - {"cores", "frequency", "work_frequency", *_NOT_ON_RANKS})
-    return [f"machine.{key} has no effect on a cluster, whose ranks are plain cores." for key in left]
-
-
-def _starting_point(source: object, quiet: bool) -> Scenario:
-    if source is None or isinstance(source, Scenario):
-        return source or only_noise(quiet)
-    if isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml":
-        return Scenario.load(source)
-    return Scenario().with_noise(source)  # type: ignore[arg-type]
 
 
 def _words(listed: object) -> list[Any]:
@@ -86,7 +43,10 @@ def _words(listed: object) -> list[Any]:
     return list(listed) if isinstance(listed, Iterable) else [listed]
 
 
-def _rank_counts(ranks: object, largest: int) -> list[int]:
+def _rank_counts(ranks: object, scenario: Scenario) -> list[int]:
+    largest = scenario._ranks
+    if ranks is None and (programs := scenario._programs):
+        return sorted({size for size in programs.sizes if size < largest} | {largest})
     if ranks is None:
         return sorted({4**power for power in range(13) if 4**power < largest} | {largest})
     counts = set()
@@ -107,6 +67,8 @@ def _rank_counts(ranks: object, largest: int) -> list[int]:
 def scale(
     source: Scenario | Noise | None = None,
     *,
+    program: Readable | Sequence[Readable] | None = None,
+    program_unit: str | None = None,
     ranks: Iterable[int] | int | str | None = None,
     phases: int | None = None,
     work: object = None,
@@ -128,14 +90,16 @@ def scale(
     `what_if` ranks the sources and the usual remedies at the largest count. `map_work` lists phase lengths
     for a map over ranks and phase length. `export_goal` writes the largest count's program as GOAL.
 
-    With `goal`, that schedule is the program, and only a scenario's or recording's noise applies. `rules` may
-    then be "loggopsim", and `offsets` fixes each rank's place in the recording, in nanoseconds.
+    `program` replaces the phases: an MPI recording or a folder of liballprof traces, a table of step times (in
+    `program_unit` if it names none), a list of either at several sizes, or a GOAL schedule. Other `ranks` than its own
+    are extrapolated, and `phases` keeps only its first steps. `goal` is a schedule that has no noise unless it is given
+    some. For a schedule, `rules` may be "loggopsim". `offsets` fixes each rank's place in the noise, in nanoseconds.
     """
-    program = {"phases": phases, "work": work, "collective": collective, "size": size}
-    given = _starting_point(source, quiet=goal is not None)
-    scenario = cluster_scenario(given if seed is None else given.update({"seed": seed}))
-    options = Options(ranks, network, replications, what_if, map_work, export_goal, goal, rules, offsets)
-    result = prepare(scenario, program, options)()
+    keys = {"phases": phases, "work": work, "collective": collective, "size": size}
+    given, replay = starting_point(source, quiet=goal is not None), replay_of(program, goal, program_unit)
+    scenario = cluster_scenario(given if seed is None else given.update({"seed": seed}), replay)
+    options = Options(ranks, network, replications, what_if, map_work, export_goal, rules, offsets)
+    result = prepare(scenario, keys, options)()
     result.warnings += ignored_keys(given)
     return result
 
@@ -149,47 +113,73 @@ class Options(NamedTuple):
     what_if: bool
     map_work: object
     export_goal: files.PathLike | None
-    goal: files.PathLike | None
     rules: str
     offsets: object
 
 
-def prepare(scenario: Scenario, program: dict[str, Any], options: Options) -> Callable[[], Result]:
-    """Refuse all that `scale` can refuse without running, and return the rest of its work."""
-    assert scenario.cluster is not None
-    ranks, network, replications, what_if, map_work, export_goal, goal, rules, offsets = options
-    changes: dict[str, Any] = {"replications": replications}
-    if network is not None:
-        changes["cluster.network"] = parse_network(network, scenario.cluster.network)
-    if goal is not None:
-        from jitterlab.predict.schedules import prepare_schedule
+def _for_replay(scenario: Scenario, keys: dict[str, Any], options: Options) -> dict[str, Any]:
+    """Return the changes that the options make to a scenario which replays a program."""
+    assert isinstance(scenario.workload, ProgramReplay)
+    for name in (name for name, value in (("work", keys["work"]), ("map", options.map_work)) if value is not None):
+        raise InputError(f"The program has its own work, so --{name} does not apply. Remove it.")
+    changes = {
+        "workload.steps": keys["phases"],
+        "workload.collective": keys["collective"],
+        "workload.size": keys["size"],
+    }
+    changes["workload.rules"] = None if options.rules == "default" else options.rules
+    if "loggopsim" in (options.rules, scenario.workload.rules):
+        if options.what_if:
+            raise InputError("LogGOPSim's rules know one trace and no sources, so --what-if needs the default rules.")
+        is_named = "replications" in scenario.model_fields_set
+        changes["replications"] = options.replications or (None if is_named else 1)
+    if options.offsets is not None:
+        words = [word for each in _words(options.offsets) for word in str(each).split()]
+        places = [parse_option_time("offsets", with_nanoseconds(word)) for word in words]
+        if len(places) != scenario._ranks or _rank_counts(options.ranks, scenario) != [scenario._ranks]:
+            has = f"the program has {counted(scenario._ranks, 'rank')}"
+            raise InputError(f"offsets: there are {len(places):,}, and {has}. Give one for each, and no other --ranks.")
+        name, _ = only_replay(scenario._noise_model(), "--offsets")
+        each_cpu = [place for place in places for _ in range(scenario.cores // scenario._ranks)]
+        changes |= {dotted("noise", name, "offsets"): each_cpu, "replications": 1}
+    return changes
 
-        others = program | {"ranks": ranks, "map": map_work, "export-goal": export_goal, "what-if": what_if or None}
-        if given := [name for name, value in others.items() if value is not None]:
-            raise InputError(f"A GOAL schedule is the whole program, so --{given[0]} does not apply. Remove it.")
-        chosen = scenario.update({key: value for key, value in changes.items() if value is not None})
-        return prepare_schedule(goal, chosen, rules, None if offsets is None else _words(offsets))
-    if rules != "default" or offsets is not None:
+
+def _for_phases(scenario: Scenario, keys: dict[str, Any], options: Options) -> dict[str, Any]:
+    if options.rules != "default" or options.offsets is not None:
         raise InputError(
             "--rules and --offsets apply to a GOAL schedule. Name one with --goal; --export-goal writes one."
         )
     if type(scenario.workload) is not Phases or scenario.workload.threads is not None:
-        raise InputError("Scaling needs a phases workload with one thread a rank. Use that kind, without `threads`.")
+        raise InputError(
+            "Scaling needs a phases workload with one thread a rank, or an MPI program. Use that kind, without "
+            "`threads`, or give --program."
+        )
     if scenario.workload.duration is not None or scenario.workload.tasks:
         raise InputError("Scaling takes no fixed duration and no background tasks. Remove them from the workload.")
-    changes |= {f"workload.{key}": value for key, value in program.items()}
+    return {f"workload.{key}": value for key, value in keys.items()}
+
+
+def prepare(scenario: Scenario, keys: dict[str, Any], options: Options) -> Callable[[], Result]:
+    """Refuse all that `scale` can refuse without running, and return the rest of its work."""
+    assert scenario.cluster is not None
+    ranks, network, replications, what_if, map_work, export_goal, rules, _ = options
+    if rules not in _RULES:
+        raise InputError(f"{shown(rules)} is not a set of rules. {suggest(rules, _RULES, 'rules')}")
+    changes: dict[str, Any] = {"replications": replications}
+    if network is not None:
+        changes["cluster.network"] = parse_network(network, scenario.cluster.network)
+    changes |= (_for_replay if scenario.workload._passes_messages else _for_phases)(scenario, keys, options)
     scenario = scenario.update({key: value for key, value in changes.items() if value is not None})
     works = [] if map_work is None else sorted({parse_option_time("map", word) for word in _words(map_work)})
-    counts = _rank_counts(ranks, scenario.cores)
-    scenario = scenario.update({"cluster.ranks": max(counts[-1], scenario.cores)})
+    counts = _rank_counts(ranks, scenario)
+    scenario = scenario.update({"cluster.ranks": max(counts[-1], scenario._ranks)})
+    for count in counts if (programs := scenario._programs) else ():
+        programs.require_size(count)  # type: ignore[union-attr]
     largest = _plan(scenario, counts[-1])
     for work in works[-1:]:
         _plan(scenario, counts[-1], work=work)
-    export = None
-    if export_goal is not None:
-        from jitterlab.predict.schedules import prepare_export
-
-        export = prepare_export(largest, export_goal)
+    export = None if export_goal is None else prepare_export(largest, export_goal)
 
     def run() -> Result:
         if export:
@@ -212,7 +202,10 @@ def _plan(scenario: Scenario, ranks: int, **workload: object) -> Plan:
 
 
 def _scale(scenario: Scenario, largest: Plan, counts: list[int], what_if: bool, works: Sequence[int]) -> Result:
-    rows = [_assess(_plan(scenario, count)) for count in counts[:-1]]
+    rows, found = [], []
+    for plan in (_plan(scenario, count) for count in counts[:-1]):
+        rows.append(_assess(plan))
+        found += [*plan.scenario._workload_warnings(), *plan.sized.warnings] if plan.sized else []
     unbounded = {counted(count, "rank"): unseen for count, (_, unseen) in zip(counts, rows, strict=False)}
     variants, remedies = {}, {}
     if what_if:
@@ -222,7 +215,10 @@ def _scale(scenario: Scenario, largest: Plan, counts: list[int], what_if: bool, 
         variants = without_each_source(largest)
         variants |= {("remedy", name): remedy.variant for name, remedy in remedies.items() if remedy.variant}
     result = report.describe(largest, replicate(largest, variants), what_if)
-    scaling = _figures([*(summary for summary, _ in rows), result.summary], _SCALING_KEYS, ranks=counts)
+    summaries = [*(summary for summary, _ in rows), result.summary]
+    scaling = _figures(summaries, _SCALING_KEYS, ranks=counts)
+    if largest.sized:
+        scaling["extrapolated"] = [summary["extrapolated"] for summary in summaries]
     tables, charts = {"scaling": scaling}, {"scaling": _scaling_chart(scaling, result.summary["noise_fraction"])}
     if what_if:
         tables["remedies"] = with_notes(result.tables.pop("remedies"), remedies)
@@ -234,12 +230,18 @@ def _scale(scenario: Scenario, largest: Plan, counts: list[int], what_if: bool, 
         tables["map"], charts["map"], cells = _map(scenario, counts, works)
         unbounded |= cells
     layout = result._layout
+    if largest.sized and len(counts) == 1:  # a curve of one point is not the first plot
+        charts = {name: chart for name, chart in (charts | layout.charts).items() if name != "scaling"} | charts
     layout = replace(layout, title="scaling", charts=charts | layout.charts, details=[*layout.details, "sources"])
+    found = [
+        *result.warnings,
+        *found,
+        *_warnings(largest, unbounded if result.summary["slowdown_high"] is not None else {}),
+    ]
     return Result(
         result.summary | {"ranks": counts[-1]},
         tables | result.tables,
-        [each for each in result.warnings if not (what_if and each.startswith("cluster.cores_per_node has no"))]
-        + _warnings(largest, unbounded if result.summary["slowdown_high"] is not None else {}),
+        [each for each in dict.fromkeys(found) if not (what_if and each.startswith("cluster.cores_per_node has no"))],
         result.provenance | {"ranks": counts},
         result.headline,
         layout,
@@ -261,6 +263,10 @@ def _scaling_chart(scaling: pd.DataFrame, stolen: float | None) -> Chart:
         Series("slowdown", ranks, scaling["slowdown"], "marked", scaling["slowdown_low"], scaling["slowdown_high"]),
         Series("share of time stolen", ranks, [stolen or 0] * len(ranks), "reference"),
     ]
+    if "extrapolated" in scaling and scaling["extrapolated"].any():
+        own = scaling[~scaling["extrapolated"]]
+        series[0] = replace(series[0], name="slowdown, extrapolated")
+        series += [Series("at a recorded size", own["ranks"], own["slowdown"], "points")] * bool(len(own))
     return Curves(
         "Slowdown against ranks",
         Axis("ranks", "count", log=True),
@@ -295,6 +301,8 @@ def _warnings(plan: Plan, rows: dict[str, Unseen]) -> list[str]:
         found.append(f"The slowdown on {'; '.join(unbounded)} has no upper bound. For one, {fix}.")
     if scenario.cluster and scenario.cluster.network is None:
         found.append(NO_NETWORK)
+    if plan.sized and len(plan.noise.names) and plan.scenario.replications == 1 and plan.noise.sample:
+        found.append("This is one run at random offsets. Use --replications for a mean with an interval.")
     if name.startswith("halo-") and (sides := grid(scenario.cores, int(name[5])))[-1] > 4 * sides[0]:
         found.append(f"{scenario.cores:,} ranks make the uneven grid {' x '.join(map(str, sides))}. Try another count.")
     return found

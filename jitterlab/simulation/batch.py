@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jitterlab.base.progress import progress
-from jitterlab.base.threads import host_threads, thread_map
+from jitterlab.base.threads import thread_map
 from jitterlab.base.units import counted
 from jitterlab.engine.report import Outcome
 from jitterlab.noise.model import NoiseModel
 from jitterlab.simulation.plan import Plan
 
 _WORTH_A_THREAD = 50_000  # steps; a shorter run is mostly Python
-_RANKS_AT_ONCE = 2**20  # runs side by side each have their own state
 
 
 class Job(NamedTuple):
@@ -27,8 +26,8 @@ class Job(NamedTuple):
 def run_jobs(plan: Plan, jobs: Sequence[Job], label: str = "Simulating") -> list[Outcome]:
     """Return the jobs' outcomes in order."""
     workers = 1
-    if plan.engine == "arrays" and plan.steps > _WORTH_A_THREAD:
-        workers = min(host_threads() // plan.threads, _RANKS_AT_ONCE // plan.scenario.cores, len(jobs))
+    if plan.engine == "arrays" and plan.runner and plan.steps > _WORTH_A_THREAD:
+        workers = min(plan.runner.side_by_side, len(jobs))
     abandoned, lock, done = threading.Event(), threading.Lock(), 0.0
 
     def run(job: Job, advance: Callable[[float], None]) -> Outcome:
@@ -46,7 +45,7 @@ def run_jobs(plan: Plan, jobs: Sequence[Job], label: str = "Simulating") -> list
         report(1)
         return outcome if job.noise is None or job.detailed else outcome.brief()
 
-    size = counted(plan.scenario.cores, "rank" if plan.scenario.cluster else "core")
+    size = counted(plan.scenario.cores, "rank" if plan.scenario.cluster or plan.sized else "core")
     with progress(f"{label} {size}", len(jobs)) as advance, thread_map(workers) as mapper:
         try:
             return list(mapper(lambda job: run(job, advance), jobs))

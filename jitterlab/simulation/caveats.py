@@ -12,6 +12,8 @@ EXAMPLE_NOISE = "This noise is an example, not this machine's. Use --measure 5s 
 def warnings(plan: Plan, summary: dict[str, Any]) -> list[str]:
     """Return what a user must know before acting on the figures."""
     found = plan.noise.warnings + plan.scenario._workload_warnings()
+    if plan.sized:
+        found += [*plan.sized.warnings, *[NO_NETWORK] * (plan.scenario._network is None)]
     if plan.scenario.example_noise:
         found.append(EXAMPLE_NOISE)
     if not plan.noise.sample and summary["slowdown_high"] - summary["slowdown_low"] > abs(summary["slowdown"]) > 0:

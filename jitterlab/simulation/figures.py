@@ -75,13 +75,31 @@ def with_unseen(summary: dict[str, Any], noise: NoiseModel, program: Program) ->
     return summary | changed, more
 
 
+def _doubts(board: Board, runs: Runs) -> dict[str, tuple[float, float]]:
+    """Return by how much the other extrapolations lower and raise each figure, on the same replications."""
+
+    def figures(some: Runs, count: int) -> list[float]:
+        noisy, ideal = some.noisy[:count], some.ideal[:count]
+        return [float(slowdown(board, noisy, ideal).value), np.mean([run.runtime for run in noisy]), ideal[0].runtime]
+
+    changes = [np.subtract(figures(each, len(each.noisy)), figures(runs, len(each.noisy))) for each in runs.guesses]
+    ends = np.min([*changes, np.zeros(3)], axis=0), np.max([*changes, np.zeros(3)], axis=0)
+    return dict(zip(("slowdown", "runtime_ns", "ideal_ns"), zip(*ends, strict=True), strict=True)) if changes else {}
+
+
 def assess(plan: Plan, runs: Runs) -> tuple[dict[str, Any], Unseen]:
     """Return the summary, and what its intervals allow for noise that the runs cannot have met."""
     summary, more = with_unseen(summary_of(runs, partial(_summary, plan)), plan.noise, plan.program)
+    for key, changes in _doubts(plan.board, runs).items():
+        for bound, change in zip(intervals.bound_names(key), changes, strict=True):
+            summary[bound] = np.maximum(summary[bound] + change, min(summary[bound], 0))
     for key in (key for part in plan.parts.values() for key in part.grows_with_time) if more.reason else ():
         summary[intervals.bound_names(key)[1]] = np.nan
     plain = {key: float(value) for key, value in summary.items()}
     whole = {key: int(value) for key, value in plain.items() if key.endswith("_ns") and value.is_integer()}
+    if plan.sized:
+        whole |= {"ranks": plan.scenario._ranks, "extrapolated": bool(plan.sized.origin)}
+        whole |= {"runtime_ns": runs.noisy[0].runtime} if len(runs.noisy) == 1 else {}  # a float may lack its digits
     return plain | whole | {"cores": plan.board.cores, "replications": len(runs.noisy), "engine": plan.engine}, more
 
 
@@ -129,6 +147,11 @@ def _variants(board: Board, runs: Runs, label: str, key: str) -> pd.DataFrame:
 def compare_variants(plan: Plan, runs: Runs, label: str, key: str, plain: Unseen) -> pd.DataFrame:
     """Return that table, with intervals that allow for the recordings. `plain` is what the plan's own runs missed."""
     table = tables_of(runs, lambda part: {label: _variants(plan.board, part, label, key)})[label]
+    if len(table) and runs.guesses and (total := float(slowdown(plan.board, runs.noisy, runs.ideal).value)) > 0:
+        down, up = (change / total for change in _doubts(plan.board, runs)["slowdown"])
+        for name in (key, "gain"):  # each is as unsure, in proportion, as the slowdown
+            for bound, change in zip(intervals.bound_names(name), (down, up), strict=True):
+                table[bound] += change * table[name].abs()
     if not (len(table) and (plan.noise.sample or plain.reason)):
         return table
     (low, high), limits = intervals.bound_names(key), [runs.variant_limits[label, name] for name in table[label]]

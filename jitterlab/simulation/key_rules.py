@@ -5,6 +5,7 @@ from collections.abc import Callable
 from jitterlab.base.config import Config
 from jitterlab.base.distributions import Constant
 from jitterlab.cluster.cluster import Cluster
+from jitterlab.cluster.collectives import message_size
 from jitterlab.cluster.network import Network
 from jitterlab.engine.board import Board
 from jitterlab.engine.rules import NO_CACHES, NO_MOVES, OWN_CORES, Facts, Rule
@@ -13,7 +14,6 @@ from jitterlab.noise.replay import Replay
 from jitterlab.noise.sources import Periodic, PerPhase, Poisson
 from jitterlab.noise.throttle import Throttle
 from jitterlab.simulation.machine import Machine
-from jitterlab.simulation.plan import message_size
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.profile import Profile, Region, Stage
 from jitterlab.workloads.replay.workload import ProgramReplay
@@ -52,13 +52,16 @@ def _only_the_ledger_sees_spinning(_: Phases, facts: Facts) -> bool:
 
 
 def _sends_single_bytes(_: Network, facts: Facts) -> bool:
-    return isinstance(facts.workload, Phases) and message_size(facts.workload) <= 1
+    return isinstance(facts.workload, Phases) and message_size(facts.workload.collective, facts.workload.size) <= 1
 
 
 def _bytes_are_free(workload: Phases, facts: ScenarioFacts) -> bool:
     cluster = facts.cluster
     costs = ((cluster and cluster.network) or Network())._costs()
-    return not (costs.wire_per_byte or costs.cpu_per_byte) and message_size(workload) <= costs.largest_eager
+    return (
+        not (costs.wire_per_byte or costs.cpu_per_byte)
+        and message_size(workload.collective, workload.size) <= costs.largest_eager
+    )
 
 
 def _every_phase_replaces(key: str) -> Callable[[Profile, Facts], bool]:

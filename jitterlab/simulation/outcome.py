@@ -24,6 +24,7 @@ class Runs:
     unit_weight: float = 0.0  # of the pairs in units
     block_shares: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # as in `Sample`
     widening: float | None = None  # the factor on Student's intervals where there are recordings but no halves
+    guesses: list["Runs"] = field(default_factory=list)  # the first few, for other extrapolations of the program
     on_events: "Runs | None" = None  # the first few, if they alone were run on the event engine
 
     def of_part(self, board: Board, key: str) -> report.Runs:

@@ -49,13 +49,13 @@ def _checked(key: str, box: object, cores: int) -> Box:
     return box._replace(title=title, details=details)
 
 
-def _of_cluster(cluster: Cluster) -> list[Box]:
+def _of_cluster(cluster: Cluster, cores: int) -> list[Box]:
     boxes = [Box("node", shared_by=cluster.cores_per_node, level=_NODE)] if cluster.cores_per_node else []
     if cluster.network is not None:
         keys = cluster.network.to_dict(defaults=True)
         title = f"network: {keys.pop('preset')}" if "preset" in keys else "network"
         costs = [f"{key} = {value}{'ns' * (key in 'GO')}{'B' * (key == 'S')}" for key, value in keys.items()]
-        boxes.append(Box(title, [", ".join(costs[:3]), ", ".join(costs[3:])], cluster.ranks, level=_NETWORK))
+        boxes.append(Box(title, [", ".join(costs[:3]), ", ".join(costs[3:])], cores, level=_NETWORK))
     return boxes
 
 
@@ -76,7 +76,7 @@ def of_board(board: Board, groups: Sequence[int], more: Sequence[Box] = (), clus
     """Return the picture of the parts, the machine's `groups` of cores, and `more` boxes."""
     boxes = [_checked(key, box, board.cores) for key, part in board.parts.items() for box in part.describe_boxes(board)]
     boxes += [Box("group", shared_by=size, level=_GROUP) for size in groups]
-    boxes += [*(_of_cluster(cluster) if cluster else ()), *more]
+    boxes += [*(_of_cluster(cluster, board.cores) if cluster else ()), *more]
     whole, noun = ("Cluster", "rank") if cluster else ("Machine", "core")
     return Picture(
         f"{whole}: {counted(board.cores, noun)} at {format_frequency(board.frequency)}", board.cores, boxes, noun

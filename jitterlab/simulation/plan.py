@@ -1,8 +1,9 @@
 """A scenario made ready to run: its engine chosen, its size checked and its noise compiled."""
 
 import copy
-from collections.abc import Callable, Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
 from jitterlab.base import limits
 from jitterlab.base.config import ConfigError
@@ -10,13 +11,11 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.kinds import has_plug_in, is_built_in
 from jitterlab.base.plug_ins import naming_plug_ins
 from jitterlab.base.streams import Streams
-from jitterlab.base.threads import host_threads, thread_map
 from jitterlab.base.units import counted, format_time
-from jitterlab.cluster.collectives import collective
-from jitterlab.cluster.lockstep import run_lockstep
+from jitterlab.cluster.collectives import collective, message_size
+from jitterlab.cluster.fabric import Fabric
 from jitterlab.cluster.messages import Messaging
-from jitterlab.cluster.network import Network
-from jitterlab.cluster.team import RANKS_A_THREAD, ThreadTeam
+from jitterlab.cluster.runners import InStep, Scheduled
 from jitterlab.cluster.work import Work
 from jitterlab.engine.board import Board
 from jitterlab.engine.part import Part
@@ -26,6 +25,9 @@ from jitterlab.noise.model import NoiseModel
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.simulation.unseen import Program
 from jitterlab.workloads.phases import Phases
+
+if TYPE_CHECKING:
+    from jitterlab.cluster.programs.programs import Sized
 
 Engine = Literal["auto", "events", "arrays"]
 _BYTES_A_RANK = 200
@@ -40,37 +42,23 @@ _WORTH_REPORTING = 5e7  # compiled steps, in a run whose progress is shown
 def _why_not_arrays(board: Board, of_parts: Iterable[str]) -> str | None:
     """Return what keeps the array engine from giving this scenario's answer, if anything does."""
     workload = board.workload
-    if type(workload) is not Phases:
+    reasons = {"it has synchronisation delays": board.noise.has_sync_delays}
+    if type(workload) is Phases:
+        reasons = {
+            "it has a fixed duration": workload.duration is not None,
+            "its threads are not pinned one to a core": not workload.pinned or (workload.threads or 0) > board.cores,
+            **reasons,
+            "it has background tasks": bool(workload.tasks),
+        }
+    elif not workload._passes_messages:
         return "its workload is not phases"
-    reasons = {
-        "it has a fixed duration": workload.duration is not None,
-        "its threads are not pinned one to a core": not workload.pinned or (workload.threads or 0) > board.cores,
-        "it has synchronisation delays": board.noise.has_sync_delays,
-        "it has background tasks": bool(workload.tasks),
-    } | dict.fromkeys(of_parts, True)
+    reasons |= dict.fromkeys(of_parts, True)
     return next((reason for reason, holds in reasons.items() if holds), None)
 
 
 def _may_disturb(part: Part) -> bool:
     """A plug-in that is in the ideal run can still act otherwise there, if it has the run to ask."""
     return not (part.in_ideal_run and str(part.attach.__module__).startswith("jitterlab."))
-
-
-def message_size(workload: Phases) -> int:
-    """Return the bytes in each message. A barrier carries no data, and the others one double unless told."""
-    if workload.size is not None:
-        return workload.size
-    return 1 if workload.collective in (None, "barrier") else 8
-
-
-def _messaging(scenario: Scenario) -> Messaging | None:
-    workload = scenario.workload
-    if not (scenario._passes_messages and scenario.cluster and isinstance(workload, Phases)):
-        return None
-    ranks, network = workload.threads or scenario.cores, scenario.cluster.network or Network()
-    return Messaging(
-        collective(workload.collective or "barrier", ranks), ranks, network._costs(), message_size(workload)
-    )
 
 
 class Plan:
@@ -87,12 +75,11 @@ class Plan:
         obstacle = _why_not_arrays(board, reasons.values())
         if engine == "arrays" and obstacle:
             raise InputError(f"The array engine cannot run this scenario, because {obstacle}. Use the engine auto.")
-        if scenario._passes_messages and (engine == "events" or obstacle):
+        is_replay = scenario.workload._passes_messages
+        if (is_replay or scenario._passes_messages) and (engine == "events" or obstacle):
             why = f"it cannot run this scenario, because {obstacle}" if obstacle else "it keeps no ledger or timeline"
-            raise InputError(
-                f"Only the array engine passes messages, and {why}. "
-                "Remove the network and the collective to use the event engine."
-            )
+            fix = "Leave that out." if is_replay else "Remove the network and the collective to use the event engine."
+            raise InputError(f"Only the array engine passes messages, and {why}. {fix}")
         self.scenario = scenario
         self.is_count_named = "replications" in scenario.model_fields_set
         self.engine = "events" if engine == "events" or obstacle else "arrays"
@@ -101,9 +88,34 @@ class Plan:
         self.silence = NoiseModel({}, scenario.cores)
         self._undisturbed: dict[int, Outcome] = {}
         self.first_observers: list[Callable[[Simulator], object]] = []  # of the next run of replication 1
-        self.messaging = _messaging(scenario)
-        self.threads = 1 if self.engine == "events" else max(min(host_threads(), scenario.cores // RANKS_A_THREAD), 1)
+        self.fabric: Fabric | None = None
+        self.sized: Sized | None = None  # a replayed program that passes messages
+        self.runner = self._runner() if self._has_choice else None
         self.time_ns, self.steps, self.instructions = self._estimate_size()
+
+    def _runner(self) -> InStep | Scheduled:
+        scenario, workload = self.scenario, self.scenario.workload
+        ranks = getattr(workload, "threads", None) or scenario._ranks
+        if scenario._passes_messages:
+            node_ranks = max(self.noise.node_cores * scenario._ranks // scenario.cores, 1)
+            self.fabric = Fabric.of(scenario._network, ranks, node_ranks)
+        if programs := scenario._programs:
+            self.sized = programs.at(ranks, self.fabric)
+            programs.require_fit(self.noise, self.fabric, self.board.work_factor)
+            return self.sized.runner
+        assert isinstance(workload, Phases)
+        messaging, name = None, workload.collective or "barrier"
+        if self.fabric:
+            messaging = Messaging.of(collective(name, ranks), ranks, self.fabric, message_size(name, workload.size))
+        return InStep(partial(Work.of, workload.work), messaging, ranks, workload.phases, workload.work.reduced.mean)
+
+    def other_guesses(self) -> Iterator["Plan"]:
+        """Yield the plans that bound what an extrapolated program might do instead."""
+        if self.sized and self.sized.origin and (programs := self.scenario._programs):
+            for sized in programs.other_guesses(self.scenario._ranks, self.fabric):
+                plan = copy.copy(self)
+                plan.sized, plan.runner = sized, sized.runner
+                yield plan
 
     @property
     def cost(self) -> float:
@@ -115,7 +127,7 @@ class Plan:
 
     def cost_like(self, run: Outcome) -> float:
         """Return that estimate, corrected by a run. Nothing else shows how large a user's own program is."""
-        if isinstance(self.scenario.workload, Phases):
+        if isinstance(self.scenario.workload, Phases) or self.sized:
             return self.cost
         detours = self.scenario.cores * run.runtime / 1e9 * self.noise.rate_hz
         return max(self.cost, (_STEPS_TO_START + detours) * _EVENT_STEP + _OPERATION_STEP * run.operations)
@@ -140,6 +152,8 @@ class Plan:
     def program(self) -> Program:
         """How a rare detour tells on the workload."""
         scenario, workload = self.scenario, self.scenario.workload
+        if self.sized:
+            return Program(True, scenario._ranks * self.sized.step_ns * self.board.work_factor)
         if not isinstance(workload, Phases):
             return Program(False)
         work = workload.work.reduced.mean * self.board.work_factor
@@ -171,9 +185,12 @@ class Plan:
             phase = (work + self.noise.mean_delay_ns) * max(threads / scenario.cores, 1)
             time = time or workload.phases * phase / (1 - self.noise.worst_share)
             steps = threads * min(workload.phases, time / phase if phase else workload.phases)
-            if self.messaging:
-                time += workload.phases * self.messaging.phase_ns
-                steps += workload.phases * self.messaging.messages
+            if isinstance(self.runner, InStep) and (messaging := self.runner.messaging):
+                time += workload.phases * messaging.phase_ns
+                steps += workload.phases * messaging.messages
+        elif sized := self.sized:
+            time = sized.work_ns * self.board.work_factor / (1 - self.noise.worst_share) + sized.messages_ns
+            steps = sized.cost
         elif size := workload._size():
             time, steps = time or size[0] * self.board.work_factor, size[1]
         if time > limits.MAX_TIME_NS:
@@ -206,26 +223,18 @@ class Plan:
 
         `report` hears what part is done, and in the array engine `work_factor` lengthens the phases.
         """
-        scenario, workload = self.scenario, self.scenario.workload
-        noise, streams = noise or self.noise, Streams(scenario.seed, replication)
+        noise = noise or self.noise
         if self.engine == "events":
             return self._run_events(replication, noise, observers, report)
-        assert isinstance(workload, Phases)
-        work = Work.of(workload.work, streams, work_factor * self.board.work_factor)
-        emitters = noise.emitters(streams)
-        detours = int(workload.work.reduced.mean / 1e9 * noise.rate_hz)
-        with thread_map(self.threads) as mapper:
-            team = ThreadTeam(emitters, scenario.cores, len(noise.names), self.threads, mapper)
-            if self.messaging:
-                runtime = int(self.messaging.run(work, emitters, team, workload.phases, report, detours).max())
-            else:
-                runtime = run_lockstep(
-                    work, emitters, team, workload.threads or scenario.cores, workload.phases, report, detours
-                )
-            stolen = team.stolen_by(min(runtime, limits.MAX_TIME_NS))
-        if runtime > limits.MAX_TIME_NS:
+        assert self.runner is not None
+        streams = Streams(self.scenario.seed, replication)
+        finish, stolen, calls = self.runner.run(noise, streams, work_factor * self.board.work_factor, report)
+        if finish.max() > limits.MAX_TIME_NS:
             raise ConfigError("workload", "the run passed the limit of 36 years. Give heavy tails a maximum.")
-        return Outcome(runtime, stolen)
+        findings = {"calls": calls} if self.sized else {}
+        if self.sized and self.fabric and not self.sized.origin:
+            findings["finish"] = finish
+        return Outcome(int(finish.max()), stolen, findings=findings)
 
     def _run_events(
         self,

@@ -25,6 +25,7 @@ from jitterlab.simulation.unseen import Limits
 _TO_COVER = 1e9  # for meeting all of a recording once
 _TO_REFINE = 3e7  # for meeting it up to eight times, and again for each of its halves twice
 _FOR_A_HALF = 3e7
+_RUNS_A_GUESS = 3
 _FEWEST_WINDOWS = 8  # runs that fit in a recording without overlap, below which they say little of its error
 
 
@@ -144,6 +145,10 @@ def replicate(plan: Plan, variants: Mapping[tuple[str, str], Variant] = {}, firs
     plan = plan.quickest
     parts = halves_for(plan.noise, len(runs.numbers), _mean_runtime(runs.noisy), plan.cost_like(runs.noisy[0]))
     runs = _judged(plan, runs, _on_halves(plan, plan.noise, runs, parts))
+    for guess in plan.other_guesses():
+        numbers, label = runs.numbers[:_RUNS_A_GUESS], "Trying another extrapolation on"
+        ideal, *noisy = run_jobs(guess, [Job(1, guess.silence), *map(Job, numbers)], label)
+        runs.guesses.append(Runs(numbers, noisy, [ideal] * len(numbers)))
     for key, (own, make_noise, work_factor) in variants.items():
         noise = make_noise()
         numbers, ideal = _with_ideal_runs(plan, noise, runs)

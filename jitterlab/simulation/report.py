@@ -17,7 +17,7 @@ from jitterlab.engine.report import Section
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.replay import Replay
 from jitterlab.recordings.recording import digests
-from jitterlab.simulation import figures, logs
+from jitterlab.simulation import figures, logs, replayed
 from jitterlab.simulation.caveats import warnings
 from jitterlab.simulation.charts import charts_of
 from jitterlab.simulation.machine import Machine
@@ -27,6 +27,7 @@ from jitterlab.simulation.sampling_error import tables_of
 from jitterlab.simulation.unseen import Unseen
 from jitterlab.simulation.unused_keys import of_runs
 from jitterlab.workloads.phases import Phases
+from jitterlab.workloads.replay.workload import ProgramReplay
 from jitterlab.workloads.tasks import Tasks
 from jitterlab.workloads.traces.trace import Trace
 
@@ -54,6 +55,8 @@ def _answer(plan: Plan, summary: dict[str, Any], runs: Runs, unseen: Unseen) -> 
     if isinstance(workload, Phases):
         program = f"a program with {format_time(workload.work.reduced.mean * plan.board.work_factor, 3)} phases"
     place = counted(scenario.cores, "rank" if scenario.cluster else "core")
+    if plan.sized:
+        program, place = "the program", counted(scenario._ranks, "rank")
     if np.isnan(summary["slowdown"]):
         if any(run.work for run in runs.ideal):
             return f"On {place}, {program} gets no work done at all, so its slowdown has no bound."
@@ -79,14 +82,15 @@ def interval_text(low: float, high: float, unseen: Unseen) -> str:
     return f" ({known}no upper bound; for one, {unseen.fix})"
 
 
-def _traces(plan: Plan) -> list[Path]:
+def _other_files(plan: Plan) -> list[Path]:
     named = [demand.references for demand in plan.scenario.workload.memory_demands(plan.scenario.cores)]
-    return sorted({each.file for each in named if isinstance(each, Trace) and each.file.is_file()})
+    traces = {each.file for each in named if isinstance(each, Trace) and each.file.is_file()}
+    return sorted(traces) + plan.scenario.workload._files()
 
 
 def inputs(plan: Plan) -> list[files.PathLike | None]:
     """Return the files that a plan reads."""
-    return [*(each.path for each in plan.noise.recordings + plan.scenario.workload._recordings()), *_traces(plan)]
+    return [*(each.path for each in plan.noise.recordings + plan.scenario.workload._recordings()), *_other_files(plan)]
 
 
 def of_recordings(noise: NoiseModel, unseen: Unseen) -> dict[str, Any]:
@@ -98,10 +102,10 @@ def provenance(plan: Plan) -> dict[str, Any]:
     """Return the resolved scenario, and a digest of each recording and trace that it read."""
     scenario = plan.scenario
     resolved = scenario.to_dict(defaults=True)
-    if scenario.cluster is None:
+    if scenario.cluster is None and (scenario.machine or not plan.sized):
         resolved["machine"] = (scenario.machine or Machine()).to_dict(defaults=True)
     digested = digests(plan.noise.recordings + scenario.workload._recordings())
-    digested |= {str(file): files.digest(file) for file in _traces(plan)}
+    digested |= {str(file): files.digest(file) for file in _other_files(plan)}
     return {"seed": scenario.seed, "config": resolved, "inputs": digested}
 
 
@@ -124,6 +128,8 @@ def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
     scenario = plan.scenario
     (summary, unseen), tables = figures.assess(plan, runs), figures.tables(plan, runs)
     summary |= of_recordings(plan.noise, unseen)
+    if plan.sized and isinstance(scenario.workload, ProgramReplay):
+        summary |= {"operations": plan.sized.operations, "rules": scenario.workload.rules}
     if what_if:
         tables["what_if"] = figures.compare_variants(plan, runs, "source", "slowdown_without", unseen)
     if any(kind == "remedy" for kind, _ in runs.variants):
@@ -135,6 +141,7 @@ def describe(plan: Plan, runs: Runs, what_if: bool = False) -> Result:
     undisturbed = _is_undisturbed(plan, summary)
     logged = logs.tables(runs.numbers, runs.noisy)
     sections = {key: _section(plan, key, runs) for key in plan.parts}
+    sections |= {"workload": replayed.section_of(plan, runs)} if plan.sized else {}
     for key, section in [
         *sections.items(),
         ("parts", Section(logged, {}, logs.warnings(plan.board, runs.noisy), details=[*logged])),

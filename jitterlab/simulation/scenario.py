@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import pandas as pd
 import tomli_w
@@ -17,6 +17,7 @@ from jitterlab.base.streams import Streams
 from jitterlab.base.toml import read_toml
 from jitterlab.base.units import parse_option_time
 from jitterlab.cluster.cluster import Cluster
+from jitterlab.cluster.network import Network
 from jitterlab.display.picture import Picture
 from jitterlab.engine.assembly import assemble, parts_in
 from jitterlab.engine.board import Board
@@ -38,9 +39,12 @@ from jitterlab.simulation.fitted_delays import fitted_delays
 from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.picture import Pictured, of_board, of_program
 from jitterlab.workloads.phases import Phases
-from jitterlab.workloads.replay import workload as _replay  # noqa: F401  (registers its kind)
+from jitterlab.workloads.replay.workload import ProgramReplay
 from jitterlab.workloads.standins.workload import StandIn  # noqa: F401  (registers its kind)
 from jitterlab.workloads.workload import Workload
+
+if TYPE_CHECKING:
+    from jitterlab.cluster.programs.programs import Programs
 
 Noise = Readable | Sequence[Readable]
 _NAMED = {"noise": "source", "parts": "part"}
@@ -70,13 +74,15 @@ class Scenario(Pictured, Config):
         if self.machine is not None and self.cluster is not None:
             raise ConfigError("cluster", "the scenario has a [machine] too. Keep one of the two.")
         workload = self.workload
+        if self.cluster and self.cluster.ranks is None and not workload._passes_messages:
+            raise ConfigError("cluster.ranks", "this key is missing. Add it.")
         workload._check(self.cores)
         self._board()
         if isinstance(workload, Phases) and self.cluster is None and workload.collective not in (None, "barrier"):
             raise ConfigError(
                 "workload.collective", f"{workload.collective!r} passes messages. Give the scenario a [cluster]."
             )
-        if isinstance(workload, Phases) and workload.size is not None and not self._passes_messages:
+        if isinstance(workload, Phases | ProgramReplay) and workload.size is not None and not self._passes_messages:
             raise ConfigError(
                 "workload.size", "no message is sent, so it has no effect. Add a [cluster.network] or remove it."
             )
@@ -102,10 +108,24 @@ class Scenario(Pictured, Config):
 
     @property
     def _passes_messages(self) -> bool:
-        """Whether phases end in messages, rather than in a barrier that costs nothing."""
-        if self.cluster is None:
-            return False
-        return self.cluster.network is not None or getattr(self.workload, "collective", None) not in (None, "barrier")
+        """Whether ranks send messages, rather than meet in a barrier that costs nothing."""
+        workload = self.workload
+        if isinstance(workload, ProgramReplay) and workload._passes_messages and not workload._is_table:
+            return True
+        return self._network is not None or getattr(workload, "collective", None) not in (None, "barrier")
+
+    @property
+    def _network(self) -> Network | None:
+        return self.cluster.network if self.cluster else None
+
+    @property
+    def _programs(self) -> "Programs | None":
+        """The message-passing program that it replays, if any."""
+        if not (isinstance(self.workload, ProgramReplay) and self.workload._passes_messages):
+            return None
+        from jitterlab.cluster.programs.programs import Programs
+
+        return Programs(self.workload)
 
     @classmethod
     def load(cls, path: files.PathLike) -> Self:
@@ -127,7 +147,14 @@ class Scenario(Pictured, Config):
     @property
     def cores(self) -> int:
         """The number of cores, or of ranks."""
-        return self.cluster.ranks if self.cluster else (self.machine or Machine()).cores
+        programs = self._programs
+        return self._ranks * (programs.cpus if programs else 1)
+
+    @property
+    def _ranks(self) -> int:
+        machine = self.machine or Machine()
+        stated = self.cluster.ranks if self.cluster else machine.cores * ("cores" in machine.model_fields_set)
+        return stated or (programs.sizes[-1] if (programs := self._programs) else machine.cores)
 
     @property
     def _cores_per_node(self) -> int:
@@ -178,7 +205,9 @@ class Scenario(Pictured, Config):
         own = self.workload._noise() | fitted_delays(self.workload)[0]
         for name in own.keys() & self.noise.keys():
             raise ConfigError(dotted("noise", name), "the workload brings a source of this name. Rename yours.")
-        return NoiseModel(self.noise | own, self.cores, self.cluster.cores_per_node if self.cluster else self.cores)
+        is_one_node = self.cluster is None and (self.machine is not None or not self.workload._passes_messages)
+        width = self.cores if is_one_node else self.cluster.cores_per_node if self.cluster else None
+        return NoiseModel(self.noise | own, self.cores, width)
 
     def picture(self) -> Picture:
         """Return the machine, its parts, the workload and the noise as nested boxes, to be shown, printed or saved."""
@@ -186,6 +215,8 @@ class Scenario(Pictured, Config):
         return of_board(board, self._machine.groups, of_program(board), self.cluster)
 
     def _workload_warnings(self) -> list[str]:
+        if programs := self._programs:
+            return programs.warnings(self._ranks)
         return self.workload._warnings(self.cores, self.noise) + fitted_delays(self.workload)[1]
 
     def to_toml(self) -> str:

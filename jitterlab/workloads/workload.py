@@ -1,6 +1,7 @@
 """What every workload provides."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from jitterlab.base.config import ConfigError, PositiveTime
@@ -46,6 +47,11 @@ class Workload(Kind):
         """Return the profiles and traces that its keys name."""
         return []
 
+    @property
+    def _passes_messages(self) -> bool:
+        """Whether it is ranks with messages of their own, and has no threads to start."""
+        return False
+
     def _noise(self) -> dict[str, NoiseSource]:
         """Return the noise sources that come with it, such as a recorded program's own delays."""
         return {}
@@ -60,6 +66,10 @@ class Workload(Kind):
 
     def _recordings(self) -> list[Recording]:
         """Return the recordings that it reads."""
+        return []
+
+    def _files(self) -> list[Path]:
+        """Return the other files that it reads."""
         return []
 
     def _size(self) -> tuple[int, int] | None:

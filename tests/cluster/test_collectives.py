@@ -15,7 +15,7 @@ from jitterlab.cluster.goal import default_rules
 from jitterlab.cluster.goal.schedule import Schedule
 from jitterlab.cluster.team import ThreadTeam
 from jitterlab.cluster.work import Work
-from jitterlab.predict.schedules import prepare_export
+from jitterlab.predict.export import prepare_export
 from jitterlab.simulation.plan import Plan
 from jitterlab.workloads.phases import Collective
 from tests import strategies
@@ -35,13 +35,13 @@ def by_arrays(scenario, threads=1):
     with thread_map(threads) as mapper:
         team = ThreadTeam(noise, scenario.cores, len(plan.noise.names), threads, mapper)
         work = Work.of(scenario.workload.work, streams)
-        return plan.messaging.run(work, noise, team, scenario.workload.phases, lambda done: None).tolist()
+        return plan.runner.messaging.run(work, noise, team, scenario.workload.phases, lambda done: None).tolist()
 
 
 def by_schedule(scenario, path):
-    model = scenario._noise_model()
-    noise = model.emitters(Streams(scenario.seed, 1))
-    return default_rules.run(Schedule(path), scenario.cluster.network._costs(), noise, len(model.names)).tolist()
+    plan = Plan(scenario)
+    noise = plan.noise.emitters(Streams(scenario.seed, 1))
+    return default_rules.run(Schedule(path), plan.fabric, noise, len(plan.noise.names))[0].tolist()
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 16, 17, 1000])

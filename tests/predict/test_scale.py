@@ -184,7 +184,7 @@ def test_the_command_takes_loggopsims_notation_and_exports_what_it_ran(cli):
         (["--network", "X=1"], "X: unknown key"),
         (["--network", "pizdaint"], "Did you mean 'piz-daint'?"),
         (["--rules", "loggopsim"], "--goal"),
-        (["--goal", "a.goal", "--ranks", "4"], "--ranks does not apply"),
+        (["--goal", "a.goal", "--program", "b.goal"], "Give one of them"),
         (["shared-core"], "needs a phases workload"),
     ],
 )

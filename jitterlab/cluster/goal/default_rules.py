@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.prefetch import prefetch
+from jitterlab.cluster.fabric import Fabric
+from jitterlab.cluster.goal.graph import Graph, Operations
 from jitterlab.cluster.goal.parser import RECV, SEND
 from jitterlab.cluster.goal.queues import (
     EventQueue,
@@ -26,11 +28,10 @@ from jitterlab.cluster.goal.queues import (
     release,
     take,
 )
-from jitterlab.cluster.goal.schedule import Graph, Schedule
 from jitterlab.cluster.network import Costs, for_bytes
 from jitterlab.cluster.work import TOO_LATE
 from jitterlab.noise.emitters import Emitters
-from jitterlab.noise.timeline import Accounts, Cursors, Times, finish, rewind
+from jitterlab.noise.timeline import Accounts, Cursors, Times, finish, rewind, settle
 
 # An event's second key holds, from the top: whether it is a CPU's choice, which waits for all else at
 # that instant; a ticket; its kind; and its operation or CPU.
@@ -57,6 +58,15 @@ class _State(NamedTuple):
     finished: Times
     pair: Times
     stolen: Accounts
+    calls: NDArray[np.int32]  # of each operation
+    spent: Accounts  # by call
+    work_factor: float
+
+
+@inlined
+def _costs(fabric: Fabric, send: np.record) -> Costs:
+    is_local = fabric.node_ranks > 1 and send.rank // fabric.node_ranks == send.peer // fabric.node_ranks
+    return fabric.within_node if is_local else fabric.between_nodes
 
 
 @inlined
@@ -88,17 +98,19 @@ def _let_go(graph: Graph, state: _State, number: int, now: int) -> None:
     state.holds[number] -= 1
     if not state.holds[number]:
         operation: np.record = graph.operations[number]
+        state.spent[state.calls[number]] += now - state.finished[operation.rank]
         state.finished[operation.rank] = now
         _release(graph, state, number, 1)
 
 
 @inlined
-def _offer(graph: Graph, costs: Costs, state: _State, number: int, now: int) -> None:
+def _offer(graph: Graph, fabric: Fabric, state: _State, number: int, now: int) -> None:
     """Match a message that has left, or a receive that is posted, and time the arrival."""
     other = match(graph, state.matching, number)
     if other >= 0:
         operations = graph.operations
         send, receive = (number, other) if operations[number].kind == SEND else (other, number)
+        costs = _costs(fabric, operations[send])
         rendezvous = operations[send].size > costs.largest_eager
         _schedule(state, max((now if rendezvous else state.left_at[send]) + costs.latency, now), _REACHES_NIC, receive)
         if rendezvous:
@@ -106,10 +118,11 @@ def _offer(graph: Graph, costs: Costs, state: _State, number: int, now: int) -> 
 
 
 @inlined
-def _take_in(graph: Graph, costs: Costs, state: _State, receive: int, now: int) -> None:
+def _take_in(graph: Graph, fabric: Fabric, state: _State, receive: int, now: int) -> None:
     """Let the receiver's NIC take a message's bytes, as far as that outlasts the CPU's own work on them."""
     operations = graph.operations
-    size = operations[state.matching.partners[receive]].size
+    send = operations[state.matching.partners[receive]]
+    size, costs = send.size, _costs(fabric, send)
     on_cpu, on_wire = for_bytes(costs.cpu_per_byte, size), for_bytes(costs.wire_per_byte, size)
     nic = operations[receive].rank * graph.nics + operations[receive].nic
     start = max(now, state.can_receive[nic])
@@ -121,16 +134,17 @@ def _take_in(graph: Graph, costs: Costs, state: _State, receive: int, now: int) 
 
 
 @inlined
-def _choose(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _State, cpu: int, now: int) -> None:
+def _choose(graph: Graph, fabric: Fabric, noise: Emitters, cursors: Cursors, state: _State, cpu: int, now: int) -> None:
     queue: np.record = state.run_queues[int(cpu)]
     number = pop(state.runnable[queue.first :], queue.waiting)[1]
     queue.waiting -= 1
     operations = graph.operations
     operation = operations[number]
-    size = operations[state.matching.partners[number]].size if operation.kind == RECV else operation.size
+    send = operations[state.matching.partners[number]] if operation.kind == RECV else operation
+    size, costs = send.size, _costs(fabric, send)
     on_cpu, on_wire = for_bytes(costs.cpu_per_byte, size), for_bytes(costs.wire_per_byte, size)
     nic = operation.rank * graph.nics + operation.nic
-    start, work = now, size
+    start, work = now, size if state.work_factor == 1 else int(size * state.work_factor + 0.5)
     if operation.kind == SEND:
         start, work = max(now, state.can_send[nic]), costs.overhead
     elif operation.kind == RECV:
@@ -149,7 +163,7 @@ def _choose(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state
 
 
 @kernel
-def _run(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _State) -> None:
+def _run(graph: Graph, fabric: Fabric, noise: Emitters, cursors: Cursors, state: _State) -> None:
     operations = graph.operations
     now, chooser = 0, -1
     while True:
@@ -159,7 +173,7 @@ def _run(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _
             position += 1
             if operations[number].kind == RECV:
                 _release(graph, state, number, 0)
-                _offer(graph, costs, state, number, now)
+                _offer(graph, fabric, state, number, now)
             else:
                 _make_runnable(graph, state, number, now)
         state.counters[_READY] = 0
@@ -180,9 +194,9 @@ def _run(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _
         state.counters[_NOW] = now
         kind, number, chooser = key >> _NUMBER_BITS & 7, key & _NUMBER, -1
         if kind == _CHOOSES:
-            _choose(graph, costs, noise, cursors, state, number, now)
+            _choose(graph, fabric, noise, cursors, state, number, now)
         elif kind == _REACHES_NIC:
-            _take_in(graph, costs, state, number, now)
+            _take_in(graph, fabric, state, number, now)
         elif kind == _ARRIVES:
             _make_runnable(graph, state, number, now)
         elif kind == _STARTED:
@@ -190,14 +204,22 @@ def _run(graph: Graph, costs: Costs, noise: Emitters, cursors: Cursors, state: _
         else:
             operation = operations[number]
             if operation.kind == SEND and state.left_at[number] == now:
-                _offer(graph, costs, state, number, now)
+                _offer(graph, fabric, state, number, now)
             if kind == _ENDS:
                 _let_go(graph, state, number, now)
                 chooser = operation.rank * graph.cpus + operation.cpu
 
 
-def run(schedule: Schedule, costs: Costs, noise: Emitters, sources: int) -> Times:
-    """Return when each rank's last operation is done. CPU c of rank r is core r * cpus + c."""
+def run(
+    schedule: Operations, fabric: Fabric, noise: Emitters, sources: int, work_factor: float = 1.0
+) -> tuple[Times, Accounts, Accounts]:
+    """Return when each rank's last operation is done, what each source stole, and the ranks' time in each call.
+
+    CPU c of rank r is core r * cpus + c.
+    """
+    costs, calls = fabric.between_nodes, schedule.calls(fabric.largest_eager)
+    if fabric.is_uniform:
+        fabric = fabric._replace(node_ranks=1)  # which saves two divisions a message
     graph = schedule.graph
     count, cores, roots = len(graph.operations), graph.ranks * graph.cpus, schedule.roots
     on_each = np.bincount(
@@ -221,10 +243,14 @@ def run(schedule: Schedule, costs: Costs, noise: Emitters, sources: int) -> Time
         finished=np.zeros(graph.ranks, np.int64),
         pair=np.empty(2, np.int64),
         stolen=np.zeros(sources),
+        calls=calls,
+        spent=np.zeros(calls.max(initial=0) + 1),
+        work_factor=float(work_factor),
     )
     state.ready[: len(roots)] = roots
     cursors = Cursors.allocate(noise, cores)
     rewind(noise, cursors, 0, cores)
-    _run(graph, costs, noise, cursors, state)
+    _run(graph, fabric, noise, cursors, state)
     schedule.require_complete(state.matching.partners, state.needs, state.finished)
-    return state.finished
+    settle(noise, cursors, 0, cores, int(state.finished.max()), state.stolen)
+    return state.finished, state.stolen, state.spent

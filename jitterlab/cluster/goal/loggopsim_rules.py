@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.prefetch import prefetch
+from jitterlab.cluster.goal.graph import Graph, Operations
 from jitterlab.cluster.goal.parser import CALC, RECV, SEND
 from jitterlab.cluster.goal.queues import (
     EventQueue,
@@ -20,7 +21,6 @@ from jitterlab.cluster.goal.queues import (
     release,
     take,
 )
-from jitterlab.cluster.goal.schedule import Graph, Schedule
 from jitterlab.cluster.network import Costs
 from jitterlab.cluster.work import TOO_LATE
 from jitterlab.noise.timeline import Times
@@ -223,7 +223,7 @@ def _run(graph: Graph, costs: Costs, trace: Trace, state: _State, roots: int) ->
                 ticket += 1
 
 
-def run(schedule: Schedule, costs: Costs, trace: Trace) -> Times:
+def run(schedule: Operations, costs: Costs, trace: Trace) -> Times:
     """Return when each rank finishes: the latest of its CPUs' clocks."""
     graph, roots = schedule.graph, schedule.roots
     count = len(graph.operations)

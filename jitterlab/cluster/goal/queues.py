@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined
 from jitterlab.base.prefetch import prefetch
+from jitterlab.cluster.goal.graph import Graph
 from jitterlab.cluster.goal.parser import ANY, SEND
-from jitterlab.cluster.goal.schedule import Graph
 
 Heap = NDArray[np.int64]  # rows of two keys
 _RINGS = 3

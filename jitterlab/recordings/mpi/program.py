@@ -32,6 +32,10 @@ class MpiProgram:
     def __init__(self, recording: Recording, *, denoise: bool = True, most_steps: int | None = None) -> None:
         if recording.mpi is None or recording.mpi.empty:
             raise InputError(f"{recording.name} holds no MPI calls. Record a program with: jitterlab record mpi")
+        if missing := recording.lost.get("ranks without a log"):
+            raise InputError(
+                f"{recording.name} lacks {counted(missing, 'rank')}, so it cannot be replayed. Record it again."
+            )
         self.recording, rows = recording, recording.mpi
         self.communicators: list[list[int]] = recording.details["communicators"]
         self.ranks = len(self.communicators[0])

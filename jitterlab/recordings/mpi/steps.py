@@ -90,7 +90,10 @@ def _markers(rank: _Rank, own: NDArray[np.float64], overall: NDArray[np.float64]
     context = [rank.site[at - 1], rank.peer[at - 1], rank.peer[at]]
     alike = pd.Series(rank.work[at]).groupby(context)
     typical, count = alike.transform("mean").to_numpy(), alike.transform("size").to_numpy()
-    return at[typical >= 0.1 * typical[count >= min(2, count.max())].max()]
+    at = at[typical >= 0.1 * typical[count >= min(2, count.max())].max()]
+    # Without sites, such calls can look alike but for their work.
+    usual = np.sort(rank.work[at])[:-1].mean() if len(at) > 1 else 0
+    return at[rank.work[at] >= 0.3 * usual] if np.quantile(rank.work[at], 0.4) < 0.1 * usual else at
 
 
 def _first_loop(ranks: list[_Rank], markers: list[Numbers], weights: NDArray[np.float64]) -> bool:

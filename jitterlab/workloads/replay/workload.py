@@ -1,20 +1,23 @@
 """A recorded program as a workload."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, InstanceOf, model_validator
+import pandas as pd
+from pydantic import Field, PlainValidator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from jitterlab.base.config import ConfigError, FilePath, Parsed, Time, dotted
-from jitterlab.base.errors import InputError
+from jitterlab.base.config import ConfigError, Count, FilePath, Parsed, Size, Time, absolute_path, dotted
+from jitterlab.base.errors import InputError, shown
 from jitterlab.base.kinds import register
 from jitterlab.base.units import counted, format_percent
 from jitterlab.noise.delays import RecordedDelays, SyncDelays
 from jitterlab.noise.sources import NoiseSource
-from jitterlab.recordings.formats.reading import read_once
+from jitterlab.recordings.mpi.reading import is_goal, read_program
 from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
+from jitterlab.workloads.phases import Collective
 from jitterlab.workloads.profile import AnyProfile
 from jitterlab.workloads.tasks import TaskConfig, named_owner, threads_of
 from jitterlab.workloads.workload import Workload
@@ -24,12 +27,54 @@ if TYPE_CHECKING:
     from jitterlab.workloads.replay.prepared import Prepared
 
 _NOTABLE_SHARE = 0.1
+_THREADS, _MPI, _TABLE, _GOAL = "a recording of threads", "an MPI program", "a table of step times", "a GOAL schedule"
+_KEYS_OF = dict.fromkeys(("delays", "preemption", "threshold", "profile", "tasks", "duration"), (_THREADS,)) | {
+    "steps": (_MPI, _TABLE),
+    "denoise": (_MPI,),
+    "collective": (_TABLE,),
+    "size": (_TABLE,),
+    "unit": (_TABLE,),
+    "rules": (_GOAL,),
+}
+
+
+def _one_or_more(parse: Any, schema: Any = Any) -> PlainValidator:
+    def validate(value: object) -> object:
+        if not isinstance(value, list | tuple):
+            return parse(value)
+        if not value:
+            raise InputError("the list is empty. Name a program.")
+        return tuple(map(parse, value)) if len(value) > 1 else parse(value[0])
+
+    return PlainValidator(validate, schema)
+
+
+def _in_memory(value: object) -> Recording:
+    if not isinstance(value, Recording | pd.DataFrame):
+        raise InputError(f"{shown(value)} is not a recording. Give a Recording or a DataFrame, or use `file`.")
+    return value if isinstance(value, Recording) else read_program(value)
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, tuple) else [value]
+
+
+_Files = Annotated[
+    Parsed[Path | tuple[Path, ...]],
+    _one_or_more(absolute_path, FilePath | Annotated[list[FilePath], Field(min_length=1)]),
+]
+_Recordings = Annotated[Parsed[Recording | tuple[Recording, ...]], _one_or_more(_in_memory)]
 
 
 @register("replay")
 class ProgramReplay(Workload):
-    """The threads of a `record sync` recording, with their work, their sleeps and their dependencies.
+    """A recorded program: its threads, or its ranks and their messages.
 
+    An MPI program is a recording or a folder of liballprof traces, or a list of them at several sizes. Its first
+    `steps` are replayed, and `denoise` takes the recording host's noise out of their work. A table of step times, in
+    `unit` if it names none, ends each step in a `collective` with messages of `size`. A GOAL schedule has `rules`.
+
+    The threads of `record sync` have their work, their sleeps and their dependencies.
     Calls that took longer than `threshold` bear `delays`: each its own as `recorded`, draws from `fitted`
     log-normals, or `none`. With `preemption`, threads also lose the time for which the recorded machine kept them off
     its cores; by default that goes with recorded delays. Both are noise, so the ideal run has neither.
@@ -38,8 +83,14 @@ class ProgramReplay(Workload):
 
     _draws: ClassVar[bool] = False
 
-    file: FilePath | None = None
-    recording: SkipJsonSchema[InstanceOf[Recording] | None] = None
+    file: _Files | None = None
+    recording: SkipJsonSchema[_Recordings | None] = None
+    steps: Count | None = None
+    denoise: bool = True
+    collective: Collective | None = None
+    size: Size | None = None
+    unit: str | None = None
+    rules: Literal["default", "loggopsim"] = "default"
     delays: Literal["recorded", "fitted", "none"] = "recorded"
     preemption: bool | None = None
     threshold: Time | None = None
@@ -49,28 +100,65 @@ class ProgramReplay(Workload):
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         if (self.file is None) == (self.recording is None):
-            raise ConfigError("file", "name the recording to replay, once. Make one with: jitterlab record sync")
+            raise ConfigError("file", "name the recording to replay, once. Make one with: jitterlab record")
         for name, task in self.tasks.items():
             if not task.background:
                 problem = "a task beside the program never ends, so it must be background. Set this to true."
                 raise ConfigError(dotted("tasks", name, "background"), problem)
         return self
 
+    def _files(self) -> list[Path]:
+        return [file for file in _listed(self.file) if is_goal(file)]
+
     def _recordings(self) -> list[Recording]:
-        if self.recording is not None:
-            return [self.recording]
-        assert self.file is not None
-        return read_once([self.file])
+        goals = self._files()
+        try:
+            return [read_program(each, self.unit) for each in _listed(self.file or self.recording) if each not in goals]
+        except InputError as error:
+            raise ConfigError(self._origin_key, str(error)) from None
+
+    @property
+    def _origin_key(self) -> str:
+        return "workload.recording" if self.file is None else "workload.file"
+
+    @property
+    def _sort(self) -> str:
+        """What it replays."""
+        recordings = self._recordings()
+        sorts = [_THREADS if each.mpi is None else _TABLE if each.format == "steps" else _MPI for each in recordings]
+        sorts += [_GOAL] * len(self._files())
+        sizes = [len(each.details.get("communicators", [[]])[0]) for each in recordings]
+        if len(sorts) > 1 and (len({*sorts}) > 1 or len({*sizes}) < len(sorts)):
+            problem = "several programs must be all MPI programs or all tables, each on another count of ranks."
+            raise ConfigError(self._origin_key, f"{problem} Give one of them.")
+        return sorts[0]
+
+    @property
+    def _passes_messages(self) -> bool:
+        return self._sort != _THREADS
+
+    @property
+    def _is_table(self) -> bool:
+        return self._sort == _TABLE
 
     def _prepared(self) -> "Prepared":
         from jitterlab.workloads.replay.prepared import prepare
 
+        recording = self._recordings()[0]
         try:
-            return prepare(self._recordings()[0], self.threshold)
+            return prepare(recording, self.threshold)
         except InputError as error:
-            raise ConfigError("workload.recording" if self.file is None else "workload.file", str(error)) from None
+            raise ConfigError(self._origin_key, str(error)) from None
 
     def _check(self, cores: int) -> None:
+        sort = self._sort
+        for key, sorts in _KEYS_OF.items():
+            if sort not in sorts and getattr(self, key) != type(self).model_fields[key].get_default(
+                call_default_factory=True
+            ):
+                raise ConfigError(
+                    f"workload.{key}", f"it applies to {' or '.join(sorts)}, and this is {sort}. Remove it."
+                )
         threads_of(self.tasks, cores)
 
     def start(self, cores: int) -> Iterable[ops.Thread]:
@@ -86,6 +174,8 @@ class ProgramReplay(Workload):
         return self.delays == "recorded" if self.preemption is None else self.preemption
 
     def _noise(self) -> dict[str, NoiseSource]:
+        if self._passes_messages:
+            return {}
         prepared = self._prepared()
         kinds = prepared.kinds if self.delays == "recorded" else ()
         kinds += ("preemption",) if self._preempts and prepared.was_preempted else ()
