@@ -17,7 +17,8 @@ _PROGRAM = (
     "Repeat it with recordings at other sizes."
 )
 _NETWORK = (
-    "LogGOPS parameters in ns and bytes, or a preset: loggopsim, alps, aws-hpc, azure-hpc, piz-daint. "
+    "LogGOPS parameters in ns and bytes, a file of record network, or a preset: loggopsim, alps, aws-hpc, azure-hpc, "
+    "piz-daint. node.L=300 or node=FILE gives the costs within a node. "
     "Without a scenario: L=2500,o=1500,g=1000,G=6,O=0,S=65535, or for a recorded program alps,S=65535."
 )
 

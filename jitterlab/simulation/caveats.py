@@ -14,6 +14,8 @@ def warnings(plan: Plan, summary: dict[str, Any]) -> list[str]:
     found = plan.noise.warnings + plan.scenario._workload_warnings()
     if plan.sized:
         found += [*plan.sized.warnings, *[NO_NETWORK] * (plan.scenario._network is None)]
+    if plan.fabric and (network := plan.scenario._network):
+        found += network._warnings(spans_nodes=plan.scenario._ranks > plan.fabric.node_ranks)
     if plan.scenario.example_noise:
         found.append(EXAMPLE_NOISE)
     if not plan.noise.sample and summary["slowdown_high"] - summary["slowdown_low"] > abs(summary["slowdown"]) > 0:

@@ -6,7 +6,7 @@ from jitterlab.base.config import Config
 from jitterlab.base.distributions import Constant
 from jitterlab.cluster.cluster import Cluster
 from jitterlab.cluster.collectives import message_size
-from jitterlab.cluster.network import Network
+from jitterlab.cluster.network import Link, Network
 from jitterlab.engine.board import Board
 from jitterlab.engine.rules import NO_CACHES, NO_MOVES, OWN_CORES, Facts, Rule
 from jitterlab.noise.delays import SyncDelay, SyncDelays
@@ -36,10 +36,11 @@ def _has_no_cycles(platform: Machine | Cluster, facts: Facts) -> bool:
     return platform.work_frequency is None and facts.nobody_reads("frequency")
 
 
-def _nodes_do_not_matter(_: Cluster, facts: Facts) -> bool:
+def _nodes_do_not_matter(_: Cluster, facts: ScenarioFacts) -> bool:
     alike = (Periodic, Poisson, PerPhase, SyncDelays, Throttle)
     pinned = type(facts.workload) is Phases and facts.workload.pinned and facts.no_core_is_shared
-    return pinned and all(type(source) in alike and source.cores is None for source in facts.sources)
+    is_flat = _network(facts)._costs() == _network(facts)._node_costs()
+    return pinned and is_flat and all(type(source) in alike and source.cores is None for source in facts.sources)
 
 
 def _each_cpu_has_its_core(replay: Replay, facts: ScenarioFacts) -> bool:
@@ -51,17 +52,18 @@ def _only_the_ledger_sees_spinning(_: Phases, facts: Facts) -> bool:
     return facts.no_core_is_shared and facts.no_sync_delays and facts.nobody_reads("spin")
 
 
-def _sends_single_bytes(_: Network, facts: Facts) -> bool:
+def _sends_single_bytes(_: Link, facts: Facts) -> bool:
     return isinstance(facts.workload, Phases) and message_size(facts.workload.collective, facts.workload.size) <= 1
 
 
 def _bytes_are_free(workload: Phases, facts: ScenarioFacts) -> bool:
-    cluster = facts.cluster
-    costs = ((cluster and cluster.network) or Network())._costs()
-    return (
-        not (costs.wire_per_byte or costs.cpu_per_byte)
-        and message_size(workload.collective, workload.size) <= costs.largest_eager
-    )
+    network, size = _network(facts), message_size(workload.collective, workload.size)
+    links = network._costs(), network._node_costs()
+    return not any(costs.wire_per_byte or costs.cpu_per_byte or size > costs.largest_eager for costs in links)
+
+
+def _network(facts: ScenarioFacts) -> Network:
+    return (facts.cluster and facts.cluster.network) or Network()
 
 
 def _every_phase_replaces(key: str) -> Callable[[Profile, Facts], bool]:
@@ -98,7 +100,8 @@ RULES = [
     Rule(Cluster, "cores_per_node", _nodes_do_not_matter,
          "while threads are pinned and all cores have the same noise."),
     Rule(Replay, "housekeeping", _each_cpu_has_its_core, "while each core replays its own recorded CPU."),
-    Rule(Network, "G O S", _sends_single_bytes, "on messages of one byte. Give workload.size."),
+    Rule(Network, "node", lambda _, f: f.board.noise.node_cores == 1, "while each node has one rank."),
+    Rule(Link, "G O S", _sends_single_bytes, "on messages of one byte. Give workload.size."),
 
     *(Rule(TaskConfig, key, _unread(key), why) for key, why in TASK_KEYS.items()),
     Rule(TaskConfig, " ".join(TASK_KEYS), lambda _, f: f.no_core_is_shared, OWN_CORES),

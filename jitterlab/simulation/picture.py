@@ -54,8 +54,10 @@ def _of_cluster(cluster: Cluster, cores: int) -> list[Box]:
     if cluster.network is not None:
         keys = cluster.network.to_dict(defaults=True)
         title = f"network: {keys.pop('preset')}" if "preset" in keys else "network"
-        costs = [f"{key} = {value}{'ns' * (key in 'GO')}{'B' * (key == 'S')}" for key, value in keys.items()]
-        boxes.append(Box(title, [", ".join(costs[:3]), ", ".join(costs[3:])], cores, level=_NETWORK))
+        links = {title: keys} | ({"network within a node": keys["node"]} if "node" in keys else {})
+        for name, own in links.items():
+            costs = [f"{key} = {own[key]}{'ns' * (key in 'GO')}{'B' * (key == 'S')}" for key in "LogGOS"]
+            boxes.append(Box(name, [", ".join(costs[:3]), ", ".join(costs[3:])], cores, level=_NETWORK))
     return boxes
 
 

@@ -114,5 +114,5 @@ def needs_buffering(name: str, size: int) -> InputError:
     """Return the error for ranks that all send before any receives."""
     return InputError(
         f"{name} deadlocks on this network: it counts on MPI to buffer a message of {size:,} bytes until its receive "
-        f"is posted. Raise the network's largest eager message, as in --network S={size}."
+        f"is posted. Raise the network's largest eager message, as in --network S={size} (within a node, node.S)."
     )

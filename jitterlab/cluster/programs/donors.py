@@ -36,12 +36,13 @@ def work_table(
     # The recorded ranks are a sample, and among more of them the slowest is slower still.
     by_step = np.ones((steps.max() + 1, len(totals)))
     np.add.at(by_step, steps, lengths)
-    imbalance = by_step / by_step.mean(axis=1, keepdims=True) / (totals / totals.mean())
+    own = by_step / totals
+    others = (own.sum(axis=1, keepdims=True) - own) / (len(totals) - 1) if len(totals) > 1 else own
     scatter = min(float(np.median(np.abs(np.log(totals / np.median(totals))))), _MOST_SCATTER)
     random = np.random.default_rng(0)
     return table._replace(
         shifts=random.integers(len(by_step), size=len(donors), dtype=np.int32),
         scales=np.exp(scatter * random.standard_normal(len(donors))),
-        imbalance=np.maximum(imbalance, 0.01),
+        imbalance=np.clip(own / others, 0.01, 100),
         steps=steps.astype(np.int32),
     )

@@ -209,7 +209,8 @@ class Programs:
         if has_neighbours and 2 in recorded.sides:
             warnings.append(
                 f"On the grid of {recorded} ranks in {name}, one rank is the neighbour both ways, so the ways of its "
-                f"messages are a guess. A recording on {3 ** len(grid.sides)} ranks would show them."
+                f"messages are a guess. A recording on {3 ** len(grid.sides)} ranks would show them"
+                f"{'' if recorded.is_declared or program.ranks >= 8 else ', and one on 27 any third dimension'}."
             )
         if max(grid.sides) > 4 * min(grid.sides) and ranks > program.ranks:
             warnings.append(f"{ranks:,} ranks make the uneven grid {grid}. Try another count.")

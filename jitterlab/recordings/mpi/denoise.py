@@ -15,6 +15,7 @@ _LONGEST_INTERRUPT_NS = 1_000_000
 _QUIET = 0.05  # a probe this near its best time saw no other load
 _OUTLIER = 4  # standard deviations
 _BLOCKS = 5
+_LASTING = 25  # steps
 _MAD = 1.4826  # turns the median deviation into a standard deviation
 
 Floats = NDArray[np.float64]
@@ -90,7 +91,10 @@ def _programs_own(
     turns_slow: "pd.Series[float]",
     reach: float,
 ) -> Floats:
-    """Return what to keep of the rest: its spread beyond the host's, and outliers that the host cannot have made."""
+    """Return what to keep of the rest: its spread beyond the host's, and what is too large or too lasting for a host.
+
+    All of it stays in a group whose outliers come on a quiet host, or on a beat, or add up to more than a host takes.
+    """
     group, quiet = table["group"], table["quiet"]
     ranks = table.groupby("column")["rank"].transform("size")
     deviation = _MAD * rest.abs().where(ranks > 1) * np.sqrt(ranks / (ranks - 1).clip(lower=1))
@@ -101,12 +105,16 @@ def _programs_own(
 
     limit = _OUTLIER * np.maximum(spread, unseen) + table["slow"] / 2
     outlier = rest.abs() > limit
+    is_too_large = (rest.abs() > limit + reach) & ((rest < 0) | (work * np.expm1(rest) > _LONGEST_INTERRUPT_NS))
+    lasting = rest.groupby(table["own"]).rolling(_LASTING, center=True, min_periods=_LASTING // 2).median().droplevel(0)
+    is_lasting = lasting.sort_index().abs() > 2 * unseen + table["slow"] / 4
+    kept = rest * np.where(is_too_large | is_lasting, 1, part.fillna(0))
+
     is_frequent = outlier.where(quiet).astype(float).groupby(group).transform("mean") > 2 * turns_slow + 0.01
     gaps = table.groupby("own").cumcount()[outlier].groupby(table["own"]).diff()
     on_beat = (gaps == gaps.groupby(table["own"]).shift()) & ((gaps > 1) | quiet[outlier])
-    beats = on_beat.groupby(group).sum()
-    is_regular = group.map(beats >= np.maximum(outlier.groupby(group).sum().reindex(beats.index) / 2, 3)).eq(True)
-    is_too_large = (rest.abs() > limit + reach) & ((rest < 0) | (work * np.expm1(rest) > _LONGEST_INTERRUPT_NS))
-    is_real = is_frequent | is_regular | is_too_large
-    # Where the work varies of itself, its own tail cannot be told from the host's.
-    return np.where(outlier, rest * np.where(is_real, 1, part.fillna(0) ** 2), rest * part.fillna(0))
+    beats = on_beat.reindex(table.index, fill_value=False).groupby(group).transform("sum")
+    is_regular = beats >= np.maximum(outlier.groupby(group).transform("sum") / 2, 3)
+    changed, allowed = work * (np.exp(rest) - np.exp(kept)).abs(), work * (2 * unseen + table["slow"] / 2)
+    is_beyond_the_host = (changed - allowed).groupby(group).transform("sum") > 0
+    return np.where(is_frequent | is_regular | is_beyond_the_host, rest, kept)

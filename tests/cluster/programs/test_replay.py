@@ -150,7 +150,7 @@ def test_ranks_that_all_send_first_need_buffering_and_are_told_how_much():
 
 
 @pytest.mark.parametrize("ranks", [8, 64])
-def test_the_calls_account_for_the_delay_and_say_which_amplifies_and_which_absorbs(ranks):
+def test_the_calls_account_for_the_delay_and_say_which_amplifies_and_which_absorbs(ranks, tmp_path):
     """All work alike and meet. Then all but one have time to spare, in which their noise is lost."""
 
     def body(mpi):
@@ -161,10 +161,12 @@ def test_the_calls_account_for_the_delay_and_say_which_amplifies_and_which_absor
             mpi.collective("barrier", site="output")
 
     stall = {"slack": jl.Poisson(rate="300Hz", duration="200us", cores=range(1, 8))}
-    result = jl.scale(jl.Scenario(noise=stall, cluster={"ranks": 64}), program=recorded(8, body), ranks=ranks)
+    noise = jl.Scenario(noise=stall, cluster={"ranks": 64, "cores_per_node": 8})
+    result = jl.scale(noise, program=recorded(8, body), ranks=ranks, export_goal=tmp_path / "a.goal")
+    each = jl.scale(noise, goal=tmp_path / "a.goal").tables["ranks"]
     calls = result.tables["calls"].set_index("call")
     assert calls["effect"].to_dict() == {"MPI_Allreduce": "amplifies", "work": "stolen", "MPI_Barrier": "absorbs"}
-    assert calls["added_slowdown"].sum() == pytest.approx(result.summary["slowdown"], rel=0.01)
+    assert calls["added_ns"].sum() == pytest.approx((each["finish_ns"] - each["ideal_ns"]).mean())
     assert calls.loc["work", "ideal_ns"] == pytest.approx(20e6 * (2 + 2 / ranks))
     assert "MPI_Allreduce in solve amplifies" in result.headline
 
@@ -212,7 +214,7 @@ def test_a_sweep_varies_the_noise_and_the_network_of_each_sort_of_program(each_s
     for program in each_sort:
         base = NOISY.update({"workload": {"kind": "replay", "file": program}, "cluster": {"network": {"o": 100}}})
         factors = {"cluster.network.L": ["1us", "1ms"], "noise.daemon.enabled": [True, False]}
-        trials = jl.sweep(base, factors=factors, replications=2, jobs=1).tables["trials"]
+        trials = jl.sweep(base, factors=factors, replications=2, jobs=1).tables["results"]
         assert ((trials["slowdown"] > 0) == trials["noise.daemon.enabled"]).all()
         assert trials.groupby("cluster.network.L")["ideal_ns"].mean().diff().abs().iloc[-1] >= 9e6
 
