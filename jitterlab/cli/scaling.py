@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 import jitterlab as jl
 from jitterlab.cli import options, scenarios
@@ -89,15 +89,23 @@ def scale(
     return result
 
 
-@commands.command()
+@commands.command(context_settings={"allow_interspersed_args": False})
 @reporting
 def validate(
+    command: Annotated[
+        list[str] | None, Argument(metavar="[-- LAUNCHER...]", help="Your MPI program, as in: -- mpirun -np 2 ./app")
+    ] = None,
+    network: Annotated[
+        str | None, Option(metavar="SPEC", help="Its messages' costs, as for scale (default: measured).")
+    ] = None,
     duration: Annotated[str, Option(metavar="TIME", help="Roughly how long to take.")] = "50s",
-    cpus: Annotated[str | None, Option(metavar="LIST", help="The CPUs (default: the first 8 allowed).")] = None,
+    cpus: Annotated[
+        str | None, Option(metavar="LIST", help="The CPUs (default: the first 8 allowed, or the ranks').")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="The random seed.")] = 1,
 ) -> "jl.Result":
-    """Set predictions beside a real barrier program on this machine."""
-    from jitterlab.predict.validate import SUMMARY_KEYS
+    """Set predictions beside a real barrier program, or your MPI program, on this machine."""
+    from jitterlab.predict import validate, validate_program
 
-    check_requirements(lambda: dict.fromkeys(SUMMARY_KEYS, 0))
-    return jl.validate(duration, cpus=cpus, seed=seed)
+    check_requirements(lambda: dict.fromkeys(validate.SUMMARY_KEYS + validate_program.SUMMARY_KEYS * bool(command), 0))
+    return jl.validate(duration, command=command or None, network=network, cpus=cpus, seed=seed)

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from jitterlab.base import files
 from jitterlab.base.config import ConfigError, dotted
@@ -16,7 +17,9 @@ from jitterlab.workloads.replay.workload import ProgramReplay
 
 _USUAL_RANKS = 4096
 _USUAL_PHASES = 100
-_USUAL_EAGER = 65535  # no common MPI buffers more, so no program that ran can deadlock
+# A recording has real messages, over which LogGOPSim's default network would take far too long. No common MPI buffers
+# more than this S, so no program that ran can deadlock.
+RECORDED_NETWORK = Network(preset="alps", S=65535)
 _NOT_ON_RANKS = ("core_types", "dvfs", "jitter_estimator", "memory", "power", "smt")
 
 
@@ -36,7 +39,7 @@ def replay_of(program: object, goal: files.PathLike | None, unit: str | None) ->
         if unit is not None:
             raise InputError("--program-unit describes a table of step times. Name one with --program.")
         return None
-    listed = list(program) if isinstance(program, list | tuple) else [program]
+    listed: list[Any] = list(program) if isinstance(program, list | tuple) else [program]
     is_named = [isinstance(each, str | os.PathLike) for each in listed]
     read = [
         each if named and is_goal(each) else read_program(each, unit)
@@ -52,12 +55,11 @@ def replay_of(program: object, goal: files.PathLike | None, unit: str | None) ->
 
 
 def _usual_network(scenario: Scenario) -> Network:
-    """A recording has real messages, which LogGOPSim's network of 2006 would take far too long over."""
     programs = scenario._programs
     if programs and programs.schedule and programs.schedule.network:
         return parse_network(programs.schedule.network, None)
     if programs and any(each.format != "steps" for each in scenario.workload._recordings()):
-        return Network(preset="alps", S=_USUAL_EAGER)
+        return RECORDED_NETWORK
     return Network(preset=DEFAULT_PRESET)
 
 

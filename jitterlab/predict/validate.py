@@ -1,7 +1,6 @@
 """Check the model against a real parallel program on this machine."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 from jitterlab.base import intervals
 from jitterlab.base.errors import InputError, JitterlabError
+from jitterlab.base.files import PathLike
 from jitterlab.base.intervals import columns
 from jitterlab.base.progress import progress
 from jitterlab.base.units import Nanoseconds, counted, exact_time, format_time, parse_option_time
@@ -17,7 +17,7 @@ from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.display.result import Layout, Result
 from jitterlab.probes import cpus as host_cpus
 from jitterlab.probes.barrier_program import time_phases
-from jitterlab.probes.inject import injecting
+from jitterlab.probes.inject import daemons_on, drifting
 from jitterlab.probes.measure import measure
 from jitterlab.recordings.recording import Recording
 from jitterlab.simulation.figures import summarise
@@ -45,10 +45,19 @@ class _Case:
     predicted_ns: list[float] = field(default_factory=list)
 
 
-def validate(duration: object = "50s", *, cpus: object = None, seed: int = 1) -> Result:
-    """Run a real barrier program at several phase lengths, with and without injected daemons, and predict each.
+def validate(
+    duration: object = "50s",
+    *,
+    command: str | Sequence[str | PathLike] | None = None,
+    network: object = None,
+    cpus: object = None,
+    seed: int = 1,
+) -> Result:
+    """Run a real program with and without injected daemons, and predict each case. It needs no privilege.
 
-    The prediction sees only a recording of the noise and the undisturbed phase length. It needs no privilege.
+    By default that is a barrier program at several phase lengths, and the prediction sees only a recording of the noise
+    and the undisturbed phase length. `command`, such as `mpirun -np 2 ./app`, is an MPI program of your own, which runs
+    at least ten times. Its messages cost what `record_network` finds, or else what `network` says.
     """
     duration_ns = parse_option_time("duration", duration)
     if duration_ns < 10**9:
@@ -56,6 +65,13 @@ def validate(duration: object = "50s", *, cpus: object = None, seed: int = 1) ->
     Scenario.of({"seed": seed})  # a bad seed is refused before anything is measured
     if not host_cpus.can_pin():
         raise InputError("Validating needs pinned threads, so it runs only on Linux.")
+    if command is not None:
+        from jitterlab.predict.validate_program import validate_program
+        from jitterlab.probes.child import words_of
+
+        return validate_program(words_of(command), duration_ns, cpus, network, seed)
+    if network is not None:
+        raise InputError("--network describes an MPI program's messages. Name the program after --, or remove it.")
     quota = host_cpus.find_quota()
     chosen = host_cpus.choose_cpus(cpus, quota.cpus if quota else None)[: _MOST_CPUS if cpus is None else None]
     rounds = min(max(duration_ns // (3 * 10**9), 2), _ROUNDS)
@@ -65,23 +81,14 @@ def validate(duration: object = "50s", *, cpus: object = None, seed: int = 1) ->
     warnings: list[str] = []
     with progress(f"Validating on {counted(len(chosen), 'CPU')}", rounds * len(noise), live=False) as advance:
         for done, daemons in enumerate(list(noise) * rounds):
-            with _daemons_on(chosen, daemons, 20 * run_ns + 60 * 10**9):
+            period, busy = _DAEMONS_NS[daemons] or (0, 0)
+            with daemons_on(chosen, [(own, busy) for own in drifting(period, len(chosen))], 20 * run_ns + 60 * 10**9):
                 recording = _round(chosen, run_ns, {phase: cases[daemons, phase] for phase in _PHASES_NS}, seed + done)
             noise[daemons].append(recording)
             warnings += recording.warnings
             advance(done + 1)
     config = {"duration_ns": duration_ns, "cpus": chosen, "rounds": rounds, "daemons_ns": _DAEMONS_NS}
     return _describe(cases, noise, len(chosen), warnings, {"seed": seed, "config": config})
-
-
-@contextmanager
-def _daemons_on(cpus: tuple[int, ...], daemons: str, at_most_ns: int) -> Iterator[None]:
-    with ExitStack() as stack:
-        if timing := _DAEMONS_NS[daemons]:
-            for place, cpu in enumerate(cpus):
-                period = Nanoseconds(timing[0] * (1 + 0.137 * (place % 8)))  # so they drift past one another
-                stack.enter_context(injecting(period, Nanoseconds(timing[1]), cpu, Nanoseconds(at_most_ns)))
-        yield
 
 
 def _iteration_and_barrier_ns(cpus: tuple[int, ...]) -> tuple[float, float]:

@@ -4,11 +4,11 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from jitterlab.base.errors import InputError, JitterlabError, shown
-from jitterlab.base.units import counted, exact_time, format_percent, format_time, parse_option_time
+from jitterlab.base.units import Nanoseconds, counted, exact_time, format_percent, format_time, parse_option_time
 from jitterlab.display.result import Layout, Result
 from jitterlab.probes import cpus, daemon
 
@@ -80,6 +80,20 @@ def injecting(
                 if report := process.communicate(timeout=1)[0].split():
                     running.bursts, running.cpu_ns, running.span_ns = map(int, report)
             process.kill()
+
+
+@contextmanager
+def daemons_on(cpus: tuple[int, ...], timings: list[tuple[float, float]], at_most_ns: float) -> Iterator[None]:
+    """Run a daemon on each CPU that has a period and a busy time."""
+    with ExitStack() as stack:
+        for cpu, (period, busy) in zip(cpus, timings, strict=False):
+            stack.enter_context(injecting(Nanoseconds(period), Nanoseconds(busy), cpu, Nanoseconds(at_most_ns)))
+        yield
+
+
+def drifting(period_ns: int, count: int) -> list[float]:
+    """Return periods near this one, so that daemons drift past one another."""
+    return [period_ns * (1 + 0.137 * (place % 8)) for place in range(count)] if period_ns else []
 
 
 def inject(period: object, busy: object, cpu: int, duration: object, *, name: str = DEFAULT_NAME) -> Result:

@@ -78,7 +78,7 @@ def with_unseen(summary: dict[str, Any], noise: NoiseModel, program: Program) ->
 def _doubts(board: Board, runs: Runs) -> dict[str, tuple[float, float]]:
     """Return by how much the other extrapolations lower and raise each figure, on the same replications."""
 
-    def figures(some: Runs, count: int) -> list[float]:
+    def figures(some: Runs, count: int) -> list[Any]:
         noisy, ideal = some.noisy[:count], some.ideal[:count]
         return [float(slowdown(board, noisy, ideal).value), np.mean([run.runtime for run in noisy]), ideal[0].runtime]
 

@@ -231,7 +231,7 @@ class Plan:
         finish, stolen, calls = self.runner.run(noise, streams, work_factor * self.board.work_factor, report)
         if finish.max() > limits.MAX_TIME_NS:
             raise ConfigError("workload", "the run passed the limit of 36 years. Give heavy tails a maximum.")
-        findings = {"calls": calls} if self.sized else {}
+        findings: dict[str, object] = {"calls": calls} if self.sized else {}
         if self.sized and self.fabric and not self.sized.origin:
             findings["finish"] = finish
         return Outcome(int(finish.max()), stolen, findings=findings)

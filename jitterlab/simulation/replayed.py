@@ -24,9 +24,14 @@ def _calls(names: list[tuple[str, str]], ranks: int, runs: Runs) -> pd.DataFrame
     added = intervals.mean(noisy - ideal)
     table = pd.DataFrame(names[: noisy.shape[1]], columns=["call", "site"])
     table = table.assign(added_ns=added.value, added_low_ns=added.low, added_high_ns=added.high, ideal_ns=ideal[0])
-    return table.assign(added_slowdown=added.value / (runs.ideal[0].runtime or np.nan))[
-        (ideal[0] > 0) | (added.value != 0)
-    ]
+    # The sign of an effect is judged on these runs. How far the recording can be trusted moves all calls together.
+    is_clear = (np.abs(added.value) > _NEGLIGIBLE * np.abs(added.value).sum()) & ~(added.low * added.high <= 0)
+    effect = np.select(
+        [~is_clear, table["call"] == "work", added.value > 0], ["none", "stolen", "amplifies"], "absorbs"
+    )
+    table = table.assign(added_slowdown=added.value / (runs.ideal[0].runtime or np.nan), effect=effect)
+    used: pd.DataFrame = table[(ideal[0] > 0) | (added.value != 0)]
+    return used.sort_values("added_ns", key=abs, ascending=False, kind="stable", ignore_index=True)
 
 
 def _ranks(runs: Runs) -> pd.DataFrame:
@@ -35,15 +40,6 @@ def _ranks(runs: Runs) -> pd.DataFrame:
     if len(finishes) == 1:  # one run's times are whole, and may have more digits than a float
         table["finish_ns"] = finishes[0]
     return table.assign(ideal_ns=runs.ideal[0].findings["finish"])
-
-
-def _with_effects(calls: pd.DataFrame) -> pd.DataFrame:
-    added = calls["added_ns"]
-    is_clear = (added.abs() > _NEGLIGIBLE * added.abs().sum()) & ~(calls["added_low_ns"] * calls["added_high_ns"] <= 0)
-    effects = np.select([~is_clear, calls["call"] == "work", added > 0], ["none", "stolen", "amplifies"], "absorbs")
-    return calls.assign(effect=effects).sort_values(
-        "added_ns", key=abs, ascending=False, kind="stable", ignore_index=True
-    )
 
 
 def _named(row: Any) -> str:
@@ -70,7 +66,7 @@ def section_of(plan: Plan, runs: Runs) -> Section:
 
     tables, charts, headline = tables_of(runs, tabulate), dict[str, Chart](), plan.sized.origin
     if "calls" in tables:
-        tables["calls"] = calls = _with_effects(tables["calls"])
+        calls = tables["calls"]
         if len(felt := calls[calls["effect"] != "none"]):
             axis = Axis("time that noise adds to a rank, with 95% interval", "time")
             felt = felt.assign(name=[*map(_named, felt.itertuples())])

@@ -147,8 +147,8 @@ def replicate(plan: Plan, variants: Mapping[tuple[str, str], Variant] = {}, firs
     runs = _judged(plan, runs, _on_halves(plan, plan.noise, runs, parts))
     for guess in plan.other_guesses():
         numbers, label = runs.numbers[:_RUNS_A_GUESS], "Trying another extrapolation on"
-        ideal, *noisy = run_jobs(guess, [Job(1, guess.silence), *map(Job, numbers)], label)
-        runs.guesses.append(Runs(numbers, noisy, [ideal] * len(numbers)))
+        silent, *noisy = run_jobs(guess, [Job(1, guess.silence), *map(Job, numbers)], label)
+        runs.guesses.append(Runs(numbers, noisy, [silent] * len(numbers)))
     for key, (own, make_noise, work_factor) in variants.items():
         noise = make_noise()
         numbers, ideal = _with_ideal_runs(plan, noise, runs)

@@ -132,7 +132,7 @@ class Operations:
 
     def calls(self, largest_eager: int) -> NDArray[np.int32]:
         """Return the call to which each operation's time counts. Call 0 is the work."""
-        return ((self.graph.operations["kind"] + 1) % 3).astype(np.int32)
+        return np.asarray((self.graph.operations["kind"] + 1) % 3, np.int32)
 
     def error(self, operation: int, problem: str) -> InputError:
         """Return an error that names an operation."""

@@ -99,7 +99,7 @@ class BuiltOperations(Operations):
 
     def calls(self, largest_eager: int) -> NDArray[np.int32]:
         """A rendezvous send takes its time in the call that waits for it."""
-        return np.where(self.graph.operations["size"] > largest_eager, self._waiting, self._own)
+        return np.asarray(np.where(self.graph.operations["size"] > largest_eager, self._waiting, self._own))
 
     def require_complete(
         self, partners: NDArray[np.int32], needs: NDArray[np.int32], finish: NDArray[np.int64]

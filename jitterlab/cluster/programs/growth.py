@@ -81,7 +81,7 @@ def growth_of(programs: Sequence[MpiProgram], ranks: int) -> Growth:
     has_law = (shares.min(axis=1, skipna=False) >= _OWN_LAW).to_numpy()
     rest = _work_factors(sizes, works[~has_law].sum().tolist(), ranks)
     factors = [
-        _work_factors(sizes, row, ranks) if alone else rest
+        _work_factors(sizes, row.tolist(), ranks) if alone else rest
         for row, alone in zip(works.to_numpy(), has_law, strict=True)
     ]
     work = pd.DataFrame(factors, works.index).loc[own.index].to_numpy().T

@@ -162,9 +162,10 @@ class Programs:
         lengths, origin = program.step_work.to_numpy(), ""
         table = WorkTable(np.ascontiguousarray(lengths), np.arange(ranks, dtype=np.int32))
         if ranks != program.ranks:
-            growth, rings = growth_of(programs, ranks), (Grid((count,), (True,)) for count in (program.ranks, ranks))
+            growth = growth_of(programs, ranks)
             lengths = np.round(lengths * _factors(growth, guess)[0]).astype(np.int64)
-            table = work_table(lengths, np.arange(len(lengths)), *rings, guess)  # type: ignore[call-arg]
+            recorded, ring = (Grid((count,), (True,)) for count in (program.ranks, ranks))
+            table = work_table(lengths, np.arange(len(lengths)), recorded, ring, guess)
             origin = _origin(growth, programs)
         pattern = collective(name, ranks)
         messaging = None if fabric is None else Messaging.of(pattern, ranks, fabric, size)

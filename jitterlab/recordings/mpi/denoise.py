@@ -14,7 +14,7 @@ _UNSEEN_SHARE, _UNSEEN_NS = 0.04, 10_000
 _LONGEST_INTERRUPT_NS = 1_000_000
 _QUIET = 0.05  # a probe this near its best time saw no other load
 _OUTLIER = 4  # standard deviations
-_BLOCKS = 5
+_BLOCKS, _STUDENT = 5, 2.78  # and the factor of a 95% interval from so many
 _LASTING = 25  # steps
 _MAD = 1.4826  # turns the median deviation into a standard deviation
 
@@ -33,9 +33,9 @@ def without_host_noise(stretches: pd.DataFrame) -> NDArray[np.int64]:
     table = stretches[["rank", "column"]].assign(log=np.log(work + _SOFTENING_NS)).reset_index(drop=True)
     before, after = _slowness(stretches)
     table["slow"] = (before + after) / 2
-    size = table.groupby("column")["log"].transform("median").groupby(stretches["place"].to_numpy())
-    magnitude = np.round((size.transform("max") - size.obj) / np.log(8))  # type: ignore[attr-defined]
-    table["group"] = table.groupby([stretches["place"].to_numpy(), magnitude]).ngroup()
+    size, place = table.groupby("column")["log"].transform("median"), stretches["place"].to_numpy()
+    magnitude = np.round((size.groupby(place).transform("max") - size) / np.log(8))
+    table["group"] = table.groupby([place, magnitude]).ngroup()
     table["own"] = table.groupby(["group", "rank"]).ngroup()
     table["quiet"] = table["slow"] <= np.maximum(table.groupby("own")["slow"].transform("quantile", 1 / 3), _QUIET)
     table["log"] -= _sensitivity(table) * table["slow"]
@@ -81,7 +81,7 @@ def _lasting_share(table: pd.DataFrame, excess: "pd.Series[float]") -> "pd.Serie
     block = turns.cumcount() * _BLOCKS // turns["own"].transform("size")
     blocks = excess[table["quiet"]].groupby([quiet["own"], block]).median().groupby(level=0)
     usual, error = blocks.median(), blocks.sem().fillna(_UNSEEN_SHARE)
-    return table["own"].map((usual * (1 - (2 * error / usual) ** 2).clip(lower=0)).fillna(0))
+    return table["own"].map((usual * (1 - (_STUDENT * error / usual) ** 2).clip(lower=0)).fillna(0))
 
 
 def _programs_own(
@@ -108,13 +108,13 @@ def _programs_own(
     is_too_large = (rest.abs() > limit + reach) & ((rest < 0) | (work * np.expm1(rest) > _LONGEST_INTERRUPT_NS))
     lasting = rest.groupby(table["own"]).rolling(_LASTING, center=True, min_periods=_LASTING // 2).median().droplevel(0)
     is_lasting = lasting.sort_index().abs() > 2 * unseen + table["slow"] / 4
-    kept = rest * np.where(is_too_large | is_lasting, 1, part.fillna(0))
+    kept: Floats = rest.to_numpy() * np.where(is_too_large | is_lasting, 1, part.fillna(0))
 
     is_frequent = outlier.where(quiet).astype(float).groupby(group).transform("mean") > 2 * turns_slow + 0.01
     gaps = table.groupby("own").cumcount()[outlier].groupby(table["own"]).diff()
     on_beat = (gaps == gaps.groupby(table["own"]).shift()) & ((gaps > 1) | quiet[outlier])
     beats = on_beat.reindex(table.index, fill_value=False).groupby(group).transform("sum")
     is_regular = beats >= np.maximum(outlier.groupby(group).transform("sum") / 2, 3)
-    changed, allowed = work * (np.exp(rest) - np.exp(kept)).abs(), work * (2 * unseen + table["slow"] / 2)
+    changed, allowed = work * np.abs(np.exp(rest) - np.exp(kept)), work * (2 * unseen + table["slow"] / 2)
     is_beyond_the_host = (changed - allowed).groupby(group).transform("sum") > 0
     return np.where(is_frequent | is_regular | is_beyond_the_host, rest, kept)

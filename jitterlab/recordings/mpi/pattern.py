@@ -132,7 +132,7 @@ def _keyed(program: MpiProgram, of_message: Numbers, of_part: Numbers) -> pd.Dat
     step = program.calls["step"].to_numpy()[events["call"]]
     events = events.assign(slot=item * _KINDS + kind, step=step)[item != NONE]
     order = np.lexsort((events["slot"] * (events["kind"] != SEND), events["kind"], events["call"]))
-    return events.iloc[order].reset_index(drop=True)
+    return events.take(order).reset_index(drop=True)
 
 
 def _sorted_runs(events: pd.DataFrame, program: MpiProgram) -> pd.DataFrame:
@@ -179,18 +179,18 @@ def _common_order(events: pd.DataFrame, *, is_buffered: bool) -> "pd.Index[int] 
 def _slots(program: MpiProgram, events: pd.DataFrame, order: "pd.Index[int]") -> tuple[pd.DataFrame, Numbers]:
     """Put each rank's work before the slot of its next event, and return all slots and the work."""
     calls, is_work = program.calls, events["kind"] == WORK
-    place = pd.Series(order.get_indexer(events["slot"])).mask(is_work)
+    place = pd.Series(order.get_indexer(pd.Index(events["slot"])), dtype="int64").mask(is_work)
     events = events.assign(place=place, site=program.sites[0][events["call"]])
     slots = events.groupby("place").agg(site=("site", "first"), step=("step", "max")).reset_index(drop=True)
     slots = slots.assign(kind=order % _KINDS, item=order // _KINDS)
 
     by_rank, working = place.groupby(events["rank"]), events[is_work]
-    following = by_rank.bfill().fillna(len(order))[is_work].to_numpy(np.int64)
+    following = np.asarray(by_rank.bfill().fillna(len(order))[is_work], np.int64)
     previous = by_rank.ffill().fillna(NONE)[is_work].to_numpy(np.int64)
     # A rank at the edge lacks some waits of a call. Its work comes before those too.
     is_wait = np.append(slots["kind"].isin((RECEIVED, SENT)), False)
     opens_run = np.maximum.accumulate(np.where(is_wait & np.roll(is_wait, 1), 0, np.arange(len(is_wait))))
-    before = np.maximum(opens_run[following], previous + 1)
+    before: Numbers = np.maximum(opens_run[following], previous + 1)
     work = np.zeros((len(order) + 1, program.ranks), np.int64)
     lengths = calls["work_ns"].to_numpy()[working["call"]]
     np.add.at(work, (before, working["rank"]), lengths)

@@ -23,8 +23,8 @@ class MpiProgram:
     """The part of a recording that is replayed: its first `most_steps` steps, without set-up.
 
     - `calls`: a row for each call, but for polls and probes, whose work goes to the next. It has `rank`, `call`,
-      `site`, `op`, `step` (NONE in set-up), `recorded_ns` (the work before it), `work_ns` (what is replayed of that),
-      and `epoch`, the number of collectives of all ranks before it.
+      `site`, `op`, `start_ns`, `end_ns`, `step` (NONE in set-up), `recorded_ns` (the work before it), `work_ns` (what
+      is replayed of that), and `epoch`, the number of collectives of all ranks before it.
     - `messages`: as `matching.match_messages` gives them, with rows of `calls`. `within` marks those that are replayed.
     - `collectives`: likewise, but only those that are replayed.
     """
@@ -107,7 +107,7 @@ class MpiProgram:
     def sites(self) -> tuple[NDArray[np.int64], pd.DataFrame]:
         """A number for each call's function and site, and the table of those that the numbers stand for."""
         alike = self.calls.groupby(["call", "site"], observed=True)
-        return alike.ngroup().to_numpy(), alike.size().index.to_frame(index=False).astype(str)
+        return alike.ngroup().to_numpy(np.int64), alike.size().index.to_frame(index=False).astype(str)
 
     @cached_property
     def step_work(self) -> pd.DataFrame:
@@ -127,7 +127,8 @@ class MpiProgram:
         name, found = self.recording.name, list(self.recording.warnings)
         inside = self.calls[self.calls["step"] != NONE]
         if len(unknown := inside[inside["op"] == "unmodelled"]):
-            share = unknown["wall_ns"].sum() / max(inside["wall_ns"].sum() + inside["recorded_ns"].sum(), 1)
+            wall = inside["end_ns"] - inside["start_ns"]
+            share = wall[unknown.index].sum() / max(wall.sum() + inside["recorded_ns"].sum(), 1)
             found.append(
                 f"The steps of {name} call {', '.join(unknown['call'].astype(str).value_counts().index)}, which the "
                 f"model leaves out: they take no time and hold up no rank. They took {format_percent(share)} of the "
@@ -158,11 +159,11 @@ def _calls(rows: pd.DataFrame, has_all_ranks: NDArray[np.bool_]) -> tuple[pd.Dat
     whole = np.cumsum(opens) - 1
     acts = np.bincount(whole, rows["op"] != "local") > 0
     acts[whole[np.diff(rank, append=NONE) != 0]] = True
-    call_of = (np.cumsum(acts) - acts)[whole]
+    call_of: NDArray[np.int64] = (np.cumsum(acts) - acts)[whole]
     leading = rows[opens & acts[whole]]
-    calls = leading[["rank", "call", "site", "op", "peer", "tag"]].reset_index(drop=True)
+    calls = leading[["rank", "call", "site", "op", "peer", "tag", "start_ns", "end_ns"]].reset_index(drop=True)
     work = rows["work_ns"].groupby(call_of)
-    calls["work_ns"], calls["wall_ns"] = work.sum(), (leading["end_ns"] - leading["start_ns"]).to_numpy()
+    calls["work_ns"] = work.sum()
     calls[_PROBES] = rows.loc[work.idxmax(), _PROBES].to_numpy()
     meets_all = pd.Series(np.bincount(call_of, rows["op"].isin(COLLECTIVES) & has_all_ranks[rows["comm"]]).astype(int))
     return calls.assign(epoch=meets_all.groupby(calls["rank"]).cumsum() - meets_all), call_of

@@ -35,11 +35,11 @@ def find_steps(calls: pd.DataFrame) -> Steps:
     """`calls` has a row for each call, with `rank`, `site`, `op`, `peer`, `tag` and the `work_ns` before it."""
     work, ranks = calls["work_ns"].to_numpy(np.int64, copy=True), calls["rank"].to_numpy()
     if len(calls) and (calls["op"] == "step").all():
-        return Steps(calls.groupby("rank").cumcount().to_numpy(), work, "table")
+        return Steps(calls.groupby("rank").cumcount().to_numpy(np.int64), work, "table")
     marked = _marked(calls)
     if marked is not None:
         work[~marked] = 0
-    site = calls.groupby(["call", "site"], observed=True).ngroup().to_numpy()
+    site = calls.groupby(["call", "site"], observed=True).ngroup().to_numpy(np.int64)
     peer = np.where(calls["op"].isin([*SENDS, "recv"]), calls["peer"], NONE)
     spans = [slice(*ends) for ends in pairwise([*np.flatnonzero(np.diff(ranks, prepend=NONE)), len(calls)])]
     own = [_Rank(site[span], peer[span], work[span]) for span in spans]
@@ -86,14 +86,15 @@ def _markers(rank: _Rank, own: NDArray[np.float64], overall: NDArray[np.float64]
     if not own.any():
         return np.zeros(0, np.int64)
     site = overall.argmax() if 2 * own[overall.argmax()] >= own.max() else own.argmax()
-    at = np.flatnonzero(rank.site == site)
+    at: Numbers = np.flatnonzero(rank.site == site)
     context = [rank.site[at - 1], rank.peer[at - 1], rank.peer[at]]
     alike = pd.Series(rank.work[at]).groupby(context)
     typical, count = alike.transform("mean").to_numpy(), alike.transform("size").to_numpy()
     at = at[typical >= 0.1 * typical[count >= min(2, count.max())].max()]
     # Without sites, such calls can look alike but for their work.
     usual = np.sort(rank.work[at])[:-1].mean() if len(at) > 1 else 0
-    return at[rank.work[at] >= 0.3 * usual] if np.quantile(rank.work[at], 0.4) < 0.1 * usual else at
+    least = 0.3 * usual if np.quantile(rank.work[at], 0.4) < 0.1 * usual else 0
+    return np.compress(rank.work[at] >= least, at)
 
 
 def _first_loop(ranks: list[_Rank], markers: list[Numbers], weights: NDArray[np.float64]) -> bool:

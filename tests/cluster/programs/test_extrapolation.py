@@ -131,7 +131,8 @@ def ideal_step(programs, ranks):
 )
 def test_recordings_at_several_sizes_teach_weak_strong_and_amdahls_scaling(law, sizes):
     low, found, high = ideal_step([halo((size,), work=law(size)) for size in sizes], 1024)
-    assert low < found == pytest.approx(law(1024), rel=1e-3) and found < high
+    assert low < found < high
+    assert found == pytest.approx(law(1024), rel=1e-3)
 
 
 def test_two_sizes_cannot_tell_a_serial_part_from_a_power_law_so_the_interval_holds_both():
@@ -141,7 +142,8 @@ def test_two_sizes_cannot_tell_a_serial_part_from_a_power_law_so_the_interval_ho
 
 def test_recordings_that_differ_by_a_few_percent_are_taken_to_scale_weakly():
     low, found, high = ideal_step([halo((4,), work=1e6), halo((16,), work=1.03e6)], 1024)
-    assert low < found == 1.03e6 and high > 1.03e6 * 1.03**2.9
+    assert low < found == 1.03e6
+    assert high > 1.03e6 * 1.03**2.9
 
 
 def test_messages_shrink_as_the_recordings_show():
