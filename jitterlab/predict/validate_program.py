@@ -137,6 +137,8 @@ def _compared(runs: dict[str, _Run], network: Network, seed: int, number: int) -
         ratio = _predicted_ns(alone.program, noise, network, seed) / modelled_ns
         stolen = noise.event_column("duration_ns").sum() / len(noise.cpus) / (noise.span_ns or 1)
         times = {"alone_ns": alone_ns, "measured_ns": _steps_ns(program), "predicted_ns": round(alone_ns * ratio)}
+        # The host's speed changes from run to run, and shows in the CPU time. This is that run's own without daemons.
+        times["equal_work_ns"] = round(alone_ns * _predicted_ns(program, alone.noise, network, seed) / modelled_ns)
         yield {"daemons": name, "round": number, **times, "noise_fraction": stolen, "modelled_ns": round(modelled_ns)}
 
 
@@ -145,6 +147,7 @@ def _case(pairs: pd.DataFrame) -> dict[str, float]:
     figures = columns("predicted", intervals.excess_ratio(predicted, alone))
     figures |= columns("measured", intervals.excess_ratio(measured, alone))
     figures |= columns("error", intervals.excess_ratio(alone + predicted - measured, alone))
+    figures |= columns("measured_at_equal_work", intervals.excess_ratio(measured, pairs["equal_work_ns"]))
     return {key: float(value) for key, value in figures.items()} | {"noise_fraction": pairs["noise_fraction"].mean()}
 
 
@@ -173,8 +176,10 @@ def _describe(
             "lacks time off the CPU, as for I/O, and takes its costs of messages from the network."
         )
     series = [
-        Series(key, cases.index + aside, cases[key], "points", cases[f"{key}_low"], cases[f"{key}_high"])
-        for key, aside in (("predicted", -0.05), ("measured", 0.05))
+        Series(
+            key.replace("_", " "), cases.index + aside, cases[key], "points", cases[f"{key}_low"], cases[f"{key}_high"]
+        )
+        for key, aside in (("predicted", -0.07), ("measured", 0), ("measured_at_equal_work", 0.07))
     ]
     across, up = Axis("daemons", categories=list(cases["daemons"])), Axis("slowdown, with 95% interval", "percent")
     each = pairs.pivot(index="round", columns="daemons", values="measured_ns").assign(
@@ -186,6 +191,9 @@ def _describe(
         "pairs": Curves("The time of the steps in each run", Axis("round", "count"), Axis("time", "time"), runs),
     }
     layout = Layout(
-        "validation", {**charts}, ("predicted", "measured", "error", "median_error", "max_error"), ["pairs"]
+        "validation",
+        {**charts},
+        ("predicted", "measured", "measured_at_equal_work", "error", "median_error", "max_error"),
+        ["pairs"],
     )
     return Result(summary, {"cases": cases, "pairs": pairs}, warnings, provenance, headline, layout)

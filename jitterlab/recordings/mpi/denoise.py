@@ -108,7 +108,7 @@ def _programs_own(
     is_too_large = (rest.abs() > limit + reach) & ((rest < 0) | (work * np.expm1(rest) > _LONGEST_INTERRUPT_NS))
     lasting = rest.groupby(table["own"]).rolling(_LASTING, center=True, min_periods=_LASTING // 2).median().droplevel(0)
     is_lasting = lasting.sort_index().abs() > 2 * unseen + table["slow"] / 4
-    kept: Floats = rest.to_numpy() * np.where(is_too_large | is_lasting, 1, part.fillna(0))
+    kept = rest * part.fillna(0).mask(is_too_large | is_lasting, 1)
 
     is_frequent = outlier.where(quiet).astype(float).groupby(group).transform("mean") > 2 * turns_slow + 0.01
     gaps = table.groupby("own").cumcount()[outlier].groupby(table["own"]).diff()

@@ -132,7 +132,8 @@ def _keyed(program: MpiProgram, of_message: Numbers, of_part: Numbers) -> pd.Dat
     step = program.calls["step"].to_numpy()[events["call"]]
     events = events.assign(slot=item * _KINDS + kind, step=step)[item != NONE]
     order = np.lexsort((events["slot"] * (events["kind"] != SEND), events["kind"], events["call"]))
-    return events.take(order).reset_index(drop=True)
+    keyed: pd.DataFrame = events.take(order).reset_index(drop=True)
+    return keyed
 
 
 def _sorted_runs(events: pd.DataFrame, program: MpiProgram) -> pd.DataFrame:

@@ -107,7 +107,7 @@ class MpiProgram:
     def sites(self) -> tuple[NDArray[np.int64], pd.DataFrame]:
         """A number for each call's function and site, and the table of those that the numbers stand for."""
         alike = self.calls.groupby(["call", "site"], observed=True)
-        return alike.ngroup().to_numpy(np.int64), alike.size().index.to_frame(index=False).astype(str)
+        return np.asarray(alike.ngroup(), np.int64), alike.size().index.to_frame(index=False).astype(str)
 
     @cached_property
     def step_work(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Find a program's repeating steps, and with them its set-up, which comes before."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jitterlab.recordings.mpi_table import NONE, SENDS
 
-Numbers = NDArray[np.int64]
+Numbers = NDArray[np.integer[Any]]
 _FEWEST_STEPS = 3
 _HEAVY = 0.05  # of the repeated work: a site with less marks no loop
 _MOST_IN_SET_UP = 1 / 3  # of the repeated work: an earlier loop with more is a phase of the program
@@ -35,11 +35,11 @@ def find_steps(calls: pd.DataFrame) -> Steps:
     """`calls` has a row for each call, with `rank`, `site`, `op`, `peer`, `tag` and the `work_ns` before it."""
     work, ranks = calls["work_ns"].to_numpy(np.int64, copy=True), calls["rank"].to_numpy()
     if len(calls) and (calls["op"] == "step").all():
-        return Steps(calls.groupby("rank").cumcount().to_numpy(np.int64), work, "table")
+        return Steps(calls.groupby("rank").cumcount().to_numpy(), work, "table")
     marked = _marked(calls)
     if marked is not None:
         work[~marked] = 0
-    site = calls.groupby(["call", "site"], observed=True).ngroup().to_numpy(np.int64)
+    site = calls.groupby(["call", "site"], observed=True).ngroup().to_numpy()
     peer = np.where(calls["op"].isin([*SENDS, "recv"]), calls["peer"], NONE)
     spans = [slice(*ends) for ends in pairwise([*np.flatnonzero(np.diff(ranks, prepend=NONE)), len(calls)])]
     own = [_Rank(site[span], peer[span], work[span]) for span in spans]
