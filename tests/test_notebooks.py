@@ -67,10 +67,10 @@ def execute(notebook):
     return runpy.run_path(str(FOLDER / "refresh.py"))["execute"](nbformat.reads(json.dumps(notebook), as_version=4))
 
 
-def test_there_are_ten_and_the_index_links_to_each():
+def test_there_are_eleven_and_the_index_links_to_each():
     links = re.findall(r"\]\((.*\.ipynb)\)", (FOLDER / "README.md").read_text(encoding="utf-8"))
     assert links == [path.name for path in NOTEBOOKS]
-    assert len(links) == 10
+    assert len(links) == 11
 
 
 @each_notebook

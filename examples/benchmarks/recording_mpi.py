@@ -20,21 +20,7 @@ from jitterlab.probes.mpi.launch import log_folder, preload_library, with_record
 from jitterlab.probes.mpi.log import jobs_in
 
 PAIRS = int(sys.argv[1]) if sys.argv[1:] else 100
-# 4,000 atoms a rank, so that calls are frequent.
-MELT = """
-units lj
-lattice fcc 0.8442
-region box block 0 10 0 10 0 20
-create_box 1 box
-create_atoms 1 box
-mass 1 1.0
-velocity all create 1.44 1 loop geom
-pair_style lj/cut 2.5
-pair_coeff 1 1 1.0 1.0
-neigh_modify delay 0 every 20 check no
-fix 1 all nve
-run 400
-"""
+MELT = Path(__file__).resolve().parents[1] / "mpi" / "melt.in"  # 4,000 atoms a rank, so calls are frequent
 CALLS = r"""
 #include <mpi.h>
 #include <stdio.h>
@@ -79,8 +65,8 @@ def run(command: list[str], recorded: bool) -> tuple[int, str]:
 
 def lammps() -> None:
     """The pairs take turns to go first. The interval is Student's, of the mean of the ratios' logarithms."""
-    Path("in.melt").write_text(MELT)
-    command, times = ["mpirun", "-np", "2", "lmp", "-in", "in.melt", "-log", "none"], np.empty((2, PAIRS, 2))
+    sizes, times = "-var x 1 -var y 1 -var steps 400", np.empty((2, PAIRS, 2))
+    command = ["mpirun", "-np", "2", "lmp", "-in", str(MELT), "-log", "none", *sizes.split()]
     for pair in range(PAIRS):
         for recorded in (pair % 2, 1 - pair % 2):
             whole, printed = run(command, bool(recorded))

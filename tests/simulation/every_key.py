@@ -10,6 +10,7 @@ from jitterlab.base.config import Config
 from jitterlab.base.distributions import Distribution
 from jitterlab.base.units import Hertz, Nanoseconds
 from tests.analysis.sync.timelines import call, handover, lock, recording, unlock
+from tests.mpi_recordings import halo
 
 TRACE = Path(__file__).with_name("strides.din")
 RANDOM = {"kind": "exponential", "mean": "40us"}
@@ -121,6 +122,10 @@ def _scheduling():
     for collective, network in (("barrier", {"L": 900}), ("allreduce", {"L": 900, "G": 2}), ("reduce", {"L": 9})):
         tables = {"cluster": {"ranks": 8, "network": network}, "workload": PHASES | {"collective": collective}}
         yield collective, Case("cluster workload.size workload.collective", tables)
+    within = {"L": 90, "o": 50, "g": 400, "G": 1, "O": 0.5, "S": 64}
+    nodes = {"ranks": 8, "cores_per_node": 4, "network": {"L": 900, "node": within}}
+    halos = PHASES | {"collective": "halo-2d", "size": 100}
+    yield "within nodes", Case("cluster.cores_per_node cluster.network.node", {"cluster": nodes, "workload": halos})
     yield (
         "nodes",
         Case("cluster", {"cluster": {"ranks": 4, "work_frequency": "2GHz"}, "workload": PHASES | {"threads": 7}}),
@@ -188,6 +193,15 @@ def _programs():
     yield "replay", Case("workload", on(2) | {"workload": {"kind": "replay", "recording": preempted}})
     plain = {"kind": "replay", "recording": handover(), "delays": "none"}
     yield "replay without delays", Case("workload", on(2) | {"workload": plain})
+    uneven = halo((4,), work=lambda rank, step: 100_000 + (rank * step) % 3 * 1000)
+    times = pd.DataFrame({"step": [0, 0, 1, 1], "rank": [0, 1, 0, 1], "work_us": [3, 1, 1, 3]})
+    for name, own in {
+        "MPI": {"recording": uneven},
+        "step times": {"recording": times, "collective": "broadcast"},
+        "GOAL": {"file": Path(__file__).with_name("late.goal")},
+    }.items():
+        tables = {"cluster": {"network": "loggopsim"}, "workload": {"kind": "replay"} | own}
+        yield f"replay of {name}", Case("workload", tables)
     program = SUPERFUNCTIONS["programs"]["p"] | {"profile": {}}
     brief = SUPERFUNCTIONS | {"programs": {"p": program}, "duration": "40us"}
     varied = "duration stand_in load spread warm_up epoch programs handlers.get devices"
@@ -260,6 +274,7 @@ _OTHER_VALUES = {
     "frame": [3],
     "groups": [[2], [4]],
     "housekeeping": [[0]],
+    "steps": [1],
     "interval": ["4us", "20us"],
     "kernel": ["2.6.24", "5.15", "gcc-like"],
     "levels": [[0.5, 1, 1.1, 2]],

@@ -1,6 +1,7 @@
 """Read the ranks' logs, which preload/log.c writes, and join those of a job into the table of its calls."""
 
 import errno
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from pathlib import Path
@@ -20,6 +21,7 @@ _HEADER = np.dtype(
     + [(name, "i8") for name in _COUNTS.split()]
     + [("host", "S72"), ("program", "S256"), ("job", "S256"), ("cpus", "u1", 128)]
 )
+_PARAMETERS = re.compile(r"\((?!anonymous).*(?=\+0x)")  # of a C++ function, which can fill several lines
 _ROW = np.dtype(
     [(name, "i8") for name in ("start_ns", "end_ns", "work_ns", "bytes", "request")]
     + [(name, "i4") for name in ("count", "site", "peer", "tag", "comm", "probe_before_ns", "probe_after_ns", "op")]
@@ -117,7 +119,7 @@ def table_of(logs: list[Log]) -> tuple[pd.DataFrame, dict[str, Any]]:
             columns[name][place] = rows[name]
         columns["rank"][place] = log.header["rank"]
         for field, (name, codes) in enumerate(names.items()):
-            own = [codes.setdefault(line[field], len(codes)) for line in lines["site"]]
+            own = [codes.setdefault(_PARAMETERS.sub("", line[field]), len(codes)) for line in lines["site"]]
             columns[name][place] = np.array(own, np.int32)[rows["site"]]
     table: dict[str, Any] = {name: values[:used] for name, values in columns.items()}
     for name, labels in (names | {"op": dict.fromkeys(_LOGGED_OPS)}).items():

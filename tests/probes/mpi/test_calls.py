@@ -227,7 +227,7 @@ def test_recording_goes_on_after_an_exception_and_names_are_demangled(mpi, tmp_p
     program = compiled(mpi, HERE / "known.cpp", tmp_path, "-rdynamic")
     rows = jl.record_mpi([*launcher(mpi, 1), program], tmp_path / "f").mpi
     assert rows["call"].tolist() == ["MPI_Init", "MPI_Barrier", "MPI_Barrier", "MPI_Finalize"]
-    assert rows["site"][1].startswith("solver::meet(int)+0x")
+    assert rows["site"][1].startswith("solver::meet+0x")
 
 
 @pytest.mark.slow
