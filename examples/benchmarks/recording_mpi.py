@@ -35,9 +35,9 @@ static double now(void)
 
 int main(void)
 {
-    enum { CALLS = 50000 };
+    enum { CALLS = 20000 };
     MPI_Init(NULL, NULL);
-    for (int gap = 0; gap <= 5000; gap += 5000) { /* after the longer one the recorder reads the CPU clock */
+    for (int gap = 0; gap <= 25000; gap += 25000) { /* after the longer one the recorder reads the CPU clock */
         double spent = 0;
         for (int call = 0; call < CALLS; call++) {
             double until = now() + gap, from;
@@ -85,7 +85,7 @@ def one_call() -> None:
         command = ["mpirun", "-np", "1", str(program)]
         times = np.array([[run(command, recorded)[1].split() for recorded in (False, True)] for _ in range(3)], float)
     plain, recorded = times.min(axis=0)
-    for when, cost in zip(("straight after another", "after 5 µs of work"), recorded - plain, strict=True):
+    for when, cost in zip(("straight after another", "after 25 µs of work"), recorded - plain, strict=True):
         report(f"added to a call {when}, in ns", cost)
 
 

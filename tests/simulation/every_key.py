@@ -121,7 +121,7 @@ def _scheduling():
     yield "tasks apart", Case("scheduler workload", on(2) | ticked | {"workload": APART})
     for collective, network in (("barrier", {"L": 900}), ("allreduce", {"L": 900, "G": 2}), ("reduce", {"L": 9})):
         tables = {"cluster": {"ranks": 8, "network": network}, "workload": PHASES | {"collective": collective}}
-        yield collective, Case("cluster workload.size workload.collective", tables)
+        yield collective, Case("cluster workload.size workload.collective", tables, "measured")
     within = {"L": 90, "o": 50, "g": 400, "G": 1, "O": 0.5, "S": 64}
     nodes = {"ranks": 8, "cores_per_node": 4, "network": {"L": 900, "node": within}}
     halos = PHASES | {"collective": "halo-2d", "size": 100}

@@ -103,7 +103,7 @@ def all_keys():
 def test_every_key_matters_somewhere():
     matter = {key for name in WITHOUT_CACHES | WITH_CACHES for _, key, each in verdicts(name) if each == "matters"}
     # These say where an input is and how to read it, or what a thing is called.
-    names = {"file", "format", "unit", "description", "category", "device", "interrupt", "bottom_half"}
+    names = {"file", "measured", "format", "unit", "description", "category", "device", "interrupt", "bottom_half"}
     assert sorted(each for each in all_keys() - matter if each[1] not in names) == []
 
 

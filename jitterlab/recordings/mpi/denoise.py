@@ -4,6 +4,8 @@ The logarithm of each stretch of work is split into the host's speed, as the rec
 that stretch on all ranks; the rank's lasting share; and a rest, which stays only as far as the host cannot explain it.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -14,8 +16,8 @@ _UNSEEN_SHARE, _UNSEEN_NS = 0.04, 10_000
 _LONGEST_INTERRUPT_NS = 1_000_000
 _QUIET = 0.05  # a probe this near its best time saw no other load
 _OUTLIER = 4  # standard deviations
-_BLOCKS, _STUDENT = 5, 2.78  # and the factor of a 95% interval from so many
-_LASTING = 25  # steps
+_BLOCKS = 5
+_STEADY = 15  # steps
 _MAD = 1.4826  # turns the median deviation into a standard deviation
 
 Floats = NDArray[np.float64]
@@ -75,13 +77,34 @@ def _sensitivity(table: pd.DataFrame) -> "pd.Series[float]":
 
 
 def _lasting_share(table: pd.DataFrame, excess: "pd.Series[float]") -> "pd.Series[float]":
-    """Return each rank's usual excess over the others, shrunk by how much it changes from block to block of time."""
+    """Return each rank's usual excess over the others, shrunk by how much it changes from block to block of time.
+
+    Ranks that differ about as much as that error keep the part of their spread that it does not explain, as in empirical
+    Bayes. One that stands clear of the error keeps nearly all.
+    """
     quiet = table[table["quiet"]]
     turns = quiet.groupby("own")
     block = turns.cumcount() * _BLOCKS // turns["own"].transform("size")
     blocks = excess[table["quiet"]].groupby([quiet["own"], block]).median().groupby(level=0)
-    usual, error = blocks.median(), blocks.sem().fillna(_UNSEEN_SHARE)
-    return table["own"].map((usual * (1 - (_STUDENT * error / usual) ** 2).clip(lower=0)).fillna(0))
+    usual, group = blocks.median(), turns["group"].first()
+    # A median is a quarter less sure than a mean. The ranks pool their errors, since five blocks say little of one.
+    error = (1.25 * blocks.sem()).groupby(group).transform("median").fillna(_UNSEEN_SHARE)
+    spread = _MAD * usual.abs().groupby(group).transform("median")
+    part = (1 - (error / spread) ** 2).combine(1 - (_OUTLIER * error / usual) ** 2, np.fmax)
+    return table["own"].map((usual * part.clip(lower=0)).fillna(0))
+
+
+def _lasting_shift(table: pd.DataFrame, rest: "pd.Series[float]", unseen: "pd.Series[float]") -> "pd.Series[float]":
+    """Return the running median of the rest where it is large, or steadier than a host's load, which flickers."""
+
+    def running(values: "pd.Series[Any]", steps: int, quantile: float) -> "pd.Series[float]":
+        windows = values.groupby(table["own"]).rolling(steps, center=True, min_periods=steps // 2 + 1)
+        return windows.quantile(quantile).droplevel(0).sort_index()
+
+    least = np.maximum(running(rest, _STEADY, 0.1), -running(rest, _STEADY, 0.9))
+    is_steady = running(least > unseen + table["slow"] / 2, _STEADY, 1) > 0
+    is_large = running(rest, 2 * _STEADY, 0.5).abs() > 2 * unseen + table["slow"] / 4
+    return running(rest, _STEADY, 0.5).where(is_steady | is_large, 0).fillna(0)
 
 
 def _programs_own(
@@ -106,9 +129,9 @@ def _programs_own(
     limit = _OUTLIER * np.maximum(spread, unseen) + table["slow"] / 2
     outlier = rest.abs() > limit
     is_too_large = (rest.abs() > limit + reach) & ((rest < 0) | (work * np.expm1(rest) > _LONGEST_INTERRUPT_NS))
-    lasting = rest.groupby(table["own"]).rolling(_LASTING, center=True, min_periods=_LASTING // 2).median().droplevel(0)
-    is_lasting = lasting.sort_index().abs() > 2 * unseen + table["slow"] / 4
-    kept = rest * part.fillna(0).mask(is_too_large | is_lasting, 1)
+    kept = (rest * part.fillna(0)).mask(is_too_large, rest)
+    lasting = _lasting_shift(table, rest, unseen)
+    kept = kept.mask(lasting.abs() > kept.abs(), lasting)
 
     is_frequent = outlier.where(quiet).astype(float).groupby(group).transform("mean") > 2 * turns_slow + 0.01
     gaps = table.groupby("own").cumcount()[outlier].groupby(table["own"]).diff()

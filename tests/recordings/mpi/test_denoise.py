@@ -16,6 +16,7 @@ WORKS = {
     "every tenth step is long": 2 * MS * (1 + 3 * (STEP % 10 == 0)),
     "the heavy rank takes turns": 2 * MS * (1 + 0.6 * (STEP % RANKS == RANK)),
     "the load moves across": 2 * MS * (1 + 0.8 * np.exp(-((RANK - STEP * RANKS / STEPS) ** 2) / 4)),
+    "uneven at the start": 2 * MS * (1 + 0.15 * (STEP < 30) * (RANK == 5)),
     "random": 2 * MS * RANDOM.uniform(0.6, 1.4, STEP.shape),
     "one long stretch": 2 * MS * (1 + 9 * ((STEP == 90) & (RANK == 2))),
 }

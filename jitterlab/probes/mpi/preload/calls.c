@@ -28,6 +28,8 @@ static __thread struct {
 static int64_t origin, next_request, others_cpu_before;
 static bool is_oversubscribed;
 
+static int64_t too_brief(void) { return is_oversubscribed ? TOO_BRIEF_TO_LEAVE_THE_CPU : TOO_BRIEF_TO_SLEEP; }
+
 /* An error handler may throw past `leave`, so a call counts as within another only while it is deeper in the stack. */
 static bool is_nested(struct call *call) { return me.call && (uintptr_t)call < (uintptr_t)me.call; }
 
@@ -35,7 +37,7 @@ SHARED bool enter(struct call *call, const char *function, enum form form, int o
 {
     if (!recording || is_nested(call))
         return false;
-    int64_t left = clocks.wall, cpu = clocks.cpu, work = look_at_clocks(TOO_BRIEF_TO_LEAVE_THE_CPU);
+    int64_t left = clocks.wall, cpu = clocks.cpu, work = look_at_clocks(too_brief());
     int error = errno;
     *call = (struct call){function, form, otherwise, .start = clocks.wall, .work = work, .probe_before = clocks.probe};
     call->probe_after = current_probe(clocks.wall);
@@ -157,5 +159,5 @@ SHARED void leave(struct call *call)
         sched_yield();
     current_probe(call->end);
     me.call = NULL, errno = error;
-    look_at_clocks(TOO_BRIEF_TO_LEAVE_THE_CPU);
+    look_at_clocks(too_brief());
 }

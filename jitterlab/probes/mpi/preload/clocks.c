@@ -1,7 +1,10 @@
 /* A thread's CPU time between its calls, without ours, and the host's speed meanwhile. Times are in nanoseconds. */
 
 enum {
-    TOO_BRIEF_TO_LEAVE_THE_CPU = 1500, /* so the wall clock will do, which takes no system call */
+    /* For less the wall clock will do, which takes no system call. A rank with its own CPU leaves it only to sleep, which
+     * takes longer than the timers' slack, or for noise. */
+    TOO_BRIEF_TO_LEAVE_THE_CPU = 1500,
+    TOO_BRIEF_TO_SLEEP = 20 * 1000,
     PROBE_LIFE = 200 * 1000,
 };
 
