@@ -224,8 +224,10 @@ class Messaging:
         has_nic = routes is not None or _nic_matters(cost)
         ranks = RankTimes(
             clock=np.zeros(count, np.int64),
-            sent=np.empty((passes.actions["channel"].max() + 1, count), np.int64),
-            posted=np.empty((passes.actions["posting"].max() + 1, count * (has_nic or cost.rendezvous)), np.int64),
+            sent=np.empty((passes.actions["channel"].max(initial=0) + 1, count), np.int64),
+            posted=np.empty(
+                (passes.actions["posting"].max(initial=0) + 1, count * (has_nic or cost.rendezvous)), np.int64
+            ),
             can_send=np.zeros(count * (routes is not None or cost.spacing > cost.overhead + cost.cpu), np.int64),
             can_receive=np.zeros(count * has_nic, np.int64),
         )

@@ -50,7 +50,7 @@ class Facts:
     @cached_property
     def nothing_moves(self) -> bool:
         """Whether each thread can use one core only."""
-        if self.board.cores_per_node == 1:
+        if self.board.cores_per_node == 1 or self.workload._passes_messages:
             return True
         if not self.workload_is(Phases, StandIn, Tasks) or any(part.moves_tasks for part in self.board.parts.values()):
             return False
@@ -59,6 +59,8 @@ class Facts:
     @cached_property
     def no_core_is_shared(self) -> bool:
         """Whether each thread has a core of its own for good, which leaves a built-in scheduler no choice."""
+        if self.workload._passes_messages:
+            return True
         if not (self.workload_is(Phases, StandIn, Tasks) and self.known_scheduler and self.nothing_moves):
             return False
         if self.workers + len(self.tasks) == 1 or (not self.tasks and self.workers <= self.board.cores):

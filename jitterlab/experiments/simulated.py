@@ -19,6 +19,7 @@ from jitterlab.experiments.treatments import Treatments, level_text
 from jitterlab.noise.replay import Bursts, Replay
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.recordings.recording import Recording, digests
+from jitterlab.simulation.caveats import of_program
 from jitterlab.simulation.figures import summarise
 from jitterlab.simulation.outcome import Runs
 from jitterlab.simulation.plan import Plan
@@ -85,10 +86,10 @@ class Simulated:
         inputs = self.describer.describe([plug_ins, plan.noise.recordings if plug_ins else None])
         self.identities.append(identity([self.code, resolved, inputs]))
         self.costs.append(plan.cost)
-        self.warnings |= dict.fromkeys(plan.noise.warnings + given._workload_warnings())
+        self.warnings |= dict.fromkeys(plan.noise.warnings + of_program(plan))
         if plan.sized and plan.sized.origin:
             doubt = "Some treatments extrapolate the program. Their trials do not show that doubt, as scale's rows do."
-            self.warnings |= dict.fromkeys([doubt, *plan.sized.warnings])
+            self.warnings[doubt] = None
         with naming_plug_ins():
             at_start = [warning for part in plan.parts.values() for warning in part.dry_run(plan.board, self._memo)]
         self.warnings |= dict.fromkeys(of_scenario(given) + at_start)

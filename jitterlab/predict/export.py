@@ -16,7 +16,9 @@ def prepare_export(plan: Plan, path: files.PathLike) -> Callable[[], None]:
     """Refuse a program that cannot be written as GOAL text, or return what writes it."""
     files.require_writable(path, report.inputs(plan), option="--export-goal")
     workload, ranks, factor = plan.scenario.workload, plan.scenario._ranks, plan.board.work_factor
-    if (sized := plan.sized) and plan.fabric:
+    if sized := plan.sized:
+        if plan.fabric is None:
+            raise InputError("A barrier that costs nothing cannot be written as GOAL. Give --network.")
         require_writable_size(sized.operations)
         return lambda: write_goal(path, ranks, sized.blocks(factor), plan.fabric)
     if not (isinstance(workload, Phases) and isinstance(workload.work, Constant) and plan.fabric):

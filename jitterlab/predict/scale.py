@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jitterlab.base import files, guard
-from jitterlab.base.config import dotted
+from jitterlab.base.config import ConfigError, dotted
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_RANKS
 from jitterlab.base.units import counted, format_time, parse_option_time
@@ -22,7 +22,7 @@ from jitterlab.predict.export import prepare_export
 from jitterlab.predict.scale_scenario import cluster_scenario, ignored_keys, replay_of, starting_point
 from jitterlab.recordings.formats.reading import Readable
 from jitterlab.simulation import report
-from jitterlab.simulation.caveats import NO_NETWORK
+from jitterlab.simulation.caveats import NO_NETWORK, of_program
 from jitterlab.simulation.charts import gain_chart
 from jitterlab.simulation.figures import assess
 from jitterlab.simulation.plan import Plan
@@ -33,6 +33,7 @@ from jitterlab.simulation.unseen import Unseen
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.replay.workload import ProgramReplay
 
+_FLAGS = {"workload.steps": "--phases", "workload.rules": "--rules"}
 _RULES = ("default", "loggopsim")
 _SCALING_KEYS = ("slowdown", "runtime", "ideal")
 
@@ -128,9 +129,8 @@ def _for_replay(scenario: Scenario, keys: dict[str, Any], options: Options) -> d
         "workload.size": keys["size"],
     }
     changes["workload.rules"] = None if options.rules == "default" else options.rules
-    if "loggopsim" in (options.rules, scenario.workload.rules):
-        if options.what_if:
-            raise InputError("LogGOPSim's rules know one trace and no sources, so --what-if needs the default rules.")
+    is_quiet_schedule = scenario.workload._files() and not scenario._noise_model().names
+    if is_quiet_schedule or "loggopsim" in (options.rules, scenario.workload.rules):
         is_named = "replications" in scenario.model_fields_set
         changes["replications"] = options.replications or (None if is_named else 1)
     if options.offsets is not None:
@@ -170,13 +170,20 @@ def prepare(scenario: Scenario, keys: dict[str, Any], options: Options) -> Calla
     if network is not None:
         changes["cluster.network"] = parse_network(network, scenario.cluster.network)
     changes |= (_for_replay if scenario.workload._passes_messages else _for_phases)(scenario, keys, options)
-    scenario = scenario.update({key: value for key, value in changes.items() if value is not None})
+    try:
+        scenario = scenario.update({key: value for key, value in changes.items() if value is not None})
+    except ConfigError as error:
+        if changes.get(error.path) is None or error.path not in _FLAGS:
+            raise
+        raise ConfigError(_FLAGS[error.path], error.problem) from None
     works = [] if map_work is None else sorted({parse_option_time("map", word) for word in _words(map_work)})
     counts = _rank_counts(ranks, scenario)
     scenario = scenario.update({"cluster.ranks": max(counts[-1], scenario._ranks)})
     for count in counts if (programs := scenario._programs) else ():
         programs.require_size(count)  # type: ignore[union-attr]
     largest = _plan(scenario, counts[-1])
+    if what_if:
+        without_each_source(largest)
     for work in works[-1:]:
         _plan(scenario, counts[-1], work=work)
     export = None if export_goal is None else prepare_export(largest, export_goal)
@@ -205,7 +212,7 @@ def _scale(scenario: Scenario, largest: Plan, counts: list[int], what_if: bool, 
     rows, found = [], []
     for plan in (_plan(scenario, count) for count in counts[:-1]):
         rows.append(_assess(plan))
-        found += [*plan.scenario._workload_warnings(), *plan.sized.warnings] if plan.sized else []
+        found += of_program(plan) if plan.sized else []
     unbounded = {counted(count, "rank"): unseen for count, (_, unseen) in zip(counts, rows, strict=False)}
     variants, remedies = {}, {}
     if what_if:
@@ -259,9 +266,10 @@ def _figures(summaries: Sequence[dict[str, Any]], stems: Sequence[str], **keys: 
 
 def _scaling_chart(scaling: pd.DataFrame, stolen: float | None) -> Chart:
     ranks = scaling["ranks"]
+    style: Any = "marked" if len(ranks) > 1 else "points"
     series = [
-        Series("slowdown", ranks, scaling["slowdown"], "marked", scaling["slowdown_low"], scaling["slowdown_high"]),
-        Series("share of time stolen", ranks, [stolen or 0] * len(ranks), "reference"),
+        Series("slowdown", ranks, scaling["slowdown"], style, scaling["slowdown_low"], scaling["slowdown_high"]),
+        Series("share of time stolen", ranks, [stolen or 0] * len(ranks), "reference" if len(ranks) > 1 else style),
     ]
     if "extrapolated" in scaling and scaling["extrapolated"].any():
         own = scaling[~scaling["extrapolated"]]

@@ -6,7 +6,7 @@ from typing import Any
 
 from jitterlab.base import files
 from jitterlab.base.config import ConfigError, dotted
-from jitterlab.base.errors import InputError
+from jitterlab.base.errors import InputError, shown
 from jitterlab.cluster.goal.schedule import Schedule
 from jitterlab.cluster.network import DEFAULT_PRESET, Network, parse_network
 from jitterlab.noise.node import USUAL_NODE_CPUS
@@ -33,6 +33,8 @@ def replay_of(program: object, goal: files.PathLike | None, unit: str | None) ->
     if goal is not None:
         if program is not None:
             raise InputError("--goal and --program both name the program. Give one of them.")
+        if not isinstance(goal, str | os.PathLike):
+            raise InputError(f"goal: {shown(goal)} is not a path. Name a file of GOAL text.")
         if not is_goal(program := goal):
             Schedule(goal)  # which says what is wrong with it
     if program is None:
@@ -46,6 +48,8 @@ def replay_of(program: object, goal: files.PathLike | None, unit: str | None) ->
         for each, named in zip(listed, is_named, strict=True)
     ]
     workload = ProgramReplay.of({"file": listed, "unit": unit} if all(is_named) else {"recording": read})
+    if unit is not None and not workload._is_table:
+        raise InputError("--program-unit describes a table of step times, and this program is none. Remove it.")
     if not workload._passes_messages:
         raise InputError(
             f"{workload._recordings()[0].name} holds the threads of one process, and scaling needs ranks. Record with "
@@ -54,13 +58,14 @@ def replay_of(program: object, goal: files.PathLike | None, unit: str | None) ->
     return workload
 
 
-def _usual_network(scenario: Scenario) -> Network:
+def _usual_network(scenario: Scenario) -> dict[str, object]:
+    """Return the changes that give a scenario with only noise its network."""
     programs = scenario._programs
-    if programs and programs.schedule and programs.schedule.network:
-        return parse_network(programs.schedule.network, None)
-    if programs and any(each.format != "steps" for each in scenario.workload._recordings()):
-        return RECORDED_NETWORK
-    return Network(preset=DEFAULT_PRESET)
+    if programs and (schedule := programs.schedule) and schedule.network:
+        nodes = {"cluster.cores_per_node": schedule.node_ranks * programs.cpus} if schedule.node_ranks else {}
+        return {"cluster.network": parse_network(schedule.network, None), **nodes}
+    is_recorded = any(each.format != "steps" for each in scenario.workload._recordings())
+    return {"cluster.network": RECORDED_NETWORK if is_recorded else Network(preset=DEFAULT_PRESET)}
 
 
 def cluster_scenario(scenario: Scenario, replay: ProgramReplay | None = None) -> Scenario:
@@ -87,7 +92,7 @@ def cluster_scenario(scenario: Scenario, replay: ProgramReplay | None = None) ->
     if not has_only_noise:
         return scenario
     phases = {} if replay else {"workload.phases": _USUAL_PHASES}
-    return scenario.update(phases | {"cluster.network": _usual_network(scenario)})
+    return scenario.update(phases | _usual_network(scenario))
 
 
 def ignored_keys(scenario: Scenario) -> list[str]:

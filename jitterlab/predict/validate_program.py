@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,7 @@ from jitterlab.simulation.scenario import Scenario
 _PERIODS_NS = {"none": 0, "frequent": 7_000_000, "long": 28_000_000}
 _SHARE = 0.14  # of each CPU
 _MEASURING_NS = 400_000_000
+_LAST_LINES = 20
 _FEWEST_ROUNDS, _RUNS_A_PREDICTION = 3, 4
 SUMMARY_KEYS = ("ranks", "pairs")  # besides those of the barrier program
 
@@ -45,15 +46,23 @@ class _Run(NamedTuple):
 
 
 def _record(words: list[str]) -> Recording:
+    """Run the program unseen. If it fails, show the end of its output."""
     with tempfile.TemporaryFile() as output:
-        recording = record_mpi(words, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        try:
+            recording = record_mpi(words, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        except InputError as error:
+            raise InputError(f"{error}{_last_lines(output)}") from None
         if recording.details["exit_status"] == 130:
             raise KeyboardInterrupt
         if status := recording.details["exit_status"]:
-            output.seek(max(output.tell() - 300, 0))
-            last_words = shown(output.read().decode(errors="replace").strip(), 300)
-            raise JitterlabError(f"The program ended with status {status}, after {last_words}. Check that it runs.")
+            raise JitterlabError(f"The program ended with status {status}.{_last_lines(output)}")
     return recording
+
+
+def _last_lines(output: IO[bytes]) -> str:
+    output.seek(max(output.tell() - 8192, 0))
+    lines = [line for line in output.read().decode(errors="replace").splitlines() if line.strip(" -")][-_LAST_LINES:]
+    return "".join(f"\n  {line}" for line in ["Its output ended with:", *lines]) if lines else ""
 
 
 def _chosen_cpus(recording: Recording, cpus: object) -> tuple[int, ...]:
@@ -165,12 +174,18 @@ def _describe(
         f"the worse case: {100 * worst['error']:+.1f} points (95% interval over {counted(rounds, 'pair')} of runs: "
         f"{100 * worst['error_low']:+.1f} to {100 * worst['error_high']:+.1f})."
     )
-    if (width := (cases["error_high"] - cases["error_low"]).max()) > 0.1:
+    is_busy = pairs["noise_fraction"] > _SHARE + 0.1
+    if is_busy.any():
+        warnings.append(
+            f"Other work disturbed {pairs['round'][is_busy].nunique()} of the {rounds} rounds, in which noise took "
+            f"up to {format_percent(pairs['noise_fraction'].max())}. Try again when the machine is idle."
+        )
+    elif (width := (cases["error_high"] - cases["error_low"]).max()) > 0.1:
         warnings.append(
             f"The runs vary so much that the errors say little. About {int(rounds * (width / 0.08) ** 2) + 1} pairs "
             "would give them to 4 points: raise --duration."
         )
-    if abs((modelled := pairs["modelled_ns"].mean()) / (alone := pairs["alone_ns"].mean()) - 1) > 0.15:
+    if abs((modelled := pairs["modelled_ns"].median()) / (alone := pairs["alone_ns"].median()) - 1) > 0.15:
         warnings.append(
             f"Without daemons the steps took {format_time(alone, 3)}, and {format_time(modelled, 3)} in the model. It "
             "lacks time off the CPU, as for I/O, and takes its costs of messages from the network."

@@ -38,7 +38,8 @@ def _has_no_cycles(platform: Machine | Cluster, facts: Facts) -> bool:
 
 def _nodes_do_not_matter(_: Cluster, facts: ScenarioFacts) -> bool:
     alike = (Periodic, Poisson, PerPhase, SyncDelays, Throttle)
-    pinned = type(facts.workload) is Phases and facts.workload.pinned and facts.no_core_is_shared
+    pinned = (facts.workload_is(Phases) or facts.workload._passes_messages) and facts.no_core_is_shared
+    pinned = pinned and getattr(facts.workload, "pinned", True)
     is_flat = _network(facts)._costs() == _network(facts)._node_costs()
     return pinned and is_flat and all(type(source) in alike and source.cores is None for source in facts.sources)
 
@@ -133,7 +134,7 @@ RULES = [
     Rule(Region, "with_kernel", _unread("with_kernel"),
          "but in the kernel's own profile, on a machine with an OS cache."),
 
-    Rule(PerPhase, "", lambda _, f: f.known_workload and not f.workload_is(Phases),
+    Rule(PerPhase, "", lambda _, f: f.known_workload and not f.workload_is(Phases) and not f.workload._passes_messages,
          "on a {workload} workload, which has no phases."),
     Rule(SyncDelays, "", lambda _, f: f.workload_is(Tasks, SuperFunctions),
          "on a {workload} workload, whose threads never wait for one another."),

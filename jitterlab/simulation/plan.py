@@ -78,7 +78,9 @@ class Plan:
         is_replay = scenario.workload._passes_messages
         if (is_replay or scenario._passes_messages) and (engine == "events" or obstacle):
             why = f"it cannot run this scenario, because {obstacle}" if obstacle else "it keeps no ledger or timeline"
-            fix = "Leave that out." if is_replay else "Remove the network and the collective to use the event engine."
+            fix = "Remove the network and the collective to use the event engine."
+            if is_replay:
+                fix = "Leave that out." if obstacle else "Use run or scale, with no window, interval or timeline."
             raise InputError(f"Only the array engine passes messages, and {why}. {fix}")
         self.scenario = scenario
         self.is_count_named = "replications" in scenario.model_fields_set

@@ -1,5 +1,6 @@
 """What a result says of a message-passing program: which calls amplify the noise, and when each rank finished."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ def section_of(plan: Plan, runs: Runs) -> Section:
         calls = tables["calls"]
         if len(felt := calls[calls["effect"] != "none"]):
             axis = Axis("time that noise adds to a rank, with 95% interval", "time")
-            felt = felt.assign(name=[*map(_named, felt.itertuples())])
+            felt = felt.assign(name=[re.sub(r"\w+::", "", _named(row)) for row in felt.itertuples()])
             charts["calls"] = bars(felt, "name", "added_ns", "Calls that amplify or absorb the noise", axis)
             headline = f"{headline} {_sentence(calls)}".strip()
     if "ranks" in tables:

@@ -55,6 +55,7 @@ def prepare(
     if over_time and engine == "arrays":
         raise InputError("The array engine keeps no timeline. Use the engine auto.")
     plan = Plan(as_scenario(scenario), "events" if over_time and engine == "auto" else engine)
+    variants = without_each_source(plan) if what_if else {}
     chosen = Window.parse(*_ends_of(window), window_cores, plan.board.cores)
     counters = None if interval is None else counters_for(plan, parse_interval(interval))
     if counters:
@@ -69,7 +70,7 @@ def prepare(
         # Listening would slow a short run by a tenth, and one that surely repeats itself can be run again.
         keeps = digest or over_time or plan.cost > _SHORT_RUN or report.inputs(plan)
         plan.first_observers = [each.attach for each in (keeps and recorder, tracer, digest, counters) if each]
-        runs = replicate(plan, without_each_source(plan) if what_if else {})
+        runs = replicate(plan, variants)
         if tracer and timeline is not None:
             tracer.write(timeline)
         result, first = report.describe(plan, runs, what_if), runs.noisy[0]
@@ -105,4 +106,6 @@ def as_scenario(scenario: object) -> Scenario:
 
 def without_each_source(plan: Plan) -> dict[tuple[str, str], Variant]:
     """Return the variants of `what_if`."""
+    if getattr(plan.runner, "rules", None) == "loggopsim":
+        raise InputError("LogGOPSim's rules know one trace and no sources, so --what-if needs the default rules.")
     return {("source", name): Variant(plan.quickest, partial(plan.noise.without, name)) for name in plan.noise.names}

@@ -13,7 +13,7 @@ from jitterlab.cluster.goal import parser
 from jitterlab.cluster.goal.graph import Operations
 
 _PADDING = 8
-_NETWORK = re.compile(rb"// network: ((?:(?:node\.)?[LogGOS]=[\d.e+-]+,?)+)")
+_NETWORK = re.compile(rb"// network: ((?:(?:node\.)?[LogGOS]=[\d.e+-]+,?)+)(?: on nodes of (\d{1,8}))?")
 _EXPECTED = {
     parser.NUM_RANKS: f"Begin with num_ranks and a count from 1 to {MAX_RANKS:,}",
     parser.RANK_BLOCK: "Give each rank from 0 to {last_rank} a block, in order, that begins like: rank 0 {{",
@@ -55,6 +55,7 @@ class Schedule(Operations):
         self.warnings = [f"{path} defines {repeated:,} labels again; the first definition keeps each."] * bool(repeated)
         named = _NETWORK.search(self._text[:400].tobytes())
         self.network = named[1].decode() if named else None  # that on which jitterlab exported it
+        self.node_ranks = int(named[2]) if named and named[2] else None
         lines = parsed.dependents[:dependencies], parsed.causes[:dependencies]
         super().__init__(self.path, ranks, parsed.operations[:count], *lines)
 

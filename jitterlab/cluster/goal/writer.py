@@ -28,7 +28,7 @@ def write_goal(path: files.PathLike, ranks: int, blocks: Iterable[Iterable[str]]
         words = [
             f"{table}{key}={value}" for table, own in networks.items() for key, value in zip("LogGOS", own, strict=True)
         ]
-        comment = f"// network: {','.join(words)}\n"
+        comment = f"// network: {','.join(words)}{f' on nodes of {fabric.node_ranks}' * (not fabric.is_uniform)}\n"
     with files.atomic_path(path) as partial, open(partial, "w", encoding="ascii", newline="\n") as stream:
         stream.write(f"num_ranks {ranks}\n")
         for rank, lines in enumerate(blocks):

@@ -7,7 +7,7 @@ from jitterlab.cluster.work import WorkTable
 from jitterlab.recordings.mpi.grid import Grid
 
 LIKELIEST, MORE_IMBALANCE, MORE_COUPLING = range(3)  # the two others bound what an extrapolation cannot know
-_MOST_SCATTER = 0.1
+_MOST_SCATTER, _STANDS_OUT = 0.1, 1.1
 
 
 def _donors(recorded: Grid, grid: Grid, *, stretched: bool) -> NDArray[np.int32]:
@@ -27,9 +27,11 @@ def work_table(
 ) -> WorkTable:
     """Give out rows of recorded work, each of which lies in one of the `steps`."""
     donors, totals = _donors(recorded, grid, stretched=guess == MORE_IMBALANCE), lengths.sum(axis=0) + 1.0
-    if guess != MORE_COUPLING and len(totals) > 1:  # what rank 0 does besides, such as output, is done once
-        copies = np.flatnonzero(donors == 0)[1:]
-        donors[copies] = 1 + np.argsort(totals[1:], kind="stable")[(len(totals) - 2) // 2]
+    # What rank 0 does besides, such as output, is done once. Other ranks that stand out may be as lonely.
+    standing_out = np.flatnonzero(totals > _STANDS_OUT * np.median(totals))
+    once = {LIKELIEST: [0], MORE_IMBALANCE: [0, *standing_out[: len(totals) // 4]], MORE_COUPLING: []}[guess]
+    for donor in once if len(totals) > 1 else ():
+        donors[np.flatnonzero(donors == donor)[1:]] = 1 + np.argsort(totals[1:], kind="stable")[(len(totals) - 2) // 2]
     table = WorkTable(np.ascontiguousarray(lengths), donors)
     if guess != MORE_IMBALANCE or not len(steps):
         return table

@@ -21,7 +21,7 @@ from jitterlab.cluster.goal.schedule import Schedule
 from jitterlab.cluster.goal.writer import blocks_of_graph, blocks_of_phases
 from jitterlab.cluster.messages import Messaging
 from jitterlab.cluster.programs.donors import LIKELIEST, MORE_COUPLING, MORE_IMBALANCE, work_table
-from jitterlab.cluster.programs.growth import Growth, growth_of
+from jitterlab.cluster.programs.growth import Growth, changing_calls, growth_of
 from jitterlab.cluster.programs.recorded import operations_of
 from jitterlab.cluster.programs.stencil import Stencil, resized
 from jitterlab.cluster.runners import InStep, Scheduled
@@ -76,7 +76,7 @@ def _in_step(table: WorkTable, messaging: Messaging | None, phases: int, calls: 
 
 def _origin(growth: Growth, programs: list[MpiProgram], shapes: str = "") -> str:
     program = programs[0]
-    factor = np.average(growth.work[program.sites[0]], weights=program.calls["work_ns"] + 1e-9)
+    factor = np.average(growth.work[program.sites[0], program.calls["rank"]], weights=program.calls["work_ns"] + 1e-9)
     work = "the same work" if abs(factor - 1) < 0.005 else f"{factor:.3g} times the work"
     why = "as the recordings show" if len(programs) > 1 else "weak scaling"
     return f"It is extrapolated from {counted(program.ranks, 'rank')}{shapes}, with {work} on each rank ({why})."
@@ -117,6 +117,9 @@ class Programs:
                 except IrregularError as error:
                     reasons.append(str(error))
                 else:
+                    if reason := changing_calls(program, programs):
+                        reasons.insert(0, reason)
+                        break
                     return [program, *(each for each in programs if each is not program)]
             name, reason = programs[0].recording.name, reasons[0]
         own = ",".join(map(str, self.sizes))
@@ -191,16 +194,10 @@ class Programs:
         program, *_ = programs = self._with_pattern(ranks)
         pattern, growth, name = pattern_of(program), growth_of(programs, ranks), program.recording.name
         recorded, grid, rows = pattern.grid, resized(pattern.grid, ranks), pattern.slots[pattern.slots["kind"] == WORK]
-        lengths = np.round(pattern.work * _factors(growth, guess)[rows["site"], None]).astype(np.int64)
+        lengths = np.round(pattern.work * _factors(growth, guess)[rows["site"]]).astype(np.int64)
         table = work_table(lengths, rows["step"].to_numpy(), recorded, grid, guess)
         has_neighbours = len(pattern.channels) > 0
-        # On sides of 2 a butterfly, in which all ranks meet, looks just like an exchange with neighbours.
-        may_be_butterfly = (
-            has_neighbours and set(recorded.sides) == {2} and not (recorded.is_declared or any(recorded.periodic))
-        )
-        stencil = Stencil(
-            name, pattern, grid, fabric, growth.bytes, barriers=may_be_butterfly and guess == MORE_COUPLING
-        )
+        stencil = Stencil(name, pattern, grid, fabric, growth.bytes, guess)
         messaging, calls = stencil.messaging(), _calls(program)
         runner = _in_step(table, messaging, 1, len(calls))
 
@@ -217,8 +214,8 @@ class Programs:
             warnings.append(f"{ranks:,} ranks make the uneven grid {grid}. Try another count.")
         if pattern.irregular:
             warnings.append(
-                f"{format_percent(pattern.irregular)} of the messages in {name} are not sent by all ranks alike. On "
-                "other ranks than were recorded, all send them or none."
+                f"{format_percent(pattern.irregular)} of the messages and collectives in {name} are not made by all "
+                "ranks. On other ranks than were recorded, all make them or none."
             )
         return Sized(
             runner,

@@ -13,6 +13,7 @@ from jitterlab.cluster.collectives import grid as even_sides
 from jitterlab.cluster.fabric import Fabric, MessageCost
 from jitterlab.cluster.messages import Messaging
 from jitterlab.cluster.programs.builder import Builder, BuiltOperations, Strand, needs_buffering
+from jitterlab.cluster.programs.donors import MORE_COUPLING, MORE_IMBALANCE
 from jitterlab.cluster.programs.rounds import rounds_of, sources_of
 from jitterlab.cluster.routes import RouteTable
 from jitterlab.cluster.team import MOST_ARRIVALS
@@ -44,12 +45,15 @@ def resized(grid: Grid, ranks: int) -> Grid:
 class Stencil:
     """A pattern's slots for the ranks of `grid`, with each collective as its rounds.
 
-    `growth` has the factor on the bytes of each site. With `barriers`, all ranks also meet after every step.
+    `growth` has the factor on the bytes of each site, and `guess` says which way to lean where the pattern cannot tell.
     """
 
     def __init__(
-        self, name: str, pattern: Pattern, grid: Grid, fabric: Fabric, growth: NDArray[np.float64], *, barriers: bool
+        self, name: str, pattern: Pattern, grid: Grid, fabric: Fabric, growth: NDArray[np.float64], guess: int
     ) -> None:
+        # On sides of 2 a butterfly, in which all ranks meet, looks just like an exchange with neighbours.
+        is_bare = set(pattern.grid.sides) == {2} and not (pattern.grid.is_declared or any(pattern.grid.periodic))
+        barriers = guess == MORE_COUPLING and is_bare and len(pattern.channels) > 0
         self._name, self._grid, self._fabric, self._recorded = name, grid, fabric, pattern.grid
         self._ranks = int(np.prod(grid.sides))
         self._table = RouteTable(self._ranks, fabric)
@@ -74,7 +78,10 @@ class Stencil:
             elif kind in (WORK, POST, SEND, RECEIVED, SENT):
                 self._slots.append(_Slot(kind, item, 0 if kind == WORK else site + 1))
             else:
-                self._slots += [slot._replace(call=site + 1) for slot in begun.pop(item)]
+                rest = [slot._replace(call=site + 1) for slot in begun.pop(item)]
+                # At best, though, its other rounds are over by then.
+                is_overlapped = guess == MORE_IMBALANCE and rest and self._slots[-1][:2] != (SEND, rest[0].item)
+                self._slots += rest[:2] if is_overlapped else rest
 
     def _route(self, name: Hashable, make_targets: Callable[[], Numbers]) -> int:
         if name not in self._table.numbers:
@@ -130,8 +137,9 @@ class Stencil:
                 planner.confirm(slot.item, *self._way(slot.item), slot.call)
         senders = [int((peers >= 0).sum()) for peers in self._table.peers]
         costs = {size: MessageCost.of(self._fabric.between_nodes, size) for _, size in {*self._channels, (0, 0)}}
-        messages = sum(senders[route] for route, _ in self._channels)
-        time = sum(costs[size].total for _, size in self._channels)
+        sent = [self._channels[slot.item] for slot in self._slots if slot.kind == SEND]
+        messages = sum(senders[route] for route, _ in sent)
+        time = sum(costs[size].total for _, size in sent)
         return Messaging(planner.passes(), self._ranks, messages, time, costs[0], self._table.routes())
 
     def _way(self, channel: int, *, back: bool = False) -> tuple[int, int]:

@@ -135,6 +135,8 @@ def _detect(file: InputFile) -> Format:
             "make what differs a factor of a sweep.",
             "is a scenario",
         )
+    if file.start.lstrip().startswith("num_ranks"):
+        raise UnknownFormatError(f"{file.path} is a GOAL schedule. Give it as: scale --program {file.path}", "is GOAL")
     Format.registry.load_installed()
     others = [reader for reader in Format.registry.classes.values() if reader not in tables.FORMATS]
     # Almost any text can pass for a table, so tables come last.

@@ -79,8 +79,8 @@ def _sensitivity(table: pd.DataFrame) -> "pd.Series[float]":
 def _lasting_share(table: pd.DataFrame, excess: "pd.Series[float]") -> "pd.Series[float]":
     """Return each rank's usual excess over the others, shrunk by how much it changes from block to block of time.
 
-    Ranks that differ about as much as that error keep the part of their spread that it does not explain, as in empirical
-    Bayes. One that stands clear of the error keeps nearly all.
+    Ranks that differ about as much as that error keep the part of their spread that it does not explain, as in
+    empirical Bayes. One that stands clear of the error keeps nearly all.
     """
     quiet = table[table["quiet"]]
     turns = quiet.groupby("own")
@@ -101,7 +101,7 @@ def _lasting_shift(table: pd.DataFrame, rest: "pd.Series[float]", unseen: "pd.Se
         windows = values.groupby(table["own"]).rolling(steps, center=True, min_periods=steps // 2 + 1)
         return windows.quantile(quantile).droplevel(0).sort_index()
 
-    least = np.maximum(running(rest, _STEADY, 0.1), -running(rest, _STEADY, 0.9))
+    least = running(rest, _STEADY, 0.1).clip(lower=-running(rest, _STEADY, 0.9))
     is_steady = running(least > unseen + table["slow"] / 2, _STEADY, 1) > 0
     is_large = running(rest, 2 * _STEADY, 0.5).abs() > 2 * unseen + table["slow"] / 4
     return running(rest, _STEADY, 0.5).where(is_steady | is_large, 0).fillna(0)
@@ -137,7 +137,7 @@ def _programs_own(
     gaps = table.groupby("own").cumcount()[outlier].groupby(table["own"]).diff()
     on_beat = (gaps == gaps.groupby(table["own"]).shift()) & ((gaps > 1) | quiet[outlier])
     beats = on_beat.reindex(table.index, fill_value=False).groupby(group).transform("sum")
-    is_regular = beats >= np.maximum(outlier.groupby(group).transform("sum") / 2, 3)
+    is_regular = beats >= np.maximum(outlier.groupby(group).transform("sum") / 2, 2)
     changed, allowed = work * np.abs(np.exp(rest) - np.exp(kept)), work * (2 * unseen + table["slow"] / 2)
     is_beyond_the_host = (changed - allowed).groupby(group).transform("sum") > 0
     return np.where(is_frequent | is_regular | is_beyond_the_host, rest, kept)

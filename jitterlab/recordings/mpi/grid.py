@@ -108,6 +108,8 @@ def _stencil(grid: Grid, pairs: pd.DataFrame) -> tuple[Numbers, float]:
     able = np.where(grid.periodic, sides, sides - reach).prod(axis=1)
     is_near = ((reach <= 1) | ((reach <= _FURTHEST) & (sides > 2 * reach))).all(axis=1)
     whole = is_near & (users == able)
+    if (reach[whole] > 1).any() and {*map(tuple, offsets[whole])} != {*map(tuple, -offsets[whole])}:
+        whole &= (reach <= 1).all(axis=1)  # a wide stencil is symmetric, and a barrier's doubling distances are not
     return offsets[whole], float(pairs["count"][~whole[which.ravel()]].sum() / max(pairs["count"].sum(), 1))
 
 
@@ -138,11 +140,13 @@ def find_grid(
         if grid.is_declared or not len(offsets) or (ranks > 2 and len(pairs) < ranks * (ranks - 1)):
             return grid, offsets
     elif least_off <= MOST_IRREGULAR:
-        raise IrregularError("it has collectives on communicators that are no rows or planes of a grid of its ranks")
+        raise IrregularError(
+            "it has collectives on communicators that are no rows or planes along each side of one grid"
+        )
     if len(pairs) == ranks * (ranks - 1) or ranks == 2:
         raise IrregularError(
             f"each of its {counted(ranks, 'rank')} sends to all the others, which shows no neighbours. If it has "
-            "some, record it on more ranks"
+            "some, record it with 4 ranks along each side of its grid"
         )
     busiest = pd.concat([pairs.groupby(end)["count"].sum() for end in ("source", "target")]).groupby(level=0).sum()
     if (share := busiest.max() / pairs["count"].sum()) > 0.9:

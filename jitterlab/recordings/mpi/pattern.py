@@ -37,7 +37,7 @@ class Pattern(NamedTuple):
     work: NDArray[np.int64]
     channels: pd.DataFrame
     collectives: pd.DataFrame
-    irregular: float  # the share of the messages that had to be left out or added
+    irregular: float  # the share of the messages and collectives that had to be left out or added
 
 
 @lru_cache(maxsize=8)
@@ -55,17 +55,27 @@ def pattern_of(program: MpiProgram) -> Pattern:
         if irregular > MOST_IRREGULAR:
             reasons.append(f"{format_percent(irregular)} of its messages are sent by some ranks and not by others")
             continue
+        _require_fixed_loops(each, channels, program.steps)
         events = _keyed(program, of_message, of_part)
-        for is_buffered, any_order in product((False, True), repeat=2):
-            own = _sorted_runs(events, program) if any_order else events
+        for is_buffered, arrange in product((False, True), (None, _sorted_runs, _sorted_arrivals)):
+            own = arrange(events, program) if arrange else events
             if (order := _common_order(own[own["kind"] != WORK], is_buffered=is_buffered)) is not None:
+                irregular += float((of_part == NONE).sum() / max(len(of_part) + len(replayed), 1))
                 return Pattern(each, *_slots(program, own, order), channels, collectives, irregular)
         reasons.append("ranks send only once they have received, as in a pipeline or a wavefront")
     raise IrregularError(f"on its grid of {grid} ranks, {reasons[0]}")
 
 
+def _require_fixed_loops(grid: Grid, channels: pd.DataFrame, steps: int) -> None:
+    ways = channels["offset"].value_counts() / channels["parity"].nunique(dropna=False)
+    for offset, count in zip(ways.index, ways, strict=True):
+        side, turns = grid.sides[np.flatnonzero(offset)[0]], round(count / steps)
+        if turns > 2 and turns in (side - 1, side) and tuple(-np.array(offset)) not in {*ways.index}:
+            raise IrregularError(f"each step passes data around a ring of {side} ranks, so it grows with the ring")
+
+
 def _collectives(program: MpiProgram, grid: Grid) -> tuple[pd.DataFrame, Numbers]:
-    """Return the collectives that all rows of the grid make together, and to which each rank's part belongs."""
+    """Return the collectives that all rows of the grid make together, and each part's among them, or NONE."""
     parts, coordinates = program.collectives, grid.coordinates
     spans = {comm: grid.spanned_by(program.communicators[comm]) for comm in parts["comm"].unique()}
     parts = parts.assign(
@@ -75,8 +85,10 @@ def _collectives(program: MpiProgram, grid: Grid) -> tuple[pd.DataFrame, Numbers
     )
     turn = parts.groupby(["rank", "epoch", "spans"], sort=False).cumcount()
     together = parts.groupby(["epoch", "spans", turn, "op"], sort=False, observed=True)
-    if (together.size() < program.ranks).any():
-        raise IrregularError("some of its collectives are made by only a part of the ranks")
+    is_whole = (together.size() == program.ranks).to_numpy()
+    of_part = np.where(is_whole, np.cumsum(is_whole) - 1, NONE)[together.ngroup()]
+    if (of_part == NONE).sum() > MOST_IRREGULAR * (len(parts) + program.messages["within"].sum()):
+        raise IrregularError("many of its collectives are made by only a part of the ranks")
     table = together.agg(root=("root", "first"), bytes=("bytes", "mean"), site=("site", "first")).reset_index(
         ["spans", "op"]
     )
@@ -84,7 +96,7 @@ def _collectives(program: MpiProgram, grid: Grid) -> tuple[pd.DataFrame, Numbers
         np.ravel_multi_index(coordinates[max(root, 0)] * own, np.where(own, grid.sides, 1), order="F") * (root != NONE)
         for root, own in zip(table["root"], map(np.array, table["spans"]), strict=True)
     ]
-    return table.reset_index(drop=True), together.ngroup().to_numpy()
+    return table[is_whole].reset_index(drop=True), of_part
 
 
 def _channels(
@@ -145,6 +157,17 @@ def _sorted_runs(events: pd.DataFrame, program: MpiProgram) -> pd.DataFrame:
     run = np.cumsum((np.diff(sort, prepend=0) != 0) | (np.diff(events["rank"].to_numpy()[at], prepend=NONE) != 0))
     order = np.arange(len(events))
     order[at] = at[np.lexsort((events["slot"].to_numpy()[at], kind[at], run))]
+    return events.iloc[order].reset_index(drop=True)
+
+
+def _sorted_arrivals(events: pd.DataFrame, program: MpiProgram) -> pd.DataFrame:
+    """Give one order to the messages that a site takes as they come, between two sends. Its work stays in place."""
+    kind = events["kind"].to_numpy()
+    at = np.flatnonzero(np.isin(kind, (POST, RECEIVED, SENT)))
+    since, sites = np.cumsum(np.isin(kind, (SEND, START)))[at], program.sites[0][events["call"]][at]
+    group = kind[at] == POST, sites, since, events["rank"].to_numpy()[at]
+    order = np.arange(len(events))
+    order[at[np.lexsort(group)]] = at[np.lexsort((events["slot"].to_numpy()[at], kind[at], *group))]
     return events.iloc[order].reset_index(drop=True)
 
 

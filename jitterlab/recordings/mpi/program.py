@@ -143,12 +143,15 @@ class MpiProgram:
             )
         elif self.steps_found_by == "repetition" and self.set_up_share > 0.5:
             found.append(
-                f"{format_percent(self.set_up_share)} of the work in {name} is taken for set-up, and only "
-                f"{counted(self.recorded_steps, 'step')} are replayed. If that is wrong, mark the part that matters "
+                f"{format_percent(self.set_up_share)} of the work in {name} is taken for set-up, and only its "
+                f"{counted(self.recorded_steps, 'step')} count. If that is wrong, mark the part that matters "
                 "with MPI_Pcontrol(1) and MPI_Pcontrol(0)."
             )
         if self.steps_found_by != "MPI_Pcontrol" and (self.calls["op"] == "pcontrol").any():
-            found.append(f"Not all ranks of {name} switch recording with MPI_Pcontrol, so its marks are not used.")
+            found.append(
+                f"The MPI_Pcontrol calls in {name} are not used, since they do not switch on work and messages on all "
+                "ranks. Put MPI_Pcontrol(1) before the steps, and MPI_Pcontrol(0) after them."
+            )
         return found
 
 
@@ -171,7 +174,8 @@ def _calls(rows: pd.DataFrame, has_all_ranks: NDArray[np.bool_]) -> tuple[pd.Dat
 
 def _stretches(calls: pd.DataFrame) -> pd.DataFrame:
     site = calls.groupby(["call", "site"], observed=True).ngroup()
-    place = calls.groupby([site, site.groupby(calls["rank"]).shift(fill_value=NONE)]).ngroup()
+    before = site.groupby(calls["rank"]).shift().groupby([calls["rank"], site]).bfill()  # the first is as the next
+    place = calls.groupby([site, before.fillna(NONE)]).ngroup()
     turn = calls.groupby(["rank", "epoch", place]).cumcount()
     return calls[["rank", "work_ns", *_PROBES]].assign(
         place=place, column=calls.groupby(["epoch", place, turn]).ngroup()

@@ -50,9 +50,9 @@ def _one_or_more(parse: Any, schema: Any = Any) -> PlainValidator:
 
 
 def _in_memory(value: object) -> Recording:
-    if not isinstance(value, Recording | pd.DataFrame):
+    if not isinstance(value, Recording):
         raise InputError(f"{shown(value)} is not a recording. Give a Recording or a DataFrame, or use `file`.")
-    return value if isinstance(value, Recording) else read_program(value)
+    return value
 
 
 def _listed(value: Any) -> list[Any]:
@@ -96,6 +96,15 @@ class ProgramReplay(Workload):
     threshold: Time | None = None
     profile: AnyProfile | None = None
     tasks: Parsed[dict[str, TaskConfig]] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_frames(cls, keys: Any) -> Any:
+        if not isinstance(keys, Mapping) or (given := keys.get("recording")) is None:
+            return keys
+        listed = given if isinstance(given, list | tuple) else [given]
+        read = [read_program(each, keys.get("unit")) if isinstance(each, pd.DataFrame) else each for each in listed]
+        return {**keys, "recording": read}
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:

@@ -146,6 +146,89 @@ def test_recordings_that_differ_by_a_few_percent_are_taken_to_scale_weakly():
     assert high > 1.03e6 * 1.03**2.9
 
 
+@pytest.mark.parametrize("besides", [lambda ranks: 5e5, lambda ranks: 1e5 * ranks])
+def test_what_rank_0_does_besides_has_its_own_law(besides):
+    def program(ranks):
+        def work(rank, _):
+            return 16e6 / ranks + besides(ranks) * (rank == 0)
+
+        return halo((ranks,), work=work, then=lambda mpi, _: mpi.collective("barrier"))
+
+    assert ideal_step([program(4), program(16)], 128)[1] == pytest.approx(16e6 / 128 + besides(128), rel=1e-3)
+
+
+def nested(ranks, turns):
+    def body(mpi):
+        for _ in range(10):
+            mpi.work(24e6 / ranks)
+            mpi.collective("barrier")
+            for _ in range(turns):
+                mpi.work(400_000)
+                mpi.collective("allreduce")
+
+    return recorded(ranks, body)
+
+
+def test_the_trend_does_not_depend_on_which_loop_a_recording_takes_for_its_steps():
+    assert ideal_step([nested(4, 10), nested(8, 10)], 64)[1] == pytest.approx(24e6 / 64 + 4e6, rel=1e-3)
+
+
+def test_recordings_whose_loops_grow_with_the_ranks_are_refused():
+    with pytest.raises(jl.InputError, match="communicates more often on some sizes"):
+        ideal_step([nested(2, 3), nested(4, 6)], 64)
+
+
+def test_the_interval_covers_a_heavy_rank_that_is_the_only_one():
+    def program(ranks):
+        return halo(
+            (ranks,), 30, lambda rank, _: 1e6 + 1e6 * (rank == 3), then=lambda mpi, _: mpi.collective("barrier")
+        )
+
+    found, truth = (jl.scale(NOISY, program=program(size), ranks=128).summary for size in (8, 128))
+    assert found["slowdown_low"] < truth["slowdown"] < found["slowdown"]
+
+
+def test_the_interval_covers_a_non_blocking_collective_that_moves_on_meanwhile():
+    def body(mpi):
+        for _ in range(20):
+            request = mpi.collective("allreduce", blocking=False)
+            for _ in range(6):
+                mpi.work(300_000)
+                mpi.sendrecv((mpi.rank + 1) % mpi.size, (mpi.rank - 1) % mpi.size)
+            mpi.wait(request)
+
+    found, truth = (jl.scale(NOISY, program=recorded(size, body), ranks=17).summary for size in (16, 17))
+    assert found["slowdown_low"] < truth["slowdown"] < found["slowdown_high"]
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_messages_may_be_taken_as_they_come_with_work_after_each(blocking):
+    def body(mpi):
+        peers = [(mpi.rank + way) % mpi.size for way in (1, -1)]
+        for step in range(10):
+            mpi.work(1_000_000)
+            posted = {} if blocking else {peer: mpi.begin("recv", peer) for peer in peers}
+            sent = [mpi.begin("send", peer) for peer in peers]
+            for peer in np.random.default_rng([mpi.rank, step]).permutation(peers).tolist():
+                mpi.recv(peer) if blocking else mpi.wait(posted[peer], site="any")
+                mpi.work(100_000)
+            mpi.wait(*sent)
+
+    assert ideal_step(recorded(8, body), 64)[1] == 1_200_000
+
+
+def test_a_rare_collective_of_some_ranks_is_left_out_with_a_warning():
+    def gather(mpi, step):
+        if step == 5 and mpi.rank < 3:
+            mpi.collective("gather", root=0, among=range(3))
+
+    assert "not made by all ranks" in jl.scale(NOISY, program=halo((3, 3), then=gather), ranks=16).warnings[0]
+
+
+def test_a_program_without_calls_takes_no_time_on_any_ranks():
+    assert runtimes(recorded(4, lambda mpi: None), jl.Scenario(), ranks=16)[0] == 0
+
+
 def test_messages_shrink_as_the_recordings_show():
     programs = [halo((size,), work=1000, size=160_000 // size, style="sendrecv") for size in (4, 16)]
     network = "L=0,o=0,g=0,G=1,S=1000000"
@@ -217,6 +300,13 @@ def all_to_all_by_hand(mpi):
             mpi.sendrecv((mpi.rank + distance) % mpi.size, (mpi.rank - distance) % mpi.size)
 
 
+def around_a_ring(mpi):
+    for _ in range(8):
+        mpi.work(100_000)
+        for _ in range(mpi.size - 1):
+            mpi.sendrecv((mpi.rank + 1) % mpi.size, (mpi.rank - 1) % mpi.size)
+
+
 def a_few_meet(mpi):
     for _ in range(8):
         mpi.work(100_000)
@@ -229,6 +319,7 @@ def a_few_meet(mpi):
         (pipeline, "as in a pipeline or a wavefront"),
         (gathering_by_hand, "100% of its messages go to or from rank 0"),
         (all_to_all_by_hand, "sends to all the others"),
+        (around_a_ring, "grows with the ring"),
         (a_few_meet, "no rows or planes"),
     ],
 )

@@ -227,7 +227,7 @@ def test_a_sweep_varies_the_noise_and_the_network_of_each_sort_of_program(each_s
         (["--program", "a.parquet", "--collective", "allreduce"], "applies to a table of step times"),
         (["--program", "a.parquet", "--rules", "loggopsim"], "applies to a GOAL schedule"),
         (["--program", "a.goal", "--phases", "2"], "this is a GOAL schedule"),
-        (["--program", "a.goal", "--rules", "loggopsim", "--what-if"], "needs the default rules"),
+        (["--goal", "a.goal", "--rules", "loggopsim", "--what-if"], "needs the default rules"),
         (["--program", "a.parquet", "--program", "a.csv"], "each on another count of ranks"),
         (["--program", "a.parquet", "--set", "workload.delays=none"], "applies to a recording of threads"),
         (["--program", "nothing.parquet"], "nothing.parquet"),
@@ -236,3 +236,30 @@ def test_a_sweep_varies_the_noise_and_the_network_of_each_sort_of_program(each_s
 def test_what_does_not_apply_to_a_program_is_refused(each_sort, cli, arguments, message):
     ran = cli("scale", *arguments)
     assert (ran.status, message in ran.err) == (2, True), ran.err
+
+
+def test_an_exported_schedule_keeps_the_size_of_its_nodes(tmp_path):
+    nodes = jl.Scenario(cluster={"cores_per_node": 3, "ranks": 9})
+    ran = jl.scale(nodes, program=halo((3, 3)), network="alps,node.L=10", export_goal=tmp_path / "a.goal")
+    assert jl.scale(goal=tmp_path / "a.goal").summary["runtime_ns"] == ran.summary["runtime_ns"]
+
+
+def test_a_replay_says_which_keys_it_ignores_and_a_sweep_says_the_same(each_sort):
+    base = jl.Scenario(workload={"kind": "replay", "file": each_sort[0]}, scheduler={"kind": "fifo"}, replications=1)
+    warnings = jl.simulate(base).warnings
+    assert [word in " ".join(warnings) for word in ("names no network", "scheduler.kind has no effect")] == [True] * 2
+    assert set(warnings) <= set(jl.sweep(base, factors={"seed": [1, 2]}, replications=1, jobs=1).warnings)
+
+
+def test_a_tables_steps_bear_per_phase_delays_and_take_their_unit_from_the_scenario():
+    table = step_table(np.full((5, 2), 3)).rename(columns={"duration_ns": "duration"})
+    workload = {"kind": "replay", "recording": table, "unit": "ms"}
+    result = jl.simulate(jl.Scenario(workload=workload, noise={"late": jl.PerPhase(duration="1ms")}))
+    assert result.summary["runtime_ns"] == 20_000_000
+    assert not [warning for warning in result.warnings if "no effect" in warning]
+
+
+def test_loggopsims_rules_cannot_remove_a_source(each_sort):
+    scenario = jl.Scenario(workload={"kind": "replay", "file": each_sort[1], "rules": "loggopsim"})
+    with pytest.raises(jl.InputError, match="needs the default rules"):
+        jl.simulate(scenario, what_if=True)

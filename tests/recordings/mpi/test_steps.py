@@ -45,13 +45,42 @@ def test_a_step_that_set_up_makes_itself_is_left_out():
     assert steps_of(body) == (30, 30)
 
 
-@pytest.mark.parametrize(("first_loop", "work"), [(5, 40), (30, 70)])
+@pytest.mark.parametrize(("first_loop", "work"), [(12, 40), (30, 70)])
 def test_an_earlier_loop_is_set_up_unless_it_does_much_of_the_work(first_loop, work):
     assert steps_of(lambda mpi: (loop(mpi, first_loop, "read"), loop(mpi, 40)))[1] == work
 
 
 def test_a_later_loop_is_no_set_up():
-    assert steps_of(lambda mpi: (loop(mpi, 40), loop(mpi, 5, "relax")))[1] == 45
+    assert steps_of(lambda mpi: (loop(mpi, 40), loop(mpi, 10, "relax")))[1] == 50
+
+
+def hand_out(mpi):
+    for rank in range(1, mpi.size) if mpi.rank == 0 else ():
+        mpi.work(100 * MS)
+        mpi.send(rank)
+    if mpi.rank:
+        mpi.recv(0)
+
+
+def read_fields(mpi):
+    for _ in range(4):
+        mpi.work(200 * MS * (mpi.rank == 0))
+        mpi.collective("bcast", root=0)
+
+
+@pytest.mark.parametrize("comes_first", [True, False])
+@pytest.mark.parametrize("other", [hand_out, read_fields])
+def test_a_loop_in_which_rank_0_works_for_all_is_set_up(other, comes_first):
+    parts = [other, lambda mpi: loop(mpi, 100)][:: 1 if comes_first else -1]
+    assert steps_of(lambda mpi: [part(mpi) for part in parts], 8) == (100, 100)
+
+
+def test_a_few_long_turns_before_many_steps_are_set_up():
+    assert steps_of(lambda mpi: (loop(mpi, 4, "mesh", 200 * MS), loop(mpi, 300))) == (300, 300)
+
+
+def test_set_up_and_tear_down_that_use_the_loops_own_call_count_as_ordinary_steps():
+    assert steps_of(lambda mpi: (loop(mpi, 2, work=50 * MS), loop(mpi, 100), loop(mpi, 1, work=300 * MS))) == (103, 103)
 
 
 def test_calls_from_one_place_are_one_step_if_only_one_follows_work():
@@ -62,6 +91,7 @@ def test_calls_from_one_place_are_one_step_if_only_one_follows_work():
 @pytest.mark.parametrize("switches_off_first", [False, True])
 def test_pcontrol_marks_the_part_that_counts(switches_off_first):
     def body(mpi):
+        loop(mpi, 3)
         if switches_off_first:
             mpi.pcontrol(0)
         loop(mpi, 10)
@@ -72,6 +102,16 @@ def test_pcontrol_marks_the_part_that_counts(switches_off_first):
         loop(mpi, 10)
 
     assert steps_of(body) == (4, 7)
+
+
+def test_marks_around_the_work_alone_are_not_used():
+    def body(mpi):
+        for _ in range(10):
+            mpi.pcontrol(1), mpi.work(MS), mpi.pcontrol(-1), mpi.collective("allreduce")
+
+    program = MpiProgram(recorded(2, body))
+    assert (len(program.collectives), program.steps_found_by) == (20, "repetition")
+    assert "are not used" in program.warnings[0]
 
 
 def test_without_steps_all_counts_and_a_warning_says_so():
