@@ -42,6 +42,12 @@ def _moments(program: MpiProgram, *, of_root: bool) -> pd.DataFrame:
     return pd.DataFrame(sums, pd.MultiIndex.from_frame(names))
 
 
+def _usual_length(program: MpiProgram, site: tuple[str, str]) -> float:
+    calls = program.calls
+    work = calls.loc[(calls["call"] == site[0]) & (calls["site"] == site[1]), "work_ns"]
+    return float(work[work >= 0.01 * work.max()].median())
+
+
 def changing_calls(program: MpiProgram, programs: Sequence[MpiProgram]) -> str:
     """Say so if the calls for each stretch of the main work differ by size, since one size's are replayed."""
     main, counts = _moments(program, of_root=False)["work"].idxmax(), {}
@@ -123,6 +129,9 @@ def growth_of(programs: Sequence[MpiProgram], ranks: int) -> Growth:
     for chosen in (~has_law, *np.flatnonzero(has_law)[:, None]):
         total, squares, _ = np.moveaxis(sums[:, :, chosen].sum(axis=2), -1, 0)
         work[chosen] = _site_factors(squares / np.maximum(total, 1), sizes, ranks)
+    for site in np.flatnonzero(has_law):  # a site's usual stretch may follow another law than its few long ones
+        _, least, most = _work_factors(sizes, [_usual_length(program, sites[site]) for program in programs], ranks)
+        work[site, :, 1], work[site, :, 2] = np.minimum(work[site, :, 1], least), np.maximum(work[site, :, 2], most)
     work = work[:, (np.arange(sizes[0]) == 0).astype(int)]
 
     measured = pd.concat([_bytes_by_site(program).reindex(sites) for program in programs[:2]], axis=1).to_numpy()

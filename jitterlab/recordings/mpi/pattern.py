@@ -83,7 +83,7 @@ def _collectives(program: MpiProgram, grid: Grid) -> tuple[pd.DataFrame, Numbers
         epoch=program.calls["epoch"].to_numpy()[parts["start"]],
         site=program.sites[0][parts["start"]],
     )
-    turn = parts.groupby(["rank", "epoch", "spans"], sort=False).cumcount()
+    turn = parts.groupby(["rank", "epoch", "spans", "op"], sort=False, observed=True).cumcount()
     together = parts.groupby(["epoch", "spans", turn, "op"], sort=False, observed=True)
     is_whole = (together.size() == program.ranks).to_numpy()
     of_part = np.where(is_whole, np.cumsum(is_whole) - 1, NONE)[together.ngroup()]
@@ -161,11 +161,11 @@ def _sorted_runs(events: pd.DataFrame, program: MpiProgram) -> pd.DataFrame:
 
 
 def _sorted_arrivals(events: pd.DataFrame, program: MpiProgram) -> pd.DataFrame:
-    """Give one order to the messages that a site takes as they come, between two sends. Its work stays in place."""
+    """Give one order to the messages that calls take as they come, between two sends. Its work stays in place."""
     kind = events["kind"].to_numpy()
     at = np.flatnonzero(np.isin(kind, (POST, RECEIVED, SENT)))
-    since, sites = np.cumsum(np.isin(kind, (SEND, START)))[at], program.sites[0][events["call"]][at]
-    group = kind[at] == POST, sites, since, events["rank"].to_numpy()[at]
+    since, functions = np.cumsum(np.isin(kind, (SEND, START))), program.calls["call"].cat.codes.to_numpy()
+    group = kind[at] == POST, functions[events["call"]][at], since[at], events["rank"].to_numpy()[at]
     order = np.arange(len(events))
     order[at[np.lexsort(group)]] = at[np.lexsort((events["slot"].to_numpy()[at], kind[at], *group))]
     return events.iloc[order].reset_index(drop=True)

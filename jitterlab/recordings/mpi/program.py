@@ -174,8 +174,9 @@ def _calls(rows: pd.DataFrame, has_all_ranks: NDArray[np.bool_]) -> tuple[pd.Dat
 
 def _stretches(calls: pd.DataFrame) -> pd.DataFrame:
     site = calls.groupby(["call", "site"], observed=True).ngroup()
-    before = site.groupby(calls["rank"]).shift().groupby([calls["rank"], site]).bfill()  # the first is as the next
-    place = calls.groupby([site, before.fillna(NONE)]).ngroup()
+    # The first stretch is taken to follow what ends the first step, as the next step's first does.
+    ends_a_step = site.where(calls["step"] == 0).groupby(calls["rank"]).transform("last")
+    place = calls.groupby([site, site.groupby(calls["rank"]).shift().fillna(ends_a_step).fillna(NONE)]).ngroup()
     turn = calls.groupby(["rank", "epoch", place]).cumcount()
     return calls[["rank", "work_ns", *_PROBES]].assign(
         place=place, column=calls.groupby(["epoch", place, turn]).ngroup()

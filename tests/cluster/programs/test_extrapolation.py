@@ -157,6 +157,12 @@ def test_what_rank_0_does_besides_has_its_own_law(besides):
     assert ideal_step([program(4), program(16)], 128)[1] == pytest.approx(16e6 / 128 + besides(128), rel=1e-3)
 
 
+def test_the_interval_covers_a_site_whose_long_steps_shrink_while_the_others_stay():
+    programs = [halo((size,), 100, lambda _, step, size=size: 1e6 + 120e6 / size * (step % 10 == 5)) for size in (4, 8)]
+    low, _, high = ideal_step(programs, 64)
+    assert low < 10 * 1e6 + 120e6 / 64 < high
+
+
 def nested(ranks, turns):
     def body(mpi):
         for _ in range(10):
