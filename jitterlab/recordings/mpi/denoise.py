@@ -80,18 +80,33 @@ def _lasting_share(table: pd.DataFrame, excess: "pd.Series[float]") -> "pd.Serie
     """Return each rank's usual excess over the others, shrunk by how much it changes from block to block of time.
 
     Ranks that differ about as much as that error keep the part of their spread that it does not explain, as in
-    empirical Bayes. One that stands clear of the error keeps nearly all.
+    empirical Bayes. One that stands clear of the error keeps nearly all. One that stands out by only a few percent
+    does not: where a process lies in memory does that, and in the next run it is another rank.
     """
     quiet = table[table["quiet"]]
     turns = quiet.groupby("own")
     block = turns.cumcount() * _BLOCKS // turns["own"].transform("size")
     blocks = excess[table["quiet"]].groupby([quiet["own"], block]).median().groupby(level=0)
-    usual, group = blocks.median(), turns["group"].first()
+    group = turns["group"].first()
+    usual = _without_slow_cpus(blocks.median(), table.groupby("own")["slow"].mean(), group)
     # A median is a quarter less sure than a mean. The ranks pool their errors, since five blocks say little of one.
     error = (1.25 * blocks.sem()).groupby(group).transform("median").fillna(_UNSEEN_SHARE)
     spread = _MAD * usual.abs().groupby(group).transform("median")
-    part = (1 - (error / spread) ** 2).combine(1 - (_OUTLIER * error / usual) ** 2, np.fmax)
-    return table["own"].map((usual * part.clip(lower=0)).fillna(0))
+    common = usual.clip(-2.5 * spread, 2.5 * spread) * (1 - (error / spread) ** 2).clip(lower=0).fillna(0)
+    limit = (10 * error).clip(upper=_UNSEEN_SHARE).clip(lower=_OUTLIER * error)
+    alone = usual * (1 - (limit / usual) ** 4).clip(lower=0).fillna(0)
+    return table["own"].map(common.mask(alone.abs() > common.abs(), alone))
+
+
+def _without_slow_cpus(
+    usual: "pd.Series[float]", slow: "pd.Series[float]", group: "pd.Series[int]"
+) -> "pd.Series[float]":
+    """The probe sees a slow CPU only in part, so ranks that stayed on one still look busier. Many ranks show that."""
+    x, y = (values - values.groupby(group).transform("mean") for values in (slow, usual.clip(-0.1, 0.1)))
+    xy, xx, yy = ((a * b).groupby(group).transform("sum") for a, b in ((x, y), (x, x), (y, y)))
+    is_clear = xy**2 * (group.groupby(group).transform("size") - 2) > 2**2 * (xx * yy - xy**2)  # Student's t is over 2
+    corrected = usual - ((xy / xx).clip(-0.5, 0.5) * x).where(is_clear, 0)
+    return corrected - corrected.groupby(group).transform("median")
 
 
 def _lasting_shift(table: pd.DataFrame, rest: "pd.Series[float]", unseen: "pd.Series[float]") -> "pd.Series[float]":
