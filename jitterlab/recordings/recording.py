@@ -14,6 +14,7 @@ from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, format_time, parse_option_time
 from jitterlab.recordings import mpi_table, parquet
+from jitterlab.recordings.instructions import store
 from jitterlab.recordings.mpi_details import require_sound_details
 from jitterlab.recordings.overlaps import count_overlaps, without_overlaps
 
@@ -34,6 +35,8 @@ class Recording:
       and `interval_ns`, the time between a thread's wake-ups.
     - `sync`: a program's synchronisation calls: `thread`, `call`, `start_ns`, `end_ns`, and more (docs/sync.md).
     - `mpi`: a message-passing program's calls, with the quantity `program` (docs/mpi-programs.md).
+
+    A `program` of threads has `sync` and its `instructions`, which stay in its file (docs/programs.md).
     """
 
     quantity: Quantity = "stolen"
@@ -47,6 +50,7 @@ class Recording:
     totals: pd.DataFrame | None = None
     sync: pd.DataFrame | None = None
     mpi: pd.DataFrame | None = None
+    instructions: store.InstructionTrace | None = None
     lost: Mapping[str, int] = field(default_factory=dict)  # counts of what is missing, by kind
     notes: tuple[str, ...] = ()  # what a user of these figures must know
     details: Mapping[str, Any] = field(default_factory=dict)  # the tool's other facts, as JSON values
@@ -56,7 +60,9 @@ class Recording:
     def __post_init__(self) -> None:
         if self.quantity not in get_args(Quantity):
             raise InputError(f"{shown(self.quantity)} is not a quantity. Use {', '.join(get_args(Quantity))}.")
-        if (self.quantity == "program") != (self.mpi is not None):
+        if self.instructions is not None and (self.quantity != "program" or not self.has_calls):
+            raise InputError(f"{self.name}: instructions need the quantity program and the table sync. Give both.")
+        if self.instructions is None and (self.quantity == "program") != (self.mpi is not None):
             raise InputError(f"{self.name}: the quantity program and the table mpi go together. Give both or neither.")
         if self.mpi is not None:
             require_sound_details(self.details, self.name)
@@ -196,11 +202,16 @@ class Recording:
         content = hashlib.sha256(json.dumps(self.metadata(), sort_keys=True, default=int).encode())
         for table in self.tables.values():
             content.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+        if self.instructions is not None:
+            content.update(files.digest(self.instructions.path).encode())
         return content.hexdigest()
 
     def save(self, path: files.PathLike) -> None:
         """Write the recording as Parquet, whole or not at all."""
-        parquet.write(path, self.metadata(), self.tables)
+        if self.instructions is None:
+            parquet.write(path, self.metadata(), self.tables)
+        else:
+            store.write(path, self.metadata(), self.instructions, self.tables["sync"])
 
     def __repr__(self) -> str:
         span = f", {format_time(self.span_ns)}" if self.span_ns else ""

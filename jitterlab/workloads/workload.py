@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from jitterlab.base.config import ConfigError, PositiveTime
 from jitterlab.base.kinds import Kind, Registry, is_built_in
 from jitterlab.noise.sources import NoiseSource
+from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.recording import Recording
 from jitterlab.workloads.ops import Thread
 from jitterlab.workloads.profile import Profile
@@ -51,6 +52,11 @@ class Workload(Kind):
     def _passes_messages(self) -> bool:
         """Whether it is ranks with messages of their own, and has no threads to start."""
         return False
+
+    @property
+    def _instructions(self) -> InstructionTrace | None:
+        """The recorded instructions that its threads execute."""
+        return None
 
     def _noise(self) -> dict[str, NoiseSource]:
         """Return the noise sources that come with it, such as a recorded program's own delays."""

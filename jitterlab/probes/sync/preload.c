@@ -3,7 +3,11 @@
 #include <dlfcn.h>
 #include <semaphore.h>
 
+#ifdef UNDER_QEMU
+#include "../qemu/announce.c"
+#else
 #include "log.c"
+#endif
 
 typedef const struct timespec *deadline;
 

@@ -7,6 +7,7 @@ from jitterlab.recordings import parquet
 from jitterlab.recordings.formats.format import Format, InputFile
 from jitterlab.recordings.formats.soundness import require_sound_facts
 from jitterlab.recordings.formats.tables import AnyTable
+from jitterlab.recordings.instructions import store
 from jitterlab.recordings.recording import Recording
 
 
@@ -18,7 +19,7 @@ class Parquet(Format):
         return file.start_bytes.startswith(files.PARQUET_MAGIC)
 
     def read(self, file: InputFile) -> Recording:
-        fields = parquet.read(file.path)
+        fields = (store if store.holds_instructions(file.path) else parquet).read(file.path)
         if fields is None:
             return AnyTable().read(file)
         require_sound_facts(file.path, fields)

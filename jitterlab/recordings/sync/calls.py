@@ -18,6 +18,7 @@ CALLS = (
     "start", "exit", "create", "join", "tryjoin", "timedjoin", "cancel", "lock", "trylock", "timedlock", "unlock",
     "signal", "broadcast", "wait", "timedwait", "barrier-init", "barrier",
     "sem-init", "sem-post", "sem-wait", "sem-trywait", "sem-timedwait",
+    "futex-wait", "futex-timedwait", "futex-wake", "spin", "spin-release", "sleep",
 )  # fmt: skip
 JOINS, LOCKS, WAITS = ("join", "tryjoin", "timedjoin"), ("lock", "trylock", "timedlock"), ("wait", "timedwait")
 SEMAPHORE_WAITS = ("sem-wait", "sem-trywait", "sem-timedwait")

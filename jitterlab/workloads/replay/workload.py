@@ -14,6 +14,7 @@ from jitterlab.base.kinds import register
 from jitterlab.base.units import counted, format_percent
 from jitterlab.noise.delays import RecordedDelays, SyncDelays
 from jitterlab.noise.sources import NoiseSource
+from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.mpi.reading import is_goal, read_program
 from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
@@ -149,6 +150,10 @@ class ProgramReplay(Workload):
     @property
     def _is_table(self) -> bool:
         return self._sort == _TABLE
+
+    @property
+    def _instructions(self) -> InstructionTrace | None:
+        return next((each.instructions for each in self._recordings()), None)
 
     def _prepared(self) -> "Prepared":
         from jitterlab.workloads.replay.prepared import prepare

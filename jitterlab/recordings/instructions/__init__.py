@@ -1,0 +1,1 @@
+"""The instructions that a program's threads executed."""

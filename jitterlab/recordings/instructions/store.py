@@ -1,0 +1,173 @@
+"""The file of a recording that has instructions, which is written and read a chunk at a time.
+
+It is Parquet, with a row group for each chunk of a thread's words. Last come the tables, each as a Parquet file within
+a row. The metadata is that of any recording.
+"""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jitterlab.base import files
+from jitterlab.base.errors import InputError
+from jitterlab.recordings import parquet
+from jitterlab.recordings.instructions.encoding import CODE, LONGEST_BLOCK, OPERATIONS
+
+Words = NDArray[np.uint32]
+_TABLES = ("chunks", "code", "sync")
+_BYTES_A_ROW_GROUP = 400  # in the footer
+
+
+@dataclass(frozen=True, eq=False)
+class InstructionTrace:
+    """A stored recording's `code`, and its `chunks`: the `thread` and the `instructions` of each, in recorded order."""
+
+    path: Path
+    version: tuple[int, int]  # the file's size and time
+    code: pd.DataFrame
+    chunks: pd.DataFrame
+
+    @property
+    def by_thread(self) -> dict[int, int]:
+        """Each thread's count of instructions."""
+        counts = self.chunks.groupby("thread")["instructions"].sum()
+        return dict(zip(counts.index.tolist(), counts.tolist(), strict=True))
+
+    @contextmanager
+    def opened(self) -> Iterator["Chunks"]:
+        """Open the file to read chunks. One reader serves any number of threads."""
+        files.require_file(self.path)
+        if _version(self.path) != self.version:
+            raise InputError(f"{self.path} has changed since it was read. Read it again.")
+        with parquet.naming_damage(self.path):
+            chunks = Chunks(self.path)
+        try:
+            yield chunks
+        finally:
+            chunks.close()
+
+
+class Chunks:
+    """An open file."""
+
+    def __init__(self, path: Path) -> None:
+        import pyarrow.parquet
+
+        self._path, self.stored = path, pyarrow.parquet.ParquetFile(path, page_checksum_verification=True)
+
+    def content(self, row: int) -> NDArray[np.uint8]:
+        """Return a row's bytes."""
+        with parquet.naming_damage(self._path):
+            cell = self.stored.read_row_group(row, ["content"], use_threads=False)["content"][0]
+            return np.frombuffer(cell.as_buffer(), np.uint8)
+
+    def words(self, row: int) -> Words:
+        """Return a chunk."""
+        content = self.content(row)
+        return content[: len(content) // 4 * 4].view(np.uint32)
+
+    def close(self) -> None:
+        """Close the file."""
+        self.stored.close()
+
+
+class Writer:
+    """Writes chunks as they come. The file is whole once it is finished."""
+
+    def __init__(self, sink: IO[bytes]) -> None:
+        import pyarrow.parquet
+
+        self._schema = pyarrow.schema([("table", pyarrow.string()), ("content", pyarrow.binary())])
+        self._writer = pyarrow.parquet.ParquetWriter(
+            sink,
+            self._schema,
+            compression="zstd",
+            use_dictionary=False,
+            write_statistics=False,
+            write_page_checksum=True,
+            store_schema=False,
+        )
+        self._chunks: list[tuple[int, int]] = []
+
+    @property
+    def footer_bytes(self) -> int:
+        """At most what the chunks so far add to the end of the file."""
+        return _BYTES_A_ROW_GROUP * len(self._chunks)
+
+    def append(self, thread: int, instructions: int, words: bytes) -> None:
+        """Add a thread's next chunk."""
+        self._add_row("words", words)
+        self._chunks.append((thread, instructions))
+
+    def finish(self, metadata: Mapping[str, Any], code: pd.DataFrame, sync: pd.DataFrame) -> None:
+        """Add the tables and a recording's metadata, and close the file."""
+        chunks = pd.DataFrame(self._chunks, columns=["thread", "instructions"], dtype=np.int64)
+        for name, table in zip(_TABLES, (chunks, code[[*CODE]].astype(CODE), sync), strict=True):
+            self._add_row(name, table.to_parquet(index=False, compression="zstd"))
+        self._writer.add_key_value_metadata(parquet.header_of(metadata, parquet.WITH_INSTRUCTIONS, rows="chunks"))
+        self._writer.close()
+
+    def _add_row(self, table: str, content: bytes) -> None:
+        import pyarrow
+
+        self._writer.write_table(pyarrow.table([[table], [content]], schema=self._schema))
+
+
+def write(path: files.PathLike, metadata: Mapping[str, Any], trace: InstructionTrace, sync: pd.DataFrame) -> None:
+    """Store a recording's instructions again, whole or not at all."""
+    with files.atomic_path(path) as partial, open(partial, "wb") as sink, trace.opened() as chunks:
+        writer = Writer(sink)
+        for row, (thread, instructions) in enumerate(trace.chunks.to_numpy().tolist()):
+            writer.append(thread, instructions, chunks.content(row).tobytes())
+        writer.finish(metadata, trace.code, sync)
+
+
+def holds_instructions(path: files.PathLike) -> bool:
+    """Tell from its end whether a file is such a recording."""
+    import pyarrow.parquet
+
+    try:
+        return os.path.isfile(path) and pyarrow.parquet.read_metadata(path).schema.names == ["table", "content"]
+    except (pyarrow.ArrowException, OSError):
+        return False
+
+
+def read(path: files.PathLike) -> dict[str, Any]:
+    """Return the fields of the stored recording. Its words stay in the file."""
+    path = Path(path)
+    with parquet.naming_damage(path):
+        version, opened = _version(path), Chunks(path)
+        try:
+            fields = parquet.fields_in(path, opened.stored.metadata.metadata)
+            first = opened.stored.num_row_groups - len(_TABLES)
+            chunks, code, sync = (pd.read_parquet(io.BytesIO(opened.content(first + row).data)) for row in range(3))
+        finally:
+            opened.close()
+        _require_sound(chunks, code := code[[*CODE]].astype(CODE), first)
+        del fields["rows"], fields["tables"]
+        return fields | {"sync": sync, "instructions": InstructionTrace(path.absolute(), version, code, chunks)}
+
+
+def _require_sound(chunks: pd.DataFrame, code: pd.DataFrame, row_groups: int) -> None:
+    """Kernels check no index."""
+    blocks = code["block"].to_numpy(np.int64)
+    if len(chunks) != row_groups or (chunks[["thread", "instructions"]].to_numpy(np.int64) < 0).any():
+        raise ValueError("its list of chunks is wrong")
+    is_numbered = len(blocks) > 0 and blocks[0] == 0 and np.isin(np.diff(blocks), (0, 1)).all()
+    if not is_numbered or np.bincount(blocks).max() > LONGEST_BLOCK:
+        raise ValueError("its blocks are out of order")
+    if code["operation"].max() >= len(OPERATIONS) or not code["size"].all():
+        raise ValueError("it has an impossible instruction")
+
+
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns

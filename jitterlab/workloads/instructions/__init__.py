@@ -1,0 +1,1 @@
+"""A recorded program's instructions as references."""
