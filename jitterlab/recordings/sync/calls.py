@@ -28,7 +28,7 @@ RESULTS = ("ok", "busy", "late", "cancelled", "owner-died", "failed", "unfinishe
 
 _REQUIRED = ("thread", "call", "start_ns", "end_ns")
 _DEFAULTS = {"object": NONE, "mutex": NONE, "parties": 0, "value": 0, "cpu": 0, "sleeps": 0} | dict.fromkeys(
-    ("off_before_ns", "queued_before_ns", "off_ns", "queued_ns"), 0
+    ("off_before_ns", "queued_before_ns", "off_ns", "queued_ns", "instructions_before", "instructions"), 0
 )
 _BYTES_A_CALL = 400
 
@@ -55,6 +55,8 @@ class Calls(NamedTuple):
     queued_before: Integers
     off: Integers
     queued: Integers
+    instructions_before: Integers
+    instructions: Integers
 
     def are(self, *names: str) -> Flags:
         """Tell which rows are one of these calls."""

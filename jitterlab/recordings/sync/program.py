@@ -22,6 +22,7 @@ class RecordedProgram:
         self.recording = recording
         self.threshold = THRESHOLD_NS if recording.threshold_ns is None else recording.threshold_ns
         self.cores = len(recording.cpus)
+        self.emulated = recording.instructions is not None  # its times then give only the order of its calls
         self.calls = calls_of(recording)
         self.dependencies = dependencies_of(self.calls)
         self.gaps, self.tails = stretches_of(self.calls, self.dependencies)
@@ -45,7 +46,7 @@ class RecordedProgram:
     def delay(self) -> Integers:
         """What a replay adds to each call as noise: its tail less its own queueing, if that passes the threshold."""
         net = self.tails.length - self.own_queueing[1]
-        return np.where((self.dependencies.kind != NONE) & (net > self.threshold), net, 0)
+        return np.where((self.dependencies.kind != NONE) & (net > self.threshold) & (not self.emulated), net, 0)
 
     @cached_property
     def enters_kernel(self) -> Flags:

@@ -1,6 +1,7 @@
 """One run of a recorded program's scripts."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from jitterlab.recordings.sync.kinds import BROADCAST, BROADCAST_WAIT
@@ -8,7 +9,7 @@ from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.delays import Delayed
 from jitterlab.workloads.replay.gates import Await, Release
-from jitterlab.workloads.replay.script import Create, Enter, Follow, Join, Meet, Step, ThreadScript
+from jitterlab.workloads.replay.script import Create, Enter, Follow, Join, Meet, ThreadScript
 
 # A call that has no need to wait still counts as one, so that a drawn delay belongs to the same call in every run.
 _NO_WAIT = Release((), None)
@@ -17,19 +18,20 @@ _NO_WAIT = Release((), None)
 class Playback:
     """The threads of one run, and which of the recorded calls they have entered."""
 
-    def __init__(self, scripts: list[ThreadScript], references: ops.References) -> None:
-        self._references = references
-        self._threads = [ops.Thread(script.name, partial(self._program, script.steps)) for script in scripts]
+    def __init__(self, scripts: list[ThreadScript], work: Callable[[int, int], ops.Operation]) -> None:
+        """`work` makes the operation for a thread's number and an amount of its work."""
+        self._work = work
+        self._threads = [ops.Thread(script.name, partial(self._program, script)) for script in scripts]
         self.first_threads = [each for each, script in zip(self._threads, scripts, strict=True) if not script.created]
         self._entered: set[int] = set()
         self._wanted: set[int] = set()  # a wait wants its mutex from the start, though it blocks on the signal first
         self._gates: dict[int, ops.Waitable] = {}  # of the calls that a thread is waiting for
         self._arrived: Counter[int] = Counter()
 
-    def _program(self, steps: list[Step], _: Context) -> ops.Program:
-        for step in steps:
+    def _program(self, script: ThreadScript, _: Context) -> ops.Program:
+        for step in script.steps:
             if isinstance(step, int):
-                yield ops.Compute(step, self._references)
+                yield self._work(script.number, step)
             elif isinstance(step, Enter):
                 self._entered.add(step.row)
                 yield _with(step.delay, self._release(step.row, step.kind), step.row in self._wanted)

@@ -55,13 +55,14 @@ class Join(NamedTuple):
     thread: int
 
 
-Step = int | ops.Sleep | Delayed | Enter | Follow | Meet | Create | Join  # a number is work
+Step = int | ops.Sleep | Delayed | Enter | Follow | Meet | Create | Join  # a number is work: time, or instructions
 
 
 class ThreadScript(NamedTuple):
     """One thread. One that is not `created` by another is there from the start."""
 
     name: str
+    number: int
     created: bool
     steps: list[Step]
 
@@ -100,8 +101,8 @@ def script_of(program: RecordedProgram) -> list[ThreadScript]:
     for first in calls.firsts:
         creator = found.creator[first]
         late = int(calls.start[first] - (0 if creator == NONE else calls.start[creator]))
-        name = thread_name(int(calls.thread[first]))
-        threads.append(ThreadScript(name, bool(creator != NONE), [ops.Sleep(late)] if late > 0 else []))
+        number, steps = int(calls.thread[first]), [ops.Sleep(late)] * (late > 0 and not program.emulated)
+        threads.append(ThreadScript(thread_name(number), number, bool(creator != NONE), [*steps]))
     parties = Counter(found.last_arrival[found.last_arrival != NONE].tolist())
     for values in zip(*(column.tolist() for column in _columns(program)), strict=True):
         row = _Row(*values)
@@ -121,6 +122,10 @@ def _columns(program: RecordedProgram) -> list[NDArray[Any]]:
     plain = (found.kind == NONE) & timed
     work = np.where(plain, tails.running, (tails.length - own - program.delay) * timed)
     asleep, preempted = tails.asleep * plain, (tails.queued - own) * plain
+    work_before = gaps.running
+    if program.emulated:
+        work_before, work = calls.instructions_before, calls.instructions
+        asleep = (calls.end - calls.start) * (calls.are("sleep") | calls.ended("late"))
 
     child = np.full(count, NONE)
     child[found.creator[found.creator != NONE]] = position[found.creator != NONE]
@@ -140,11 +145,11 @@ def _columns(program: RecordedProgram) -> list[NDArray[Any]]:
         kept |= rows != NONE
     kept[calls.lasts] = True
     rows = np.flatnonzero(kept)
-    folded = np.diff(np.cumsum((gaps.running + work) * ~kept)[rows], prepend=0)
+    folded = np.diff(np.cumsum((work_before + work) * ~kept)[rows], prepend=0)
 
     by_the_clock = calls.are(*WAITS) & (found.signaller == NONE)
     columns: tuple[NDArray[Any], ...] = (
-        *(gaps.running, asleep_before, calls.sleeps, preempted_before, awaited, child, found.signaller, found.releaser),
+        *(work_before, asleep_before, calls.sleeps, preempted_before, awaited, child, found.signaller, found.releaser),
         *(joined, creator, found.last_arrival, ~calls.ended("unfinished"), by_the_clock),
         *(found.kind, program.delay, program.enters_kernel, work, asleep, preempted),
     )

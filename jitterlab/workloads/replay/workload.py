@@ -18,6 +18,7 @@ from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.mpi.reading import is_goal, read_program
 from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
+from jitterlab.workloads.instructions.execute import Execute
 from jitterlab.workloads.phases import Collective
 from jitterlab.workloads.profile import AnyProfile
 from jitterlab.workloads.tasks import TaskConfig, named_owner, threads_of
@@ -29,7 +30,11 @@ if TYPE_CHECKING:
 
 _NOTABLE_SHARE = 0.1
 _THREADS, _MPI, _TABLE, _GOAL = "a recording of threads", "an MPI program", "a table of step times", "a GOAL schedule"
-_KEYS_OF = dict.fromkeys(("delays", "preemption", "threshold", "profile", "tasks", "duration"), (_THREADS,)) | {
+_INSTRUCTIONS = "a recording of instructions"
+_INSTRUCTIONS_A_NS = 3  # for a rough size only
+_KEYS_OF = dict.fromkeys(("delays", "preemption", "threshold", "profile"), (_THREADS,)) | {
+    "tasks": (_THREADS, _INSTRUCTIONS),
+    "duration": (_THREADS, _INSTRUCTIONS),
     "steps": (_MPI, _TABLE),
     "denoise": (_MPI,),
     "collective": (_TABLE,),
@@ -58,6 +63,12 @@ def _in_memory(value: object) -> Recording:
 
 def _listed(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, tuple) else [value]
+
+
+def _sort_of(recording: Recording) -> str:
+    if recording.mpi is None:
+        return _THREADS if recording.instructions is None else _INSTRUCTIONS
+    return _TABLE if recording.format == "steps" else _MPI
 
 
 _Files = Annotated[
@@ -135,8 +146,7 @@ class ProgramReplay(Workload):
     def _sort(self) -> str:
         """What it replays."""
         recordings = self._recordings()
-        sorts = [_THREADS if each.mpi is None else _TABLE if each.format == "steps" else _MPI for each in recordings]
-        sorts += [_GOAL] * len(self._files())
+        sorts = [*map(_sort_of, recordings), *[_GOAL] * len(self._files())]
         sizes = [len(each.details.get("communicators", [[]])[0]) for each in recordings]
         if len(sorts) > 1 and (len({*sorts}) > 1 or len({*sizes}) < len(sorts)):
             problem = "several programs must be all MPI programs or all tables, each on another count of ranks."
@@ -145,7 +155,7 @@ class ProgramReplay(Workload):
 
     @property
     def _passes_messages(self) -> bool:
-        return self._sort != _THREADS
+        return self._sort not in (_THREADS, _INSTRUCTIONS)
 
     @property
     def _is_table(self) -> bool:
@@ -178,7 +188,12 @@ class ProgramReplay(Workload):
     def start(self, cores: int) -> Iterable[ops.Thread]:
         from jitterlab.workloads.replay.playback import Playback
 
-        return Playback(self._prepared().scripts, self.profile).first_threads + threads_of(self.tasks, cores)
+        prepared = self._prepared()
+        playback = Playback(prepared.scripts, Execute if prepared.program.emulated else self._compute)
+        return playback.first_threads + threads_of(self.tasks, cores)
+
+    def _compute(self, thread: int, work_ns: int) -> ops.Operation:
+        return ops.Compute(work_ns, self.profile)
 
     def _owner(self, thread: ops.Thread, index: int) -> int:
         return named_owner(thread.name) if thread.background else index
@@ -200,6 +215,10 @@ class ProgramReplay(Workload):
 
     def _size(self) -> tuple[int, int]:
         prepared = self._prepared()
+        if prepared.program.emulated:
+            calls = prepared.program.calls
+            instructions = int(calls.instructions_before.sum() + calls.instructions.sum())
+            return max(instructions // _INSTRUCTIONS_A_NS, 1), prepared.steps
         return prepared.program.span, prepared.steps
 
     def _warnings(self, cores: int, noise: Mapping[str, NoiseSource]) -> list[str]:
@@ -227,7 +246,7 @@ class ProgramReplay(Workload):
                 "shaped the order in which they took locks. The ideal run keeps that order, so it may be too long and "
                 "the slowdown too low. Record again on a quiet machine."
             )
-        if cores > program.cores and len(prepared.scripts) > program.cores:
+        if not program.emulated and cores > program.cores and len(prepared.scripts) > program.cores:
             warnings.append(
                 f"The program's {len(prepared.scripts)} threads were recorded on {counted(program.cores, 'CPU')}. A "
                 "replay keeps the order in which they took locks and shared out work there, so it may gain less from "
