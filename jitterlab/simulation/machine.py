@@ -11,6 +11,7 @@ from jitterlab.display.picture import Picture
 from jitterlab.engine.assembly import cores_per_cache, domains_of, group_sizes, parts_in
 from jitterlab.engine.board import Domain
 from jitterlab.parts.bus.part import Bus
+from jitterlab.parts.core.part import OutOfOrderCore
 from jitterlab.parts.core_types.part import CoreType
 from jitterlab.parts.dvfs.part import DvfsController
 from jitterlab.parts.jitter_unit.part import JitterEstimator
@@ -34,6 +35,7 @@ class Machine(Pictured, Config):
     frequency: Frequency = "3GHz"
     work_frequency: Frequency | None = None
     groups: Parsed[tuple[Count, ...]] = ()
+    core: Parsed[OutOfOrderCore] | None = None
     memory: Parsed[Memory] | None = None
     numa: Parsed[Numa] | None = None
     bus: Parsed[Bus] | None = None

@@ -93,8 +93,12 @@ class Scenario(Pictured, Config):
         machine, named = self._machine, parts_in(self)
         own = {key: named.pop(key) for key in [*named] if key.startswith("parts.")}  # these attach last
         brought = {f"workload.{kind}": Part.choose({"kind": kind}) for kind in self.workload._parts()}
+        named = parts_in(machine, "machine") | named
+        brought = {
+            key: new for key, new in brought.items() if not any(isinstance(each, type(new)) for each in named.values())
+        }
         return assemble(
-            parts_in(machine, "machine") | named | brought | own,
+            named | brought | own,
             cores=self.cores,
             cores_per_node=self._cores_per_node,
             groups=machine.groups,

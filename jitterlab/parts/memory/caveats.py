@@ -69,13 +69,23 @@ def of_sampling(config: MemoryConfig, profile: Profile) -> list[str]:
 
 def of_sharing(config: MemoryConfig, references: Profile | Trace, cores: int) -> dict[str, str]:
     """Return, for each name of shared pages that needs one, the warning to give if a second thread uses them."""
-    return {} if config.transfer else {name: _of_free_transfers(name) for name in _moving(config, references, cores)}
-
-
-def _of_free_transfers(region: str) -> str:
-    """Warn of a region that moves between cores on a machine without a `transfer`."""
     return (
-        f"Threads share the region {region!r}, and a line that comes from another core's cache costs nothing. "
+        {}
+        if config.transfer
+        else {name: _of_free_transfers(f"the region {name!r}") for name in _moving(config, references, cores)}
+    )
+
+
+def of_recorded_sharing(config: MemoryConfig, cores: int) -> dict[str, str]:
+    """Return the same for the threads of a recorded program."""
+    is_free = not config.transfer and any(cache.sharers(cores) < cores for cache in config.caches.values())
+    return {"": _of_free_transfers("the program's memory")} if is_free else {}
+
+
+def _of_free_transfers(shared: str) -> str:
+    """Warn of lines that move between cores on a machine without a `transfer`."""
+    return (
+        f"Threads share {shared}, and a line that comes from another core's cache costs nothing. "
         'Give machine.memory.transfer, such as "30ns".'
     )
 

@@ -182,6 +182,9 @@ class Chip:
             array.is_last_private = cache is config.caches.get(config.last_private or "")
             array.column = number if name == config.last_level else -1
             array.key = self._key ^ (array.level * MAX_CORES + number)
+            if config.pages == "scattered" and cache.level > min(each.level for each in config.caches.values()):
+                array.set_mask, array.frame_key = -1, int(fold(self._key, -1)) | 1
+                array.frame_shift = max(_log2(config.page // config.sample) - array.shift, 0)
             latency_ns = geometry.latency * self._cycle_ns
             array.paced_ns, array.fixed_ns = (latency_ns, 0) if cache.is_in_core(self._smt) else (0, latency_ns)
             arrays.append(array)

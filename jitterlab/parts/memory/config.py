@@ -228,6 +228,7 @@ class MemoryConfig(Config):
     banks: Count = 1
     overlap: Annotated[Number, Field(ge=0, le=1)] = 0.0
     page: Bytes = 4096
+    pages: Literal["scattered", "contiguous"] | None = None  # by default, scattered under recorded instructions
     kernel: AnyProfile = Field(default_factory=_usual_kernel)
     quantum: PositiveTime | None = None
     interval: PositiveTime | None = None  # of the counters over time
@@ -254,6 +255,9 @@ class MemoryConfig(Config):
                 raise ConfigError("quantum", "it is past the limit of 1s for detailed memory. Give one such as 10us.")
             self._check_sample()
             self._check_options()
+        if self.kind == "analytic" and self.pages == "scattered":
+            problem = 'analytic memory cannot model this. Remove it, or set machine.memory.kind to "detailed".'
+            raise ConfigError("pages", problem)
         for name, cache in self.caches.items() if self.kind == "analytic" else ():
             for key in (key for key in ("prefetcher", "partitions") if getattr(cache, key)):
                 problem = 'analytic memory cannot model this. Remove it, or set machine.memory.kind to "detailed".'

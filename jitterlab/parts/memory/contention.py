@@ -19,7 +19,7 @@ from jitterlab.workloads.traces.trace import Trace
 _LOST_TIME, _LOST_STALLS = 0.02, 0.05  # turns may lose this share of a thread's time, or of its stalls for transfers
 _LOST_IN_VISITS = 0.05  # and this share besides within visits, which only turns that are many times slower can save
 _TURNS_A_TRANSFER = 8  # shorter turns hardly change the order of the transfers
-_USUAL_TRANSFER_NS = 10  # where they are free, but are still counted
+USUAL_TRANSFER_NS = 10  # where they are free, but are still counted
 _PACE_STEPS, _PACE_QUANTA = 2, 10  # a pace is known to so many steps in a factor of two, and averaged over so long
 
 
@@ -72,7 +72,7 @@ class Contention:
             self._pages.setdefault(use.name, _Pages()).uses.append(use)
         for known in self._by_text.values() if uses else ():
             known.conflicts, known.turns = None, {}
-        transfer_ns = config.transfer * (1 - (config.overlap if overlap is None else overlap)) or _USUAL_TRANSFER_NS
+        transfer_ns = config.transfer * (1 - (config.overlap if overlap is None else overlap)) or USUAL_TRANSFER_NS
         return _Sharer([(use, self._pages[use.name]) for use in uses], transfer_ns, self._quantum, self._quantum)
 
     def turn(self, core: int, stream: object, now: int) -> int:

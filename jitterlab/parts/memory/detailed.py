@@ -1,7 +1,7 @@
 """Memory that is simulated reference by reference."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from jitterlab.base.limits import require_memory
 from jitterlab.base.streams import fold
 from jitterlab.engine.events import Identity
 from jitterlab.engine.memory import Traffic
+from jitterlab.parts.core.window import Window
 from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.config import MemoryConfig
@@ -65,6 +66,11 @@ class DetailedMemory:
         if self._heatmaps:
             self._heatmaps.watch(stream, references)
         return stream
+
+    def open_recorded(self, owner: int, window: Window, blocks: Iterator[NDArray[Any]]) -> layout.Stream:
+        """Start the stream of a recorded thread. Its caller sets the pace, and its `window` the stalls."""
+        self.chip.counters.admit(owner)
+        return self._feeds.open_recorded(owner, window, blocks)
 
     def run(
         self, core: int, stream: Any, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None

@@ -38,6 +38,7 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
 
     `latency` is the whole stall of a reference that main memory serves, and `transfer` of one that another core's
     cache serves. The core hides the share `overlap` of every data stall. `kernel` is what runs in a detour.
+    Physical `pages` are scattered for a recording of instructions, and by default contiguous for other work.
     """
 
     registry: ClassVar[Registry] = Registry("memory system")
@@ -128,7 +129,9 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
             return AnalyticMemory(self, board.cores, board.frequency, key, board.threads_per_core)
         from jitterlab.parts.memory.detailed import DetailedMemory
 
-        return DetailedMemory(self, board.cores, board.frequency, key, board.threads_per_core)
+        is_scattered = self.pages is None and board.workload._instructions is not None
+        config = self.model_copy(update={"pages": "scattered"}) if is_scattered else self
+        return DetailedMemory(config, board.cores, board.frequency, key, board.threads_per_core)
 
     @property
     def detailed(self) -> "DetailedMemory":

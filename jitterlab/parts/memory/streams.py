@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from jitterlab.base import files
 from jitterlab.base.config import ConfigError
 from jitterlab.base.streams import Streams, fold
+from jitterlab.parts.core.window import Window
 from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.chip import Chip
+from jitterlab.parts.memory.contention import USUAL_TRANSFER_NS
 from jitterlab.parts.memory.kernels import maintenance
 from jitterlab.parts.memory.kernels.layout import Stream
 from jitterlab.parts.memory.kernels.structs import entry_point
@@ -90,6 +92,18 @@ class Feeds:
             stream.offset = generator.base_address(pages, self._alignment)
             self._check_sharing(key, caveats.of_sharing(config, references, self._chip.core_count))
             self._traces[stream] = self._laps(references, self._start(references))
+        return stream
+
+    def open_recorded(self, owner: int, window: Window, blocks: Iterator[Block]) -> Stream:
+        """Return a new stream in the one address space of a recorded program."""
+        config = self._chip.config
+        stream = Stream(
+            account=2 * owner, window=window, offset=generator.base_address(self._shared_key, self._alignment)
+        )
+        window.line_shift, window.turn_ns = self._grain.bit_length() - 1, config.quantum_ns
+        window.transfer = round((config.transfer or USUAL_TRANSFER_NS) / window.slot_ns)
+        self._check_sharing(owner, caveats.of_recorded_sharing(config, self._chip.core_count))
+        self._traces[stream] = blocks
         return stream
 
     def _lay_out(self, stream: Stream, profile: Profile) -> None:

@@ -20,8 +20,9 @@ Integers = NDArray[np.int64]
 OPERATION, READS, ADDRESSES_BY, WRITES = 0, 1, 4, 6
 READY, UNREAD = REGISTERS, REGISTERS + 1
 
-_ROOM = 2**12  # references at a time, which stay in the host's caches
+_ROOM = 2**14  # references at a time
 _MOST_IN_A_BLOCK = 2**16  # references
+MOST_REFERENCES = _ROOM + 2 * _MOST_IN_A_BLOCK  # of which only the pages that are used take memory
 _ENDS_INSTRUCTION, _KIND_SHIFT = 1 << 32, 48  # in the second word of a reference
 _WIDEST = 64  # bytes that the pieces of one vector access are joined to
 _DAMAGED = -1
@@ -114,8 +115,8 @@ class Decoder:
     def __init__(self, trace: InstructionTrace, chunks: Chunks, thread: int) -> None:
         self._trace, self._chunks, self._thread = trace, chunks, thread
         self._code, self._slots = _code_of(trace), np.zeros(SLOTS, np.int64)
-        room = _ROOM + 2 * _MOST_IN_A_BLOCK  # of which only the pages that are used take memory
-        self._references, self._instructions = np.empty(room, REFERENCE), np.empty(room, np.int64)
+        self._references, self._instructions = np.empty(MOST_REFERENCES, REFERENCE), np.empty(MOST_REFERENCES, np.int64)
+        self.buffers = self._references.view(np.int64), self._instructions
 
     def __iter__(self) -> Iterator[Decoded]:
         """Yield all of the thread's references."""
@@ -124,9 +125,9 @@ class Decoder:
 
     def chunk(self, row: int) -> Iterator[Decoded]:
         """Yield the references of a chunk, which must be the thread's next."""
-        words, at, pairs = self._chunks.words(row), 0, self._references.view(np.int64)
+        words, at = self._chunks.words(row), 0
         while at < len(words):
-            at, count = _decode(words, at, self._code, self._slots, pairs, self._instructions)
+            at, count = _decode(words, at, self._code, self._slots, *self.buffers)
             if at == _DAMAGED:
                 raise InputError(
                     f"{self._trace.path} is damaged: its chunk {row:,} does not fit its code. Copy it again."

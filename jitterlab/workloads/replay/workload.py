@@ -165,6 +165,9 @@ class ProgramReplay(Workload):
     def _instructions(self) -> InstructionTrace | None:
         return next((each.instructions for each in self._recordings()), None)
 
+    def _parts(self) -> tuple[str, ...]:
+        return () if self._instructions is None else ("out-of-order",)
+
     def _prepared(self) -> "Prepared":
         from jitterlab.workloads.replay.prepared import prepare
 

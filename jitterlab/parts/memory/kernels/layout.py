@@ -8,6 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.parts.core.window import Window
 from jitterlab.parts.memory.kernels.structs import Rows, Struct, lay_out
 from jitterlab.workloads.generator import CURSOR, PLACE, REGION
 from jitterlab.workloads.references import REFERENCE
@@ -50,7 +51,9 @@ class Cache(Struct):
     shift: int
     line: int
     sets: int
-    set_mask: int  # -1 unless `sets` is a power of two
+    set_mask: int  # -1 unless `sets` is a power of two and pages are contiguous
+    frame_key: int  # of the frames that pages are scattered to, or 0
+    frame_shift: int  # from a line's number to its frame's
     ways: int
     clock: int
     replacement: int
@@ -359,6 +362,7 @@ class Stream(Struct):
     exposed: float
     ahead_ns: float
     stall_ns: float
+    window: Window | None  # of recorded instructions, which decides what a miss costs in place of `exposed`
     is_generated: bool
     cursor: Annotated[NDArray[np.void], numba.from_dtype(CURSOR)[::1]]
     regions: Annotated[NDArray[np.void], numba.from_dtype(REGION)[::1]]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.parts.core.window import start_of_instruction
 from jitterlab.parts.memory.kernels.accounts import tally
 from jitterlab.parts.memory.kernels.dilution import note_miss
 from jitterlab.parts.memory.kernels.eviction import install
@@ -26,6 +27,7 @@ from jitterlab.parts.memory.kernels.layout import (
 )
 from jitterlab.parts.memory.kernels.misses import access, issue_prefetches, take_short_cut
 from jitterlab.parts.memory.kernels.sets import find, victim
+from jitterlab.parts.memory.kernels.stalls import before_access, catch_up, end_turn, note_latency
 from jitterlab.workloads.generator import fill
 from jitterlab.workloads.references import FETCH, MISCELLANEOUS, PAUSE, READ, REPEATS_SHIFT, WITH_KERNEL
 
@@ -67,6 +69,8 @@ def _locate(core: Core, stream: Stream) -> None:
     stay_apart()
     core.to_spend -= _newly_waited(core)
     core.now_ns = core.start_ns + (core.budget - core.to_spend) / _TICKS
+    if stream.window:
+        core.now_ns += stream.window.lead_ns
     at = stream.at - 1
     while at >= stream.searched and stream.references[at].kind != FETCH:
         at -= 1
@@ -125,14 +129,24 @@ def _serve(system: System, core: Core, stream: Stream, reference: Reference) -> 
 @inlined
 def _consume(system: System, core: Core, stream: Stream) -> None:
     """Take references until the buffer or the call's budget ends, a table is full, or the alarm is raised."""
-    takes_notes = core.takes_notes and not stream.is_generated
+    takes_notes, window = core.takes_notes and not stream.is_generated, stream.window
     stream.searched = stream.at
     while take_noted_hits(core, stream) if takes_notes else take_hits(core, stream):
         reference = stream.references[stream.at]
         stream.at += 1
         if reference.kind <= MISCELLANEOUS:
-            misses = core.fetch_misses
+            if window:
+                before_access(core, window, stream.at - 1)
+                system.exposed = 1.0
+            misses, paced_ns, fixed_ns = core.fetch_misses, core.waited_paced_ns, core.waited_fixed_ns
+            moves = system.transfers + system.upgrades
             _serve(system, core, stream, reference)
+            if window:
+                latency = core.waited_paced_ns - paced_ns, core.waited_fixed_ns - fixed_ns
+                note_latency(core, window, stream.at - 1, *latency, system.transfers + system.upgrades != moves)
+                system.exposed, core.waited_paced_ns, core.waited_fixed_ns = 0.0, paced_ns, fixed_ns
+                if reference.instructions:
+                    catch_up(core, window, stream.at)
             if core.monitor and core.account >> 1:  # only a thread can move
                 for _ in range(core.fetch_misses - misses):
                     note_miss(core, core.monitor)
@@ -140,6 +154,9 @@ def _consume(system: System, core: Core, stream: Stream) -> None:
         core.to_spend -= reference.instructions * core.instruction_ticks + _newly_waited(core)
         if system.is_full or core.alarm:
             break
+    if window:
+        catch_up(core, window, stream.at if stream.at == stream.end else start_of_instruction(window, stream.at))
+        core.to_spend -= _newly_waited(core)
     if system.is_timed:
         _locate(core, stream)
 
@@ -203,6 +220,8 @@ def advance(
         forget_all(core)
     core.suspended = system.is_full = False
     work_ns, time_ns, ahead_ns = min(work_ns, LONGEST_NS), min(time_ns, LONGEST_NS), stream.ahead_ns + _ROUNDING / 2
+    if stream.window:
+        time_ns = min(time_ns, int(stream.window.turn_ns))
     most = int(min(np.ceil((work_ns - ahead_ns) / stream.instruction_ns), 2.0**62))
     least = int(min(np.ceil((1 - ahead_ns) / stream.instruction_ns), 2.0**62))
     ticks = int(time_ns * _TICKS)
@@ -228,6 +247,8 @@ def advance(
     stall = int(stream.stall_ns + _ROUNDING)
     stream.ahead_ns -= work
     stream.stall_ns -= stall
+    if stream.window:
+        end_turn(stream.window, work * slowness + stall)
     return work, stall, (core.waits * system.sample, core.bus_bytes * system.sample, core.memory_bytes * system.sample)
 
 

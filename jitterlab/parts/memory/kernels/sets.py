@@ -8,6 +8,7 @@ from jitterlab.parts.memory.kernels.intrinsics import (
     lowest_bit,
     matches,
     remainder,
+    shifted,
     stay_apart,
 )
 from jitterlab.parts.memory.kernels.layout import ALIEN, EMPTY, PRIVILEGED, RANDOM, VALID, Cache
@@ -18,7 +19,11 @@ _SPARED = 2**62
 @inlined
 def set_of(cache: Cache, line: int) -> int:
     """Return the number of a line's set."""
-    return line & cache.set_mask if cache.set_mask >= 0 else remainder(line, cache.sets)
+    if cache.set_mask >= 0:
+        return line & cache.set_mask
+    if cache.frame_key:  # a tag is the whole line, so a page's frame shows only in its sets
+        line ^= fold(cache.frame_key, shifted(line, cache.frame_shift)) << cache.frame_shift
+    return int(remainder(line, cache.sets))
 
 
 @kernel

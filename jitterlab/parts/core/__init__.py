@@ -1,0 +1,1 @@
+"""The out-of-order core that runs recorded instructions."""

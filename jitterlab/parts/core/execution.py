@@ -1,0 +1,93 @@
+"""Turn a replayed thread's instructions into work, with the references that go with it."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from jitterlab.base.errors import InputError
+from jitterlab.base.limits import MAX_TIME_NS
+from jitterlab.engine.run import Run
+from jitterlab.engine.task import Task
+from jitterlab.parts.core.config import CoreConfig
+from jitterlab.parts.core.pipeline import Work, feed, new_window, work_of
+from jitterlab.parts.core.window import Window
+from jitterlab.parts.memory.kernels.layout import Stream
+from jitterlab.parts.memory.part import Memory
+from jitterlab.recordings.instructions.store import InstructionTrace
+from jitterlab.workloads import ops
+from jitterlab.workloads.instructions.execute import Execute
+
+_LONGEST_STRETCH = 2**17  # instructions, over which the stall-free work is spread evenly
+
+
+@dataclass(slots=True)
+class _Cursor:
+    """A recorded thread has one phase."""
+
+    stream: Stream
+    window: Window
+    left: int = MAX_TIME_NS
+    references: None = None
+
+    def next_phase(self) -> None:
+        self.left = MAX_TIME_NS
+
+
+@dataclass(slots=True)
+class _Thread:
+    work: Work
+    done: int = 0  # instructions
+    issued: int = 0  # those of them that have become work
+    slots: float = 0.0  # of those, like the next
+    work_ns: int = 0
+    cursor: _Cursor | None = None
+
+
+class Execution:
+    """Carries out `Execute` in one run."""
+
+    def __init__(self, run: Run, core: CoreConfig, trace: InstructionTrace) -> None:
+        self._run, self._core, self._trace, self._files = run, core, trace, ExitStack()
+        self._threads = {number: _Thread(work) for number, work in work_of(trace, core).items()}
+        self._slot_ns = 1e9 / run.board.frequency / core.width
+        self._work_ns = self._slot_ns / run.board.work_factor  # work is time at the workload's frequency
+        self._compute, self._has_caches = run.threads.handlers[ops.Compute], run.board.find(Memory) is not None
+        self._chunks = self._files.enter_context(trace.opened())
+        run.handle(Execute, self._execute)
+
+    def _execute(self, task: Task, operation: Execute) -> None:
+        thread, count = self._threads.get(operation.thread), operation.instructions
+        if thread is None or thread.done + count > thread.work.instructions[-1]:
+            problem = f"the calls of thread {operation.thread} count more instructions than it has"
+            raise InputError(f"{self._trace.path} is damaged: {problem}. Copy it again.")
+        if self._has_caches and count > _LONGEST_STRETCH:
+            task.pending.append(Execute(operation.thread, count - _LONGEST_STRETCH))
+            count = _LONGEST_STRETCH
+        thread.done += count
+        slots = thread.work.slots_until(thread.done)
+        work_ns = int(slots * self._work_ns + 0.5)
+        self._compute(task, ops.Compute(work_ns - thread.work_ns))
+        if not task.left:  # so they go with the next
+            return
+        if self._has_caches:
+            task.cursor = cursor = thread.cursor = thread.cursor or self._open(task, operation.thread)  # type: ignore[assignment]
+            count = thread.done - thread.issued
+            cursor.stream.instruction_ns, cursor.stream.ahead_ns = task.left / count, 0.0
+            cursor.window.instruction_slots = (slots - thread.slots) / count
+        thread.issued, thread.slots, thread.work_ns = thread.done, slots, work_ns
+
+    def _open(self, task: Task, thread: int) -> _Cursor:
+        memory, window = self._run.part(Memory), new_window(self._core)
+        assert memory is not None
+        window.slot_ns = self._slot_ns
+        blocks = feed(window, self._trace, self._chunks, thread)
+        return _Cursor(memory.detailed.open_recorded(task.number + 1, window, blocks), window)
+
+    def end(self) -> dict[str, float]:
+        """Close the recording, and return what holds of the program on this core whatever its caches."""
+        self._files.close()
+        works = [thread.work for thread in self._threads.values()]
+        instructions = sum(work.instructions[-1] for work in works) or float("nan")
+        return {
+            "base_cpi": sum(work.slots[-1] for work in works) / self._core.width / instructions,
+            "branch_mpki": 1000 * sum(work.mispredictions for work in works) / instructions,
+        }
