@@ -3,6 +3,8 @@
 import hashlib
 import os
 import platform
+import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jitterlab.base.errors import InputError, shown
+
+_INSTALL = "Install one (apt install gcc, or dnf install gcc), or name it in CC."
+_HEADERS = "Install the C library's headers (apt install libc6-dev), or name another compiler in CC."
 
 
 @contextmanager
@@ -32,14 +37,14 @@ def cached(name: str, made_from: Iterable[bytes], build: Callable[[Path], None])
             if not can_preload_from(Path(folder)):
                 raise InputError(
                     f"The recorder cannot be loaded from {cache} or {folder}. Set XDG_CACHE_HOME to a writable folder "
-                    "that allows programs to run, with no space or colon in its path."
+                    "that allows programs to run, with no space, colon or comma in its path."
                 )
             yield _whole(build, Path(folder) / name)
 
 
 def can_preload_from(folder: Path) -> bool:
-    """LD_PRELOAD is split at spaces and colons, and has no way to escape them."""
-    return not set(str(folder)) & set(" :$") and not os.statvfs(folder).f_flag & os.ST_NOEXEC
+    """LD_PRELOAD is split at spaces and colons, and by QEMU at commas, with no way to escape them."""
+    return not set(str(folder)) & set(" :$,") and not os.statvfs(folder).f_flag & os.ST_NOEXEC
 
 
 def _whole(build: Callable[[Path], None], target: Path) -> Path:
@@ -49,7 +54,19 @@ def _whole(build: Callable[[Path], None], target: Path) -> Path:
     return target
 
 
-def run_compiler(command: list[str], target: Path, fix: str) -> None:
+def c_compiler() -> list[str]:
+    """Return the command that CC names, or else the usual one."""
+    if named := shlex.split(os.environ.get("CC", "")):
+        if shutil.which(named[0]) is None:
+            raise InputError(f"CC names {shown(named[0])}, and there is no such C compiler. {_INSTALL}")
+        return named
+    for name in ("cc", "gcc", "clang"):
+        if shutil.which(name):
+            return [name]
+    raise InputError(f"The recorder needs a C compiler the first time, and found no cc, gcc or clang. {_INSTALL}")
+
+
+def run_compiler(command: list[str], target: Path, fix: str = _HEADERS) -> None:
     """Run a compiler, which must write `target`. `fix` is the advice if it does not."""
     try:
         ran = subprocess.run(

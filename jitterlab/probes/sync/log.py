@@ -74,6 +74,13 @@ class LiveThread(NamedTuple):
     at_exit: ClockReading  # its time is 0 if the process did not exit
 
 
+def results_of(errors: NDArray[Any], unfinished: NDArray[np.bool_] | bool) -> NDArray[Any]:
+    """Return the positions in RESULTS of calls that gave these error numbers."""
+    results = np.full(2**16, RESULTS.index("failed"), np.int8)
+    results[list(_RESULTS)] = [RESULTS.index(name) for name in _RESULTS.values()]
+    return np.where(unfinished, RESULTS.index("unfinished"), results[errors])
+
+
 def _memory_file() -> int:
     """Return a new file in memory. conda's Python is built for an old C library, and lacks `os.memfd_create`."""
     create = getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None)
@@ -175,9 +182,7 @@ class Contents(NamedTuple):
         call = pd.Categorical.from_codes(rows["call"].astype(np.int8) - 1, pd.Index(CALLS))
 
         unfinished = (rows["end"] == 0) | (rows["end"] > cut)
-        results = np.full(2**16, RESULTS.index("failed"), np.int8)
-        results[list(_RESULTS)] = [RESULTS.index(name) for name in _RESULTS.values()]
-        result = np.where(unfinished, RESULTS.index("unfinished"), results[rows["result"]])
+        result = results_of(rows["result"], unfinished)
         origin = int(rows["start"].min())
         start, end = rows["start"] - origin, np.where(unfinished, rows["start"], rows["end"]) - origin
 
