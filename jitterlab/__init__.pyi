@@ -91,6 +91,7 @@ from .predict.validate import validate as validate
 from .probes.inject import inject as inject
 from .probes.measure import measure as measure
 from .probes.mpi.recorder import record_mpi as record_mpi, recover_mpi as recover_mpi
+from .probes.qemu.recorder import record_program as record_program
 from .probes.record_memory import record_memory as record_memory
 from .probes.sync.recorder import record_sync as record_sync
 from .recordings.formats.conversion import convert as convert

@@ -92,6 +92,10 @@ class _MovingFile(io.RawIOBase):
         self.failure: OSError | None = None
         self._file = open(path, "xb", buffering=0)  # noqa: SIM115
 
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
     def writable(self) -> bool:
         return True
 

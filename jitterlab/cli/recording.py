@@ -15,6 +15,8 @@ _OWN_OPTIONS_FIRST = {"allow_interspersed_args": False}
 _STANDARD_ERROR = 2
 Command = Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")]
 Anonymize = Annotated[bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command.")]
+Skip = Annotated[int, Option(metavar="N", help="Leave out the first N instructions.")]
+Limit = Annotated[int | None, Option(metavar="N", help="End the program once N instructions are recorded.")]
 
 record = Typer(rich_markup_mode=None, no_args_is_help=True, help="Record a program's calls or addresses, or a network.")
 commands = Typer()
@@ -40,6 +42,44 @@ def sync(
     for warning in recording.warnings:
         complain(f"warning: {warning}")
     raise Exit(recording.details["exit_status"])
+
+
+@record.command(context_settings=_OWN_OPTIONS_FIRST)
+def program(
+    command: Command,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The recording to write, as Parquet.")],
+    skip: Skip = 0,
+    limit: Limit = None,
+    markers: Annotated[bool, Option("--markers", help="Record between the program's markers, or PARSEC's.")] = False,
+    begin: Annotated[str | None, Option(metavar="FUNCTION", help="Begin where this function is entered.")] = None,
+    end: Annotated[str | None, Option(metavar="FUNCTION", help="Stop recording where this one is entered.")] = None,
+    anonymize: Anonymize = False,
+    json: Annotated[
+        bool, Option("--json", help="Print what inspect finds. The program's output goes to stderr.")
+    ] = False,
+    keep_private: KeepPrivate = False,
+) -> None:
+    """Record each thread's instructions, references and calls with QEMU. Its output and exit status are its own."""
+    from jitterlab.analysis.instructions.report import describe_recording
+
+    with running("record program", keep_private):
+        recording = jl.record_program(
+            command,
+            output,
+            skip=skip,
+            limit=limit,
+            markers=markers,
+            begin=begin,
+            end=end,
+            anonymize=anonymize,
+            stdout=_STANDARD_ERROR if json else None,
+        )
+        if json:
+            print(jl.inspect(recording).to_json(), flush=True)
+    complain(f"jitterlab: {describe_recording(recording)} The recording is in {output}.")
+    for warning in recording.warnings:
+        complain(f"warning: {warning}")
+    raise Exit(recording.details["exit_status"] or 0)
 
 
 @record.command(context_settings=_OWN_OPTIONS_FIRST)
@@ -80,10 +120,10 @@ def memory(
         str,
         Option("--output", "-o", metavar="FILE", help="The trace to write. End it in .zst, .xz or .gz to compress it."),
     ],
-    skip: Annotated[int, Option(metavar="N", help="Leave out the first N instructions.")] = 0,
-    limit: Annotated[int | None, Option(metavar="N", help="End the program once N instructions are recorded.")] = None,
+    skip: Skip = 0,
+    limit: Limit = None,
 ) -> None:
-    """Record a program's addresses with valgrind. Its output and exit status are its own."""
+    """Record a program's addresses as text, with QEMU or else valgrind. Its output and exit status are its own."""
     with running("record memory", keep_private=False):
         result = jl.record_memory(command, output, skip=skip, limit=limit)
     complain(f"jitterlab: {result.headline}")

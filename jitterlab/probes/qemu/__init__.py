@@ -1,0 +1,1 @@
+"""Record the instructions of a real program, through a plugin for QEMU."""

@@ -1,0 +1,48 @@
+"""Tell spinning from work, for a cycle of instructions that uses the same addresses again and again."""
+
+from collections.abc import Sequence
+
+from jitterlab.probes.qemu.x86 import BP, FLAGS, NAMES, SP, Instruction
+
+WORK, BARE, PAUSING = 1, 2, 3  # as in spinning.c
+_PAUSES = ("pause", "syscall")  # the only system call that a cycle can have is sched_yield
+_EXCHANGES = ("xchg", "cmpxchg", "cmpxchg8b", "cmpxchg16b", "bts", "btr", "or")
+_CHANGE_BY_THEMSELVES = ("rdtsc", "rdtscp", "rdrand", "rdseed")
+
+
+def verdict(cycle: Sequence[Instruction], stores: Sequence[bool]) -> int:
+    """Judge one round, given which of its instructions store. The plugin sees for itself whether memory changes."""
+    exchanges = False
+    for instruction, does_store in zip(cycle, stores, strict=True):
+        if instruction.operation == "atomic" and instruction.mnemonic in _EXCHANGES:
+            exchanges = True
+        elif does_store and (instruction.operation == "atomic" or not instruction.addresses_by & (SP | BP)):
+            return WORK
+    if any(each.mnemonic in _PAUSES for each in cycle):
+        return PAUSING  # which may count its tries
+    if any(each.mnemonic in _CHANGE_BY_THEMSELVES for each in cycle):
+        return WORK
+    carried, deciding = _flow(cycle)
+    return WORK if carried & (deciding if exchanges else -1) else BARE
+
+
+def _flow(cycle: Sequence[Instruction]) -> tuple[int, int]:
+    """Return the registers whose new value is computed from their old one, and those that a branch depends on."""
+    bits = [1 << number for number in range(len(NAMES))]
+    origins = {bit: bit for bit in bits}  # what each register is made from, of those at the start
+    computed = dict.fromkeys(bits, 0)  # the same, without mere copies
+    carried = deciding = 0
+    for each in [*cycle] * 3:  # a value can go through other registers for a round or two
+        made_from = worked_from = 0
+        for bit in bits:
+            if each.reads & bit:
+                made_from, worked_from = made_from | origins[bit], worked_from | computed[bit]
+        if each.operation == "branch":
+            deciding |= made_from
+        is_copy = each.operation == "move" or each.mnemonic in _EXCHANGES
+        for bit in bits:
+            if each.writes & bit:
+                origins[bit], computed[bit] = made_from, worked_from if is_copy else made_from
+    for bit in bits:
+        carried |= computed[bit] & bit
+    return carried & ~(SP | FLAGS), deciding
