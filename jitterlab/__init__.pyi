@@ -83,6 +83,7 @@ from .parts.schedulers.priority import Fifo as Fifo, RoundRobin as RoundRobin
 from .parts.schedulers.scheduler import Scheduler as Scheduler
 from .predict.caching.cache import cache as cache
 from .predict.fit import fit as fit
+from .predict.machine import record_machine as record_machine
 from .predict.network import record_network as record_network
 from .predict.placement.place import place as place
 from .predict.placement.ranking import rank_mappings as rank_mappings

@@ -18,7 +18,9 @@ Anonymize = Annotated[bool, Option("--anonymize", help="Leave out the host's nam
 Skip = Annotated[int, Option(metavar="N", help="Leave out the first N instructions.")]
 Limit = Annotated[int | None, Option(metavar="N", help="End the program once N instructions are recorded.")]
 
-record = Typer(rich_markup_mode=None, no_args_is_help=True, help="Record a program's calls or addresses, or a network.")
+record = Typer(
+    rich_markup_mode=None, no_args_is_help=True, help="Record a program's calls or addresses, a network or a machine."
+)
 commands = Typer()
 commands.add_typer(record, name="record")
 
@@ -145,4 +147,22 @@ def network(
     check_requirements(lambda: least_report().summary)
     result = jl.record_network(launcher, output, largest=largest)
     complain(f"jitterlab: The network is in {output}.")
+    return result
+
+
+@record.command()
+@reporting
+def machine(
+    output: Annotated[str | None, Option("--output", "-o", metavar="FILE", help="The scenario to write.")] = None,
+    cpus: Annotated[
+        str | None, Option(metavar="LIST", help="The CPUs to describe, as in 0-3,8 (default: all).")
+    ] = None,
+) -> "jl.Result":
+    """Measure this machine's clock, caches and memory with a pointer chase."""
+    from jitterlab.predict.machine import least_report
+
+    check_requirements(lambda: least_report().summary)
+    result = jl.record_machine(output, cpus=cpus)
+    if output is not None:
+        complain(f"jitterlab: The machine is in {output}.")
     return result

@@ -26,9 +26,7 @@ def load(name: str | None) -> "jl.Scenario":
     if recording is None or recording.mpi is not None:
         raise jl.InputError(f"{name} holds a program, not a scenario. Give it as: jitterlab scale --program {name}")
     if recording.has_calls:
-        from jitterlab.noise.replay import HOW_TO_REPLAY_CALLS
-
-        raise jl.InputError(f"{name} holds a recorded program, not a scenario. {HOW_TO_REPLAY_CALLS}")
+        raise jl.InputError(f"{name} holds a recorded program, not a scenario. Give it as: run --program {name}")
     raise jl.InputError(f"{name} holds recorded noise, not a scenario. Give it as: --noise {name}")
 
 

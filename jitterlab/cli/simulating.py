@@ -17,6 +17,9 @@ commands = Typer()
 @reporting
 def run(
     scenario: options.Scenario = None,
+    program: Annotated[
+        str | None, Option(metavar="FILE", help="Replay this recorded program as the scenario's workload.")
+    ] = None,
     noise: options.Noise = None,
     measure: options.Measure = None,
     assignments: options.Set = None,
@@ -49,8 +52,14 @@ def run(
         window_cores=window_cores,
         interval=interval,
     )
+    if program is None:
+        given = scenarios.load(scenario)
+    else:
+        from jitterlab.predict.program_scenario import with_program
+
+        given = with_program(None if scenario is None else scenarios.load(scenario), program)
     chosen = scenarios.customise(
-        scenarios.load(scenario),
+        given,
         prepared,
         jl.simulate,
         noise=noise,
