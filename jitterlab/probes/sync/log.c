@@ -196,7 +196,7 @@ static int leave(struct row *row, int result)
     if (row && me.process == *process) {
         int64_t now = me.stamp = read_clock(CLOCK_MONOTONIC);
         if (now - row->start >= LONG_NS)
-            look_back(now, &row->during, result <= 0);
+            look_back(now, &row->during, result <= 0 && row->call != SLEEP);
         row->result = result > 0 ? result : 0; /* the one negative result is a barrier's success */
         __atomic_store_n(&row->end, now, __ATOMIC_RELEASE);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);

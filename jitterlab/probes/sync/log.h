@@ -5,12 +5,13 @@
 #define BLOCK_BYTES 4096
 #define CALLS_A_BLOCK 56
 
-/* In the order of CALLS in noise/sync/calls.py, from 1. A row whose call is 0 has not been written. */
+/* In the order of CALLS in recordings/sync/calls.py, from 1. A row whose call is 0 has not been written. */
 enum call {
     START = 1, EXIT, CREATE, JOIN, TRYJOIN, TIMEDJOIN, CANCEL, LOCK, TRYLOCK, TIMEDLOCK, UNLOCK,
     SIGNAL, BROADCAST, WAIT, TIMEDWAIT, BARRIER_INIT, BARRIER,
     SEM_INIT, SEM_POST, SEM_WAIT, SEM_TRYWAIT, SEM_TIMEDWAIT,
-    FUTEX_WAITS, FUTEX_TIMEDWAITS, FUTEX_WAKES, SPIN, SPIN_RELEASE, SLEEP
+    FUTEX_WAITS, FUTEX_TIMEDWAITS, FUTEX_WAKES, SPIN, SPIN_RELEASE, SLEEP,
+    READ_LOCK, OMP_NOTIFY, OMP_WAIT
 };
 
 /* Time off the CPU, and the part of it in which the thread could have run. */

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError, JitterlabError
-from jitterlab.recordings.sync.calls import CALLS, JOINS, NONE, RESULTS, WAITS
+from jitterlab.recordings.sync.calls import CALLS, FUTEX_WAITS, JOINS, NONE, RESULTS, WAITS
 
 BLOCK_BYTES, CALLS_A_BLOCK = 4096, 56
 _UNUSED, _PROCESS, _THREAD = range(3)
@@ -215,13 +215,14 @@ class Contents(NamedTuple):
 
 def _objects(
     rows: dict[str, NDArray[Any]], call: "pd.Categorical[Any]", thread: NDArray[np.int64], numbers: NDArray[Any]
-) -> dict[str, NDArray[np.int32]]:
+) -> dict[str, NDArray[Any]]:
     """Turn addresses into small numbers, and handles of threads into their numbers."""
     waits, creates = call.isin(WAITS), call == "create"
     on_threads = call.isin(["start", "exit", "create", "cancel", *JOINS])
+    named = ~on_threads & (call != "sleep")
     objects, mutexes, parties = (np.full(len(call), fill, np.int32) for fill in (NONE, NONE, 0))
-    codes = pd.factorize(np.concatenate([rows["object"][~on_threads], rows["other"][waits]]))[0]
-    objects[~on_threads], mutexes[waits] = np.split(codes, [np.count_nonzero(~on_threads)])
+    codes = pd.factorize(np.concatenate([rows["object"][named], rows["other"][waits]]))[0]
+    objects[named], mutexes[waits] = np.split(codes, [np.count_nonzero(named)])
     objects[creates] = pd.Index(numbers.astype(np.uint64)).get_indexer(pd.Index(rows["other"][creates]))
 
     def latest(asking: NDArray[np.bool_], time: str, among: NDArray[np.bool_], values: NDArray[Any]) -> NDArray[Any]:
@@ -242,7 +243,10 @@ def _objects(
     objects[joins & ~succeeded] = latest(joins & ~succeeded, "start", call == "start", thread)
     objects[cancels] = latest(cancels, "start", call == "start", thread)
     parties[barriers] = latest(barriers, "start", call == "barrier-init", rows["other"]).clip(0)
-    values = np.where(call == "sem-init", rows["other"], 0).astype(np.int32)
+    values = np.where(call.isin(["sem-init", "futex-wake", *FUTEX_WAITS]), rows["other"], 0).astype(np.uint32)
+    wakes, with_site = call == "futex-wake", (call == "lock") & (rows["other"] != 0)
+    parties[wakes] = rows["other"][wakes] >> 32
+    values[with_site] = 1 + pd.factorize(rows["other"][with_site])[0]
     return {"object": objects, "mutex": mutexes, "parties": parties, "value": values}
 
 

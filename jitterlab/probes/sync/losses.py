@@ -107,7 +107,7 @@ def _on_unseen_waits(table: pd.DataFrame, span: int) -> list[str]:
     longest = int(asleep.index[int(asleep.argmax())])
     return [
         f"Outside the recorded calls, threads were blocked for {format_time(int(asleep.sum()), 3)} in all "
-        f"({thread_name(longest)} for {format_percent(min(share, 1))} of the run): in I/O, sleeps, "
-        "read-write locks or raw futexes. The recording lacks what ended those waits, so a replay keeps "
-        "their lengths."
+        f"({thread_name(longest)} for {format_percent(min(share, 1))} of the run): in I/O, on the kernel's locks, "
+        "or in futex calls that bypass the C library. The recording lacks what ended those waits, so a replay keeps "
+        "their lengths. Go makes such calls: for a Go program use record program, which sees them all."
     ]

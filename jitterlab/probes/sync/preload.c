@@ -37,6 +37,22 @@ static struct {
     int (*sem_timedwait)(sem_t *, deadline);
     int (*sem_clockwait)(sem_t *, clockid_t, deadline);
     int (*thrd_create)(pthread_t *, int (*)(void *), void *);
+    int (*rwlock_rdlock)(pthread_rwlock_t *), (*rwlock_tryrdlock)(pthread_rwlock_t *);
+    int (*rwlock_wrlock)(pthread_rwlock_t *), (*rwlock_trywrlock)(pthread_rwlock_t *);
+    int (*rwlock_timedrdlock)(pthread_rwlock_t *, deadline), (*rwlock_timedwrlock)(pthread_rwlock_t *, deadline);
+    int (*rwlock_clockrdlock)(pthread_rwlock_t *, clockid_t, deadline);
+    int (*rwlock_clockwrlock)(pthread_rwlock_t *, clockid_t, deadline);
+    int (*rwlock_unlock)(pthread_rwlock_t *);
+    int (*spin_lock)(pthread_spinlock_t *), (*spin_trylock)(pthread_spinlock_t *), (*spin_unlock)(pthread_spinlock_t *);
+    int (*mtx_lock)(void *), (*mtx_trylock)(void *), (*mtx_timedlock)(void *, deadline), (*mtx_unlock)(void *);
+    int (*cnd_signal)(void *), (*cnd_broadcast)(void *);
+    int (*cnd_wait)(void *, void *), (*cnd_timedwait)(void *, void *, deadline);
+    int (*thrd_join)(pthread_t, int *);
+    int (*nanosleep)(deadline, struct timespec *), (*thrd_sleep)(deadline, struct timespec *);
+    int (*clock_nanosleep)(clockid_t, int, deadline, struct timespec *);
+    int (*usleep)(useconds_t);
+    unsigned (*sleep)(unsigned);
+    long (*syscall)(long, ...);
     void (*exit_now)(int);
 } real;
 
@@ -64,6 +80,7 @@ __attribute__((constructor)) static void begin(void)
         return;
     int saved = errno;
     state = RESOLVING;
+    FIND_PLAIN(syscall);
     FIND(mutex_lock), FIND(mutex_trylock), FIND(mutex_unlock), FIND(mutex_timedlock), FIND(mutex_clocklock);
     FIND(create), FIND(join), FIND(tryjoin_np), FIND(timedjoin_np), FIND(clockjoin_np), FIND(cancel);
     FIND_CONDITION(cond_signal), FIND_CONDITION(cond_broadcast);
@@ -71,6 +88,13 @@ __attribute__((constructor)) static void begin(void)
     FIND(barrier_init), FIND(barrier_wait);
     FIND_PLAIN(sem_init), FIND_PLAIN(sem_post), FIND_PLAIN(sem_wait), FIND_PLAIN(sem_trywait);
     FIND_PLAIN(sem_timedwait), FIND_PLAIN(sem_clockwait), FIND_PLAIN(thrd_create);
+    FIND(rwlock_rdlock), FIND(rwlock_tryrdlock), FIND(rwlock_timedrdlock), FIND(rwlock_clockrdlock);
+    FIND(rwlock_wrlock), FIND(rwlock_trywrlock), FIND(rwlock_timedwrlock), FIND(rwlock_clockwrlock);
+    FIND(rwlock_unlock), FIND(spin_lock), FIND(spin_trylock), FIND(spin_unlock);
+    FIND_PLAIN(mtx_lock), FIND_PLAIN(mtx_trylock), FIND_PLAIN(mtx_timedlock), FIND_PLAIN(mtx_unlock);
+    FIND_PLAIN(cnd_signal), FIND_PLAIN(cnd_broadcast), FIND_PLAIN(cnd_wait), FIND_PLAIN(cnd_timedwait);
+    FIND_PLAIN(thrd_join), FIND_PLAIN(thrd_sleep), FIND_PLAIN(nanosleep), FIND_PLAIN(clock_nanosleep);
+    FIND_PLAIN(usleep), FIND_PLAIN(sleep);
     real.exit_now = dlsym(RTLD_NEXT, "_exit");
     dlerror(); /* an older glibc lacks the clock forms, which is no error of the program's */
     state = READY;
@@ -154,9 +178,12 @@ void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *, int);
     END_WAIT();                                                                                                        \
     return leave(row, result)
 
+/* The threads at a barrier lock its mutex from one place in the code. A master and its workers do not. */
+#define CALL_SITE __builtin_return_address(0)
+
 int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
-    LOGGED(LOCK, mutex, 0, mutex_lock, mutex);
+    LOGGED(LOCK, mutex, CALL_SITE, mutex_lock, mutex);
 }
 
 int pthread_mutex_trylock(pthread_mutex_t *mutex)
@@ -239,21 +266,48 @@ int pthread_cancel(pthread_t thread)
     LOGGED(CANCEL, thread, 0, cancel, thread);
 }
 
+#include "locks.c"
+#include "openmp.c"
 #include "semaphores.c"
+#ifndef UNDER_QEMU
+#include "system_calls.c"
+#endif
 
 struct launch {
     void *routine, *argument;
     uint32_t number;
+    bool joins_team; /* OpenMP's runtime starts it */
 };
+
+/* A thread that called free would get a heap of its own, and hold up the others while that is mapped. */
+#define SLOTS 256
+static struct launch slots[SLOTS];
+static bool slot_is_taken[SLOTS];
+
+static struct launch *allocate_launch(void)
+{
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (!__atomic_test_and_set(&slot_is_taken[slot], __ATOMIC_ACQUIRE))
+            return &slots[slot];
+    return malloc(sizeof(struct launch));
+}
+
+static void free_launch(struct launch *launch)
+{
+    if ((uintptr_t)launch - (uintptr_t)slots < sizeof slots)
+        __atomic_clear(&slot_is_taken[launch - slots], __ATOMIC_RELEASE);
+    else
+        free(launch);
+}
 
 static struct launch *new_launch(void *routine, void *argument)
 {
     attach_once();
     int saved = errno;
-    struct launch *launch = process && *process ? malloc(sizeof *launch) : NULL;
+    struct launch *launch = process && *process ? allocate_launch() : NULL;
     errno = saved;
     if (launch)
-        *launch = (struct launch){routine, argument, new_thread_number()};
+        *launch = (struct launch){routine, argument, new_thread_number(), omp.pause.row != NULL};
     return launch;
 }
 
@@ -268,7 +322,7 @@ static struct row *enter_create(const struct launch *launch)
 static int leave_create(struct row *row, struct launch *launch, int result)
 {
     if (leave(row, result))
-        free(launch);
+        free_launch(launch);
     return result;
 }
 
@@ -276,23 +330,44 @@ static struct launch begin_launched(struct launch *given)
 {
     struct launch launch = *given;
     begin_thread(launch.number);
-    free(given);
+    free_launch(given);
     return launch;
+}
+
+static void leave_team(void *unused)
+{
+    end_pause(EBUSY);
+}
+
+static void *work_in_team(const struct launch *launch)
+{
+    void *value;
+    begin_pause(OMP_WAIT, (uintptr_t)&team_start);
+    pthread_cleanup_push(leave_team, NULL);
+    value = ((void *(*)(void *))launch->routine)(launch->argument);
+    pthread_cleanup_pop(1);
+    return value;
 }
 
 static void *launch_thread(void *given)
 {
     struct launch launch = begin_launched(given);
-    return ((void *(*)(void *))launch.routine)(launch.argument);
+    return launch.joins_team ? work_in_team(&launch) : ((void *(*)(void *))launch.routine)(launch.argument);
 }
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *), void *argument)
 {
     struct launch *launch = new_launch(routine, argument);
-    if (!launch)
-        return real.create(thread, attributes, routine, argument);
-    struct row *row = enter_create(launch);
-    return leave_create(row, launch, real.create(thread, attributes, launch_thread, launch));
+    struct pause pause = end_pause(EBUSY);
+    int result;
+    if (launch) {
+        struct row *row = enter_create(launch);
+        result = leave_create(row, launch, real.create(thread, attributes, launch_thread, launch));
+    } else {
+        result = real.create(thread, attributes, routine, argument);
+    }
+    resume(pause);
+    return result;
 }
 
 static int launch_c11_thread(void *given)

@@ -19,8 +19,11 @@ CALLS = (
     "signal", "broadcast", "wait", "timedwait", "barrier-init", "barrier",
     "sem-init", "sem-post", "sem-wait", "sem-trywait", "sem-timedwait",
     "futex-wait", "futex-timedwait", "futex-wake", "spin", "spin-release", "sleep",
+    "read-lock", "omp-notify", "omp-wait",
 )  # fmt: skip
-JOINS, LOCKS, WAITS = ("join", "tryjoin", "timedjoin"), ("lock", "trylock", "timedlock"), ("wait", "timedwait")
+JOINS, WAITS = ("join", "tryjoin", "timedjoin"), ("wait", "timedwait")
+LOCKS = ("lock", "trylock", "timedlock", "read-lock")
+FUTEX_WAITS = ("futex-wait", "futex-timedwait")
 SEMAPHORE_WAITS = ("sem-wait", "sem-trywait", "sem-timedwait")
 NONE = -1  # no object, no row, no kind
 # A call's result. `late` is a time-out, and `busy` a try form's refusal.
@@ -75,6 +78,21 @@ class Calls(NamedTuple):
     def lasts(self) -> Integers:
         """The last row of each thread."""
         return np.append(self.firsts[1:] - 1, len(self.thread) - 1)
+
+    def by_object(self, chosen: Flags, time: Integers) -> dict[int, Integers]:
+        """Return the chosen rows of each object, in order of `time`."""
+        rows = np.flatnonzero(chosen)
+        rows = rows[np.lexsort((time[rows], self.object[rows]))]
+        objects, firsts = np.unique(self.object[rows], return_index=True)
+        return dict(zip(objects.tolist(), np.split(rows, firsts[1:]), strict=False))
+
+    def latest(self, asking: Flags, among: Flags) -> Integers:
+        """Return for each row that is `asking` the last of `among` on its object that began before it ended."""
+        found, candidates = np.full(len(asking), NONE), self.by_object(among, self.start)
+        for number, rows in self.by_object(asking, self.end).items():
+            if (own := candidates.get(number)) is not None:
+                found[rows] = np.append(NONE, own)[np.searchsorted(self.start[own], self.end[rows])]
+        return found
 
     def position_of(self, threads: Integers) -> Integers:
         """Return where each of these threads stands among all, or NONE for one that has no rows."""

@@ -68,8 +68,7 @@ def test_each_known_wait_is_traced_to_the_call_that_ended_it(known):
     assert (calls.end[held] - calls.start[held] - program.latency[held] >= HOLD_NS).all()
     kinds = jl.inspect(made).tables["sync"].set_index("type")["calls"].to_dict()
     assert kinds == {"signal": 2, "signal-wait": 2, "broadcast": 2, "broadcast-wait": 2, "unlock": 2, "lock-unlock": 1}
-    assert jl.inspect(made).tables["threads"]["blocked_ns"][0] >= 0.9 * 5 * HOLD_NS
-    assert "Outside the recorded calls, threads were blocked" in made.warnings[-1]
+    assert jl.inspect(made).tables["calls"].set_index("call")["total_ns"]["sleep"] >= 5 * HOLD_NS
 
 
 def test_timed_try_and_cancelled_calls_keep_their_results_and_errno(known):
@@ -157,7 +156,7 @@ def test_a_program_that_dies_leaves_its_calls_and_says_what_is_missing(known, tm
     assert ran[0] == 128 + number
     assert made.lost == {"threads without an end": 2, "calls that never returned": 1}
     result = jl.inspect(made)
-    assert result.summary["calls"] == 200 + 3
+    assert result.summary["calls"] - (made.sync["call"] == "sleep").sum() == 200 + 3
     assert f"known {words} with signal {number} ({number.name})" in result.warnings[0]
     assert replayed_ns(made) == pytest.approx(made.span_ns, rel=0.1)
 
