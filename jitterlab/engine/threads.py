@@ -14,7 +14,7 @@ from jitterlab.engine.dispatcher import Dispatcher
 from jitterlab.engine.events import Created, Ended, Events, Joined, SystemCall
 from jitterlab.engine.nodes import Nodes
 from jitterlab.engine.task import Task
-from jitterlab.engine.waits import Waits
+from jitterlab.engine.waits import SLEEP, Waits
 from jitterlab.noise.emitters import Emitters
 from jitterlab.recordings.sync.kinds import LOCK_UNLOCK
 from jitterlab.workloads import ops
@@ -22,7 +22,7 @@ from jitterlab.workloads.context import Context
 from jitterlab.workloads.replay.gates import Await, Release
 
 _MOST_OPERATIONS_AT_ONE_INSTANT = 10**7
-SLEEP, SYSTEM_CALL = "sleep", "system call"
+SYSTEM_CALL = "system call"
 
 
 class _EndOfJoin(NamedTuple):

@@ -13,6 +13,9 @@ from jitterlab.engine.sync import Synchronisation, describe
 from jitterlab.engine.system import System
 from jitterlab.engine.task import Task
 from jitterlab.workloads import ops
+from jitterlab.workloads.replay.gates import Doze, Rouse
+
+SLEEP = "sleep"
 
 
 class _EndOfSpin(NamedTuple):
@@ -38,7 +41,8 @@ class Waits:
         self._env, self._system, self._delays, self._tasks = env, system, delays, tasks
         self._wait_listeners = events.listeners(Waited)
         self._waiting_listeners, self._wake_listeners = events.listeners(Waiting), events.listeners(Woke)
-        handlers[_EndOfSpin] = self._end_spin
+        self._dozing: dict[ops.Waitable, tuple[Task, Alarm]] = {}
+        handlers |= {_EndOfSpin: self._end_spin, Doze: self._doze, Rouse: self._rouse}
 
     def check_deadlock(self) -> None:
         """Raise an error if every foreground task waits for another."""
@@ -51,13 +55,31 @@ class Waits:
         """Take a running task off its core for a time."""
         if time:
             self.set_alarm(task, time, reason)
-            for listener in self._waiting_listeners:
-                listener(Waiting(task.core or 0, False, True, self._system.now))
+            self._announce_sleep(task)
 
-    def set_alarm(self, task: Task, time: int, reason: str) -> None:
+    def _announce_sleep(self, task: Task) -> None:
+        for listener in self._waiting_listeners:
+            listener(Waiting(task.core or 0, False, True, self._system.now))
+
+    def _doze(self, task: Task, doze: Doze) -> None:
+        self._dozing[doze.on] = task, self.set_alarm(task, doze.time_ns, SLEEP)
+        self._announce_sleep(task)
+
+    def _rouse(self, _: Task, rouse: Rouse) -> None:
+        if (dozing := self._dozing.pop(rouse.on, None)) and not dozing[1].processed:
+            task, alarm = dozing
+            alarm.callbacks.clear()
+            self._wake_after(task, 0)
+
+    def set_alarm(self, task: Task, time: int, reason: str) -> Alarm:
         """Block a task, and make it runnable after a time."""
         task.blocked, task.awaited, task.waiting_since = True, reason, self._system.now
-        Alarm(self._env, time, SLEEPER_RANK + task.number).callbacks.append(lambda _: self._wake_sleeper(task))
+        return self._wake_after(task, time)
+
+    def _wake_after(self, task: Task, time: int) -> Alarm:
+        alarm = Alarm(self._env, time, SLEEPER_RANK + task.number)
+        alarm.callbacks.append(lambda _: self._wake_sleeper(task))
+        return alarm
 
     def _wake_sleeper(self, task: Task) -> None:
         self._system.now = int(self._env.now)

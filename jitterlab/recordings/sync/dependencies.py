@@ -1,7 +1,7 @@
 """Work out, from times alone, which call let which other call return.
 
 Every dependency runs from the entry of one call to the later exit of another. So the dependencies and the threads'
-own order have no cycle, and a replay that keeps them cannot deadlock.
+own order have no cycle.
 """
 
 from bisect import bisect_left
@@ -10,8 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jitterlab.recordings.sync.calls import JOINS, LOCKS, NONE, SEMAPHORE_WAITS, WAITS, Calls, Flags, Integers
+from jitterlab.recordings.sync.calls import (
+    FUTEX_WAITS,
+    JOINS,
+    LOCKS,
+    NONE,
+    SEMAPHORE_WAITS,
+    WAITS,
+    Calls,
+    Flags,
+    Integers,
+)
 from jitterlab.recordings.sync.kinds import SYNC_KINDS
+from jitterlab.recordings.sync.lock_words import on_lock_words
 from jitterlab.recordings.sync.semaphores import posters
 
 
@@ -19,7 +30,7 @@ class Dependencies(NamedTuple):
     """For each row, other rows of other threads, or NONE."""
 
     releaser: Integers  # the call that last gave up the mutex which this one takes, or posted to its semaphore
-    signaller: Integers  # the signal, broadcast or cancel that ended its wait
+    signaller: Integers  # the signal, broadcast, wake or cancel that ended its wait
     creator: Integers  # of a `start`: the create
     joined: Integers  # of a join: the exit
     last_arrival: Integers  # of a barrier: the call that opened it, which may be this one
@@ -60,13 +71,17 @@ def dependencies_of(calls: Calls) -> Dependencies:
     kind = np.full(len(cause), NONE, np.int8)
     opens = (found[-1] == np.arange(len(cause))) & calls.ended("ok")
     posted = takes_post & (cause != NONE) & (cause == releaser)
+    wakes = calls.are("futex-wake", "spin-release")
+    unlocks = calls.are("unlock") | wakes & on_lock_words(calls, signaller)
+    broadcasts = _wake_all(calls) & ~unlocks
+    signals = (calls.are("signal", "sem-post") | wakes) & ~(unlocks | broadcasts)
     for name, rows in {
-        "signal": calls.are("signal", "sem-post"),
-        "broadcast": calls.are("broadcast") | opens,
-        "unlock": calls.are("unlock"),
-        "signal-wait": (signaller != NONE) & calls.are("signal")[signaller] | posted,
-        "broadcast-wait": (signaller != NONE) & calls.are("broadcast")[signaller] | (arrival != NONE),
-        "lock-unlock": calls.are(*LOCKS) & (cause != NONE),
+        "signal": signals,
+        "broadcast": broadcasts | opens,
+        "unlock": unlocks,
+        "signal-wait": (signaller != NONE) & signals[signaller] | posted,
+        "broadcast-wait": (signaller != NONE) & broadcasts[signaller] | (arrival != NONE),
+        "lock-unlock": (signaller != NONE) & unlocks[signaller] | calls.are(*LOCKS) & (cause != NONE),
     }.items():
         kind[rows] = SYNC_KINDS.index(name)
     return Dependencies(releaser, signaller, creator, joined, found[-1], cause, ready, held, kind)
@@ -101,6 +116,12 @@ class _MutexHistory:
         end_of_owner = calls.lasts[calls.position_of(calls.thread[before])]
         orphaned = np.where(calls.ended("owner-died")[rows[after]], end_of_owner, NONE)
         found[rows[after]] = np.where(self._takes[after - 1], orphaned, before)
+        # Readers that one unlock let in follow each other in the history.
+        readers = after[calls.are("read-lock")[rows[after]]]
+        given = np.maximum.accumulate(np.where(self._takes, 0, np.arange(len(rows))))[readers]
+        found[rows[readers]] = np.where(
+            ~self._takes[given] & (self._mutex[given] == self._mutex[readers]), rows[given], NONE
+        )
         return found
 
     def held_since(self, waits: Integers, since: Integers) -> Integers:
@@ -122,22 +143,20 @@ class _MutexHistory:
         return np.asarray((whole - (free_until[taken] - free_before)).clip(0, whole))
 
 
-def _by_object(calls: Calls, chosen: Flags, time: Integers) -> dict[int, Integers]:
-    rows = np.flatnonzero(chosen)
-    rows = rows[np.lexsort((time[rows], calls.object[rows]))]
-    objects, firsts = np.unique(calls.object[rows], return_index=True)
-    return dict(zip(objects.tolist(), np.split(rows, firsts[1:]), strict=False))
+def _wake_all(calls: Calls) -> Flags:
+    return calls.are("broadcast", "spin-release", "omp-notify") | calls.are("futex-wake") & (calls.value > 1)
 
 
 def _signallers(calls: Calls) -> Integers:
-    found = np.full(len(calls.start), NONE)
-    broadcasts = calls.are("broadcast")
-    signals = _by_object(calls, calls.are("signal") | broadcasts, calls.start)
-    for condition, waits in _by_object(calls, calls.are(*WAITS) & calls.ended("ok"), calls.end).items():
+    returned, broadcasts = calls.ended("ok"), _wake_all(calls)
+    found = calls.latest(calls.are("spin", "omp-wait") & returned, calls.are("spin-release", "omp-notify"))
+    woke_some = calls.are("futex-wake") & ((calls.parties > 0) | calls.ended("unfinished"))
+    signals = calls.by_object(calls.are("signal", "broadcast") | woke_some, calls.start)
+    for condition, waits in calls.by_object(calls.are(*WAITS, *FUTEX_WAITS) & returned, calls.end).items():
         if (own := signals.get(condition)) is not None:
             places = _match(calls, waits, own, broadcasts[own].tolist())
             found[waits] = np.where(places == NONE, NONE, own[places])
-    cancels = _by_object(calls, calls.are("cancel"), calls.start)
+    cancels = calls.by_object(calls.are("cancel"), calls.start)
     for row in np.flatnonzero(calls.ended("cancelled")):
         found[row] = cancels.get(int(calls.thread[row]), [NONE])[0]
     return found
@@ -184,7 +203,7 @@ def _last_arrivals(calls: Calls) -> Integers:
     """Split each barrier's calls into rounds. One is complete with its parties, or once a member has left."""
     found = np.full(len(calls.start), NONE)
     returned = calls.ended("ok")
-    for rows in _by_object(calls, calls.are("barrier") & calls.ended("ok", "unfinished"), calls.start).values():
+    for rows in calls.by_object(calls.are("barrier") & calls.ended("ok", "unfinished"), calls.start).values():
         leaving = np.where(returned[rows], calls.end[rows], np.iinfo(np.int64).max)
         firsts: list[int] = []
         parties, first_leaving = 0, -1

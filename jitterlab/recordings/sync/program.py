@@ -13,6 +13,8 @@ from jitterlab.recordings.sync.kinds import BROADCAST, SIGNAL, SYNC_KINDS, UNLOC
 from jitterlab.recordings.sync.queueing import own_queueing, stretches_of
 
 THRESHOLD_NS = 10_000  # what Chandran et al. (2014) allow any call
+_INSTRUCTIONS_A_NS = 3  # where a rough time will do
+_SLEEPS_AT_A_START, _LONGEST_AT_A_START_NS = 4, 10**8
 
 
 class RecordedProgram:
@@ -31,6 +33,39 @@ class RecordedProgram:
     def own_queueing(self) -> tuple[Integers, Integers]:
         """The time in each gap and in each tail that went to queueing behind the program's own threads."""
         return own_queueing(self.calls, self.gaps, self.tails, self.cores)
+
+    @cached_property
+    def work(self) -> tuple[Integers, Integers]:
+        """The work in each gap and in each tail: time on a CPU, or under emulation instructions."""
+        calls, tails = self.calls, self.tails
+        if self.emulated:
+            return calls.instructions_before, calls.instructions
+        plain = np.where(self.spins, np.minimum(tails.running, self.threshold), tails.running)
+        net = tails.length - self.own_queueing[1] - self.delay
+        return self.gaps.running, np.where(self.dependencies.kind == NONE, plain, net)
+
+    @property
+    def rough_work(self) -> Integers:
+        """About how much time each row's gap and tail take on a CPU."""
+        return np.asarray(np.add(*self.work) // (_INSTRUCTIONS_A_NS if self.emulated else 1))
+
+    @cached_property
+    def spins(self) -> Flags:
+        """Which calls do nothing but wait for other threads, on a CPU or off it, even if for none that is known."""
+        return self.calls.are("spin", "omp-wait") | self.calls.are("barrier") & self.calls.ended("busy")
+
+    @cached_property
+    def asleep(self) -> tuple[Integers, Integers]:
+        """The time in each gap and in each tail that passed by the clock, or in waits whose end is unexplained."""
+        calls = self.calls
+        if self.emulated:
+            return 0 * calls.gap, (calls.end - calls.start) * (calls.are("sleep") | calls.ended("late"))
+        before, within = self.gaps.asleep, self.tails.asleep * (self.dependencies.kind == NONE) * ~self.spins
+        # Starting a thread takes the kernel's lock on the memory map. With more threads than CPUs its holder can be
+        # in a run queue, and the others then sleep for about as long as threads queue.
+        turn = min(_SLEEPS_AT_A_START * max(each.max() for each in self.own_queueing), _LONGEST_AT_A_START_NS)
+        is_first = np.roll(self.dependencies.creator != NONE, 1) & (calls.sleeps <= _SLEEPS_AT_A_START)
+        return before * ~(is_first & (before <= turn)), within * ~(calls.are("create") & (within <= turn))
 
     @cached_property
     def latency(self) -> Integers:
@@ -75,3 +110,8 @@ class RecordedProgram:
     def span(self) -> int:
         """The time from the program's start to the last thing known of it."""
         return max(self.recording.span_ns or 1, int(self.calls.end.max()))
+
+    @property
+    def rough_length(self) -> int:
+        """About how long a replay may take."""
+        return max(int(self.rough_work.sum()), 1) if self.emulated else self.span

@@ -32,7 +32,8 @@ def stretches_of(calls: Calls, found: Dependencies) -> tuple[Stretches, Stretche
     length = calls.end - found.ready
     on_cpu = calls.end - calls.start - calls.off
     asleep = np.where(found.waited, 0, calls.off - calls.queued)
-    queued = np.where(found.waited, np.maximum(length - on_cpu, 0), calls.queued)
+    # The CPU time of a call that waited may have gone to spinning before the wait was over.
+    queued = np.where(found.waited, np.maximum(length - on_cpu, calls.queued).clip(0, length), calls.queued)
     return gaps, Stretches(found.ready, length, asleep, queued)
 
 
@@ -46,13 +47,15 @@ def own_queueing(calls: Calls, gaps: Stretches, tails: Stretches, cores: int) ->
     own = np.zeros(2 * rows, np.int64)
     if len(calls.firsts) > cores and queued.any():
         absences = Stretches(*(np.concatenate(both)[away] for both in zip(gaps, tails, strict=True)))
-        own[away] = _shared_out(calls, absences, tails.start, cores)
+        own[away] = _shared_out(calls, absences, tails, cores)
     return own[:rows], own[rows:]
 
 
-def _shared_out(calls: Calls, absences: Stretches, ready: Integers, cores: int) -> Integers:
+def _shared_out(calls: Calls, absences: Stretches, tails: Stretches, cores: int) -> Integers:
     """Where in a stretch its absence lay is unknown, so it is spread evenly."""
+    ready = tails.start
     waits, count = np.flatnonzero(ready > calls.start), len(absences.start)
+    spun = (calls.end - calls.start - calls.off - tails.running)[waits].clip(0)  # and so kept a CPU from the others
     begins = np.concatenate([absences.start, calls.start[waits], calls.start[calls.firsts]])
     ends = np.concatenate([absences.start + absences.length, ready[waits], calls.end[calls.lasts]])
     times, places = np.unique(np.concatenate([begins, ends]), return_inverse=True)
@@ -62,7 +65,7 @@ def _shared_out(calls: Calls, absences: Stretches, ready: Integers, cores: int) 
         changes = np.bincount(begun, weights, len(times)) - np.bincount(ended, weights, len(times))
         return np.asarray(np.cumsum(changes)[:-1])
 
-    lives = np.concatenate([-np.ones(len(waits)), np.ones(len(calls.firsts))])
+    lives = np.concatenate([(spun / (ready - calls.start)[waits]).clip(max=1) - 1, np.ones(len(calls.firsts))])
     density = absences.queued / absences.length
     runnable = level(np.concatenate([-absences.asleep / absences.length, lives]))
     queueing = level(np.concatenate([density, 0 * lives]))

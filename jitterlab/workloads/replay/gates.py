@@ -1,4 +1,4 @@
-"""The two operations by which replayed threads keep their recorded dependencies.
+"""The operations by which replayed threads keep their recorded dependencies.
 
 A `kind` is a position in `SYNC_KINDS`, or None for a dependency that is none of the six.
 """
@@ -23,3 +23,18 @@ class Release(Operation):
     on: tuple[Waitable, ...]
     kind: int | None
     at_barrier: bool = False
+
+
+@dataclass(slots=True)
+class Doze(Operation):
+    """Sleep for a time, or until a `Rouse` names `on`."""
+
+    time_ns: int
+    on: Waitable
+
+
+@dataclass(slots=True)
+class Rouse(Operation):
+    """End the doze on `on`, if there is one."""
+
+    on: Waitable

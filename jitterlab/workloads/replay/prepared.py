@@ -5,8 +5,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from jitterlab.recordings.recording import Recording
-from jitterlab.recordings.sync.calls import LOCKS, NONE
+from jitterlab.recordings.sync.constraints import constraints_of
 from jitterlab.recordings.sync.kinds import SYNC_KINDS
+from jitterlab.recordings.sync.lock_words import on_lock_words
 from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads.delays import Delayed
 from jitterlab.workloads.replay.script import PREEMPTION, script_of
@@ -17,20 +18,21 @@ class Prepared:
 
     def __init__(self, recording: Recording) -> None:
         self.program = program = RecordedProgram(recording)
-        self.scripts = script_of(program)
+        self.scripts = script_of(program, constraints_of(program))
         self.steps = sum(len(script.steps) for script in self.scripts)
         self.kinds = tuple(SYNC_KINDS[kind] for kind in np.unique(program.dependencies.kind[program.delay > 0]))
         steps = (step for script in self.scripts for step in script.steps)
         self.was_preempted = any(isinstance(step, Delayed) and step.kind == PREEMPTION for step in steps)
 
     @cached_property
-    def disturbed_locks(self) -> float:
-        """The share of the threads' time that the recorded machine took, if that could decide an order of locks."""
+    def unseen_locks(self) -> float:
+        """The share of the threads' time that went to waiting for locks that show only when contended."""
         program = self.program
-        if not (program.calls.are(*LOCKS) & (program.dependencies.releaser != NONE)).any():
-            return 0.0
-        lost = int((program.gaps.queued - program.own_queueing[0]).sum())
-        return lost / (lost + int(program.gaps.running.sum()) or 1)
+        calls, found = program.calls, program.dependencies
+        # Threads that one broadcast woke queue for its lock before they work, which says nothing of the program.
+        unseen = on_lock_words(calls, found.signaller) & (program.rough_work > program.threshold)
+        waited = int((found.ready - calls.start)[unseen].sum())
+        return waited / (waited + int(calls.gap.sum()) or 1)
 
 
 @lru_cache(maxsize=4)

@@ -3,68 +3,37 @@
 Calls on which no other thread depends, and that depend on none, are folded into the work around them.
 """
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.noise.primitives import RECORDED_KINDS
-from jitterlab.recordings.sync.calls import NONE, WAITS, thread_name
+from jitterlab.recordings.sync.calls import NONE, SEMAPHORE_WAITS, WAITS, Flags, Integers, thread_name
+from jitterlab.recordings.sync.constraints import Constraints
+from jitterlab.recordings.sync.kinds import BROADCAST, BROADCAST_WAIT, SIGNAL, SIGNAL_WAIT, UNLOCK
 from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads import ops
 from jitterlab.workloads.delays import Delayed
+from jitterlab.workloads.replay.steps import (
+    Create,
+    Enter,
+    Follow,
+    Give,
+    Idle,
+    Join,
+    Meet,
+    Round,
+    Step,
+    Take,
+    ThreadScript,
+)
 
 PREEMPTION = RECORDED_KINDS.index("preemption")
 _MOST_SLEEPS = 16  # into which the time between two calls is cut
-
-
-class Enter(NamedTuple):
-    """Enter a call for which other threads may wait."""
-
-    row: int
-    kind: int | None
-    delay: Delayed | None
-
-
-class Follow(NamedTuple):
-    """Wait until each of some calls has been entered. Each comes with the kind of the wait for it."""
-
-    calls: tuple[tuple[int, int | None], ...]
-    delay: Delayed | None
-
-
-class Meet(NamedTuple):
-    """Arrive at one round of a barrier, named by its last recorded arrival."""
-
-    row: int
-    parties: int
-    waits: bool  # not if the recording ends in this call
-    delay: Delayed | None
-
-
-class Create(NamedTuple):
-    """Start the thread at this position."""
-
-    thread: int
-
-
-class Join(NamedTuple):
-    """Wait for the end of the thread at this position."""
-
-    thread: int
-
-
-Step = int | ops.Sleep | Delayed | Enter | Follow | Meet | Create | Join  # a number is work: time, or instructions
-
-
-class ThreadScript(NamedTuple):
-    """One thread. One that is not `created` by another is there from the start."""
-
-    name: str
-    number: int
-    created: bool
-    steps: list[Step]
+_ROWS_AT_ONCE = 2**16
 
 
 class _Row(NamedTuple):
@@ -74,16 +43,20 @@ class _Row(NamedTuple):
     thread: int
     folded: int
     work_before: int
+    takes: int
+    gives: int
+    is_plain: bool  # it takes or gives a lock and no more, and its own work is folded
     asleep_before: int
     sleeps: int
     preempted_before: int
     awaited: bool
+    waker_kind: int
+    first_need: int
+    last_need: int
+    waiter_kind: int
     child: int
-    signaller: int
-    releaser: int
     joined: int
-    joined_creator: int
-    arrival: int
+    round: int
     returned: bool
     by_the_clock: bool
     kind: int
@@ -94,99 +67,158 @@ class _Row(NamedTuple):
     preempted: int
 
 
-def script_of(program: RecordedProgram) -> list[ThreadScript]:
-    """Return the threads' scripts. Run with a core each and with their delays, they keep every recorded time."""
-    calls, found = program.calls, program.dependencies
-    threads = []
-    for first in calls.firsts:
-        creator = found.creator[first]
-        late = int(calls.start[first] - (0 if creator == NONE else calls.start[creator]))
-        number, steps = int(calls.thread[first]), [ops.Sleep(late)] * (late > 0 and not program.emulated)
-        threads.append(ThreadScript(thread_name(number), number, bool(creator != NONE), [*steps]))
-    parties = Counter(found.last_arrival[found.last_arrival != NONE].tolist())
-    for values in zip(*(column.tolist() for column in _columns(program)), strict=True):
-        row = _Row(*values)
-        _add_call(threads[row.thread].steps, row, parties[row.arrival])
-    return threads
+def script_of(program: RecordedProgram, constraints: Constraints) -> list[ThreadScript]:
+    """Return the threads' scripts."""
+    writer = _Writer(program, constraints)
+    for values in _rows(program, constraints):
+        writer.add(values)
+    return writer.threads
 
 
-def _columns(program: RecordedProgram) -> list[NDArray[Any]]:
-    """Return the columns of `_Row`, for the calls that cannot be folded."""
-    calls, found, gaps, tails = program.calls, program.dependencies, program.gaps, program.tails
-    own_before, own = program.own_queueing
+def _rows(program: RecordedProgram, constraints: Constraints) -> Iterator[tuple[Any, ...]]:
+    """Yield the fields of a `_Row` for each call that cannot be folded."""
+    calls, found, (takes, gives, _) = program.calls, program.dependencies, constraints.contention
     position, count = calls.position_of(calls.thread), len(calls.start)
-
-    # A join returns after the entry of the exit, so the exit itself takes no time.
-    timed = np.ones(count, bool)
-    timed[found.joined[found.joined != NONE]] = False
-    plain = (found.kind == NONE) & timed
-    work = np.where(plain, tails.running, (tails.length - own - program.delay) * timed)
-    asleep, preempted = tails.asleep * plain, (tails.queued - own) * plain
-    work_before = gaps.running
-    if program.emulated:
-        work_before, work = calls.instructions_before, calls.instructions
-        asleep = (calls.end - calls.start) * (calls.are("sleep") | calls.ended("late"))
+    work_before, work, asleep_before, asleep, preempted_before, preempted = _times(program, constraints.on_lock)
 
     child = np.full(count, NONE)
     child[found.creator[found.creator != NONE]] = position[found.creator != NONE]
     joined = np.where(found.joined == NONE, NONE, position[found.joined])
-    creator = np.where(joined == NONE, NONE, found.creator[calls.firsts[joined]])
-    creator[calls.thread[creator] == calls.thread] = NONE
-    awaited = np.zeros(count, bool)
-    for rows in (found.signaller, found.releaser, creator):
-        awaited[rows[rows != NONE]] = True
+    awaited, marked = np.zeros((2, count), bool)
+    awaited[constraints.needs] = marked[constraints.rows] = marked[calls.lasts] = True
+    for idling in constraints.idling:
+        awaited[list(idling.until)] = marked[[idling.first, idling.last]] = True
+    marked |= awaited | (asleep_before + preempted_before + program.delay + asleep + preempted > 0)
+    marked |= (child != NONE) | (joined != NONE) | (constraints.round != NONE) | (takes != NONE) & (gives != NONE)
+    kept = marked | (takes != NONE) | (gives != NONE)
+    rows = np.flatnonzero(kept)
+    unkept = np.cumsum(work_before * ~kept + work * ~marked) - work * ~marked
+    folded = np.zeros(count, np.int64)
+    folded[rows] = np.diff(unkept[rows], prepend=0)
 
+    waker_kind, waiter_kind = _kinds(program, constraints)
+    first_need = np.searchsorted(constraints.rows, np.arange(count + 1))
+    by_the_clock = calls.are(*WAITS) & (found.signaller == NONE) & (constraints.round == NONE)
+    columns: tuple[NDArray[Any], ...] = (
+        *(np.arange(count), position, folded, work_before, takes, gives, ~marked),
+        *(asleep_before, calls.sleeps, preempted_before, awaited, waker_kind, first_need, first_need[1:], waiter_kind),
+        *(child, joined, constraints.round, ~calls.ended("unfinished"), by_the_clock),
+        *(found.kind, program.delay, program.enters_kernel, work, asleep, preempted),
+    )
+    for some in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+        yield from zip(*(column[some].tolist() for column in columns), strict=True)
+
+
+def _times(program: RecordedProgram, on_lock: Flags) -> tuple[Integers, ...]:
+    """Return the work, the sleep and the preemption, each before the call and within it."""
+    calls, found = program.calls, program.dependencies
+    (work_before, work), (asleep_before, asleep) = program.work, program.asleep
+    if program.emulated:
+        return work_before, work, asleep_before, asleep, 0 * work, 0 * work
+    # A join returns after the entry of the exit, so the exit itself takes no time.
+    timed = np.ones(len(work), bool)
+    timed[found.joined[found.joined != NONE]] = False
     # A thread that was idle when another ended the process did not hold the run up, and must not in a replay.
     survives = calls.are("exit") & calls.ended("unfinished")
     survives[calls.end.argmax()] = False
-    asleep_before, preempted_before = gaps.asleep * ~survives, gaps.queued - own_before
-    kept = awaited | (asleep_before + preempted_before + program.delay + asleep + preempted > 0)
-    for rows in (child, found.signaller, found.releaser, joined, found.last_arrival):
-        kept |= rows != NONE
-    kept[calls.lasts] = True
-    rows = np.flatnonzero(kept)
-    folded = np.diff(np.cumsum((work_before + work) * ~kept)[rows], prepend=0)
-
-    by_the_clock = calls.are(*WAITS) & (found.signaller == NONE)
-    columns: tuple[NDArray[Any], ...] = (
-        *(work_before, asleep_before, calls.sleeps, preempted_before, awaited, child, found.signaller, found.releaser),
-        *(joined, creator, found.last_arrival, ~calls.ended("unfinished"), by_the_clock),
-        *(found.kind, program.delay, program.enters_kernel, work, asleep, preempted),
-    )
-    return [rows, position[rows], folded, *(column[rows] for column in columns)]
+    own_before, own = program.own_queueing
+    preempted = (program.tails.queued - own) * (found.kind == NONE) * timed * ~program.spins
+    asleep = asleep * timed * ~on_lock
+    return work_before, work * timed, asleep_before * ~survives, asleep, program.gaps.queued - own_before, preempted
 
 
-def _add_call(steps: list[Step], row: _Row, parties: int) -> None:
-    _add_time(steps, row.folded)
-    _add_time(steps, row.work_before, row.asleep_before, row.sleeps, row.preempted_before)
-    # A lock that was free may have to wait for its recorded turn. The real one would not, so that draws no delay.
-    kind = row.kind if row.entered_kernel else None
-    delay = Delayed(None, row.kind, row.delay, not row.entered_kernel) if row.delay else None
-    before = [other for other in (row.signaller, row.releaser, row.joined_creator) if other != NONE]
-    follows = [(other, None if place else kind) for place, other in enumerate(before)]
+def _kinds(program: RecordedProgram, constraints: Constraints) -> tuple[Integers, Integers]:
+    """Return the kind of delay that each call may draw if it wakes a thread in a replay, and if it has to wait."""
+    calls, kind = program.calls, program.dependencies.kind.astype(np.int64)
+    waker = np.where(np.isin(kind, (SIGNAL, BROADCAST, UNLOCK)), kind, NONE)
+    waker[(constraints.contention.gives != NONE) & ~calls.are("broadcast")] = SIGNAL  # which it sends if it is last
+    waiter = np.full(len(kind), NONE)
+    np.maximum.at(waiter, constraints.rows, np.where(waker == NONE, NONE, waker + 1)[constraints.needs])
+    waiter[calls.are(*SEMAPHORE_WAITS)] = SIGNAL_WAIT
+    return waker, np.where(np.isin(kind, (SIGNAL_WAIT, BROADCAST_WAIT)), kind, waiter)
 
-    if row.child != NONE:
-        steps.append(Create(row.child))
-    if row.awaited:
-        is_waker = not follows and row.arrival == NONE
-        steps.append(Enter(row.row, kind if is_waker else None, delay if is_waker else None))
-        delay = None if is_waker else delay
-    if row.arrival != NONE:
-        steps.append(Meet(row.arrival, parties, row.returned, delay))
-    elif follows and not row.by_the_clock:
-        steps.append(Follow(tuple(follows), delay))
-    elif delay:
-        steps.append(Delayed(None, delay.kind, delay.time_ns))
-    if row.joined != NONE:
-        steps.append(Join(row.joined))
-    _add_time(steps, row.work, row.asleep, 1, row.preempted)
-    if follows and row.by_the_clock:  # a wait that timed out takes its mutex back at its very end
-        steps.append(Follow(tuple(follows), None))
+
+class _Writer:
+    """Adds the steps of each call to its thread's script."""
+
+    def __init__(self, program: RecordedProgram, constraints: Constraints) -> None:
+        calls, found = program.calls, program.dependencies
+        position = calls.position_of(calls.thread)
+        self.threads = []
+        for first in calls.firsts:
+            creator, number = found.creator[first], int(calls.thread[first])
+            late = 0 if program.emulated else int(calls.start[first] - (0 if creator == NONE else calls.start[creator]))
+            steps: list[Step] = [ops.Sleep(late)] if late > 0 else []
+            parent = None if creator == NONE else int(position[creator])
+            self.threads.append(ThreadScript(thread_name(number), number, parent, steps))
+        self._needs = [*zip(constraints.needs.tolist(), position[constraints.needs].tolist(), strict=True)]
+        # Calls share these steps, of which there can be millions. The last entry is that of NONE.
+        groups = [*constraints.contention.groups, range(0)]
+        self._takes = [[Take(lock) for lock in group] for group in groups]
+        self._gives = [[Give(lock) for lock in group] for group in groups]
+        self._rounds: defaultdict[int, Round] = defaultdict(lambda: Round([]))
+        self._idle = {each.last: Idle(None) for each in constraints.idling}
+        self._idle |= {
+            each.first: Idle(each.until, each.is_woken) for each in constraints.idling if each.first < each.last
+        }
+
+    def add(self, values: tuple[Any, ...]) -> None:
+        _, thread, folded, work_before, takes, gives, is_plain = values[:7]
+        steps = self.threads[thread].steps
+        if is_plain:
+            _add_time(steps, folded + work_before)
+            steps += self._takes[takes] or self._gives[gives]
+            return
+        row = _Row(*values)
+        _add_time(steps, folded)
+        _add_time(steps, work_before, row.asleep_before, row.sleeps, row.preempted_before)
+        if row.row in self._idle:
+            steps.append(self._idle[row.row])
+        self._add_call(steps, row)
+
+    def _add_call(self, steps: list[Step], row: _Row) -> None:
+        delay = Delayed(None, row.kind, row.delay, not row.entered_kernel) if row.delay else None
+        takes, gives = self._takes[row.takes], self._gives[row.gives]
+        needs = dict(self._needs[row.first_need : row.last_need])
+        wakes = row.kind in (SIGNAL, BROADCAST, UNLOCK) and row.round == NONE
+
+        if row.child != NONE:
+            steps.append(Create(row.child))
+        if wakes and gives:
+            gives, delay = [*gives[:-1], Give(gives[-1].lock, delay)], None
+        steps += gives
+        if row.awaited:
+            steps.append(Enter(row.row, _or_none(row.waker_kind), delay if wakes else None))
+            delay = None if wakes else delay
+        if row.round != NONE:
+            self._rounds[row.round].parties.append(row.thread)
+            steps.append(Meet(self._rounds[row.round], row.returned, delay))
+            delay = None
+        # A wait that timed out takes its mutex back at its very end, and one at a barrier wakes beside the others.
+        sleeps_first = row.by_the_clock or row.round != NONE
+        if sleeps_first:
+            _add_time(steps, row.work, row.asleep, 1, row.preempted)
+        if takes:
+            takes, delay = [*takes[:-1], Take(takes[-1].lock, delay)], None
+        if needs:
+            steps.append(Follow(needs, _or_none(row.waiter_kind), delay, takes[0] if takes else None))
+            takes, delay = takes[1:], None
+        steps += takes
+        if delay:
+            steps.append(Delayed(None, delay.kind, delay.time_ns))
+        if row.joined != NONE:
+            steps.append(Join(row.joined))
+        if not sleeps_first:
+            _add_time(steps, row.work, row.asleep, 1, row.preempted)
+
+
+def _or_none(kind: int) -> int | None:
+    return None if kind == NONE else kind
 
 
 def _add_time(steps: list[Step], work: int, asleep: int = 0, sleeps: int = 0, preempted: int = 0) -> None:
     """When in a stretch the thread slept is unknown, so its sleeps are spread evenly."""
-    for left in range(min(max(sleeps, 1), _MOST_SLEEPS, asleep), 0, -1):
+    for left in range(min(max(sleeps, 1), _MOST_SLEEPS, asleep), 0, -1) if asleep else ():
         piece, nap = work // (left + 1), asleep // left
         _add_time(steps, piece)
         steps.append(ops.Sleep(nap))

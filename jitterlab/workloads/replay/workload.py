@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 _NOTABLE_SHARE = 0.1
 _THREADS, _MPI, _TABLE, _GOAL = "a recording of threads", "an MPI program", "a table of step times", "a GOAL schedule"
 _INSTRUCTIONS = "a recording of instructions"
-_INSTRUCTIONS_A_NS = 3  # for a rough size only
 _KEYS_OF = dict.fromkeys(("delays", "preemption", "threshold", "profile"), (_THREADS,)) | {
     "tasks": (_THREADS, _INSTRUCTIONS),
     "duration": (_THREADS, _INSTRUCTIONS),
@@ -218,11 +217,7 @@ class ProgramReplay(Workload):
 
     def _size(self) -> tuple[int, int]:
         prepared = self._prepared()
-        if prepared.program.emulated:
-            calls = prepared.program.calls
-            instructions = int(calls.instructions_before.sum() + calls.instructions.sum())
-            return max(instructions // _INSTRUCTIONS_A_NS, 1), prepared.steps
-        return prepared.program.span, prepared.steps
+        return prepared.program.rough_length, prepared.steps
 
     def _warnings(self, cores: int, noise: Mapping[str, NoiseSource]) -> list[str]:
         prepared = self._prepared()
@@ -243,16 +238,16 @@ class ProgramReplay(Workload):
                 "The recorded work already holds the real program's memory stalls. With caches the profile's come on "
                 "top, so use the slowdown and not the run time."
             )
-        if prepared.disturbed_locks > _NOTABLE_SHARE:
+        if prepared.unseen_locks > _NOTABLE_SHARE:
             warnings.append(
-                f"The recorded machine took {format_percent(prepared.disturbed_locks)} of the threads' time, which "
-                "shaped the order in which they took locks. The ideal run keeps that order, so it may be too long and "
-                "the slowdown too low. Record again on a quiet machine."
+                f"The threads spent {format_percent(prepared.unseen_locks)} of their time waiting for locks that show "
+                "only when contended, as Rust's do. A replay lets any number of threads into those, so it may be too "
+                "short."
             )
-        if not program.emulated and cores > program.cores and len(prepared.scripts) > program.cores:
+        if cores > program.cores and len(prepared.scripts) > program.cores:
             warnings.append(
-                f"The program's {len(prepared.scripts)} threads were recorded on {counted(program.cores, 'CPU')}. A "
-                "replay keeps the order in which they took locks and shared out work there, so it may gain less from "
-                f"{cores} cores than the program would."
+                f"The program's {len(prepared.scripts)} threads were recorded on {counted(program.cores, 'CPU')}. In a "
+                "replay each does the work that it did there. If they take their work from a queue, the program may "
+                f"gain more from {cores} cores than the replay does."
             )
         return warnings

@@ -180,7 +180,7 @@ def test_programs_are_ranked_compared_and_converted_by_their_jitter(tmp_path):
         (lambda table: table.drop(columns="end_ns"), "no column end_ns"),
         (lambda table: table.assign(end_ns=table["end_ns"] * 9), "time runs backwards in main"),
         (lambda table: table.assign(start_ns=-table["start_ns"]), "start_ns has a value that is negative"),
-        (lambda table: table.assign(call="spin"), "'spin' is no call"),
+        (lambda table: table.assign(call="twirl"), "'twirl' is no call"),
     ],
 )
 def test_a_damaged_table_is_refused(damage, message):

@@ -64,11 +64,10 @@ def barrier_rounds(delays, work=1000):
 
 
 @st.composite
-def any_calls(draw):
+def any_calls(draw, names=CALLS[2:], results=("ok",) * 12 + RESULTS[:-1]):
     """Calls at any times and with any results, whether or not a real program could have made them."""
     count, threads = draw(st.integers(1, 4)), []
-    names = st.sampled_from([name for name in CALLS if name not in ("start", "exit")])
-    results = st.sampled_from(("ok",) * 12 + RESULTS[:-1])
+    names, results = st.sampled_from(names), st.sampled_from(results)
     for _ in range(count):
         now = draw(st.integers(0, 30))
         rows = [call("start", now, now := now + draw(st.integers(1, 60)))]

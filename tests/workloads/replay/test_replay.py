@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import jitterlab as jl
 from tests.analysis.sync.timelines import (
@@ -67,18 +68,18 @@ def test_a_scenarios_delays_replace_the_recorded_ones():
     assert "on top of their recorded ones" in jl.simulate(scenario(handover(), noise=noise)).warnings[0]
 
 
-def test_a_lock_that_was_free_keeps_its_turn_and_draws_no_delay():
+def test_a_lock_that_was_free_goes_to_whoever_comes_first_in_the_replay():
     made = recording([lock(50), unlock(100)], [lock(120), unlock(130)])
     noise = {
         "tick": {"kind": "periodic", "period": "10ms", "offset": "5us", "duration": "500us", "cores": [0]},
         "calls": {"kind": "sync", "lock_unlock": {"duration": "70us"}},
     }
-    assert times(made, noise=noise)[0] == 610
+    assert times(made, noise=noise)[0] == 600
 
 
 def test_an_unlock_bears_its_delay_though_its_waiter_has_had_no_core_since_the_signal():
     main = [lock(90), call("signal", 100, on=CONDITION), unlock(101, 141)]
-    made = recording(main, [call("start", 0), lock(1), wait(2, 105), unlock(106)])
+    made = recording([lock(1), wait(2, 105), unlock(106)], main)
     assert stolen(jl.simulate(scenario(made, cores=1))) == {"recorded/unlock": 40}
 
 
@@ -121,11 +122,16 @@ def test_a_background_task_competes_with_the_program():
 
 
 @settings(max_examples=40)
-@given(any_calls())
-def test_with_a_core_each_a_replay_takes_the_recorded_time_and_on_one_core_it_ends(made):
+@given(any_calls(("create", "join", "cancel", "barrier", "signal", "futex-wake"), ("ok",)))
+def test_with_a_core_each_and_no_lock_to_contend_for_a_replay_takes_the_recorded_time(made):
     assert jl.simulate(scenario(made)).summary["runtime_ns"] == made.span_ns
-    result = jl.simulate(scenario(made, cores=1, scheduler="cfs"))
-    assert result.summary["runtime_ns"] >= result.tables["threads"]["cpu_ns"].sum()
+
+
+@settings(max_examples=40)
+@given(any_calls(), st.integers(1, 4))
+def test_a_replay_of_any_calls_ends(made, cores):
+    result = jl.simulate(scenario(made, cores=cores, scheduler="cfs"))
+    assert cores * result.summary["runtime_ns"] >= result.tables["threads"]["cpu_ns"].sum()
 
 
 def lognormal_delays(count, median=100, sigma=0.5):
@@ -187,7 +193,7 @@ def test_a_sweep_replays_a_file_on_each_machine(tmp_path):
 
 def test_a_file_that_is_missing_or_holds_no_calls_is_refused(tmp_path):
     (tmp_path / "noise.csv").write_text("start_ns,duration_ns\n1,2\n")
-    for name, message in (("none.parquet", "none.parquet"), ("noise.csv", "holds no synchronisation calls")):
+    for name, message in (("none.parquet", "none.parquet"), ("noise.csv", "has no column step")):
         with pytest.raises(jl.InputError, match=f"workload.file: .*{message}"):
             jl.simulate(jl.Scenario(workload={"kind": "replay", "file": tmp_path / name}))
     with pytest.raises(jl.InputError, match="name the recording to replay"):
@@ -195,7 +201,7 @@ def test_a_file_that_is_missing_or_holds_no_calls_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("lost", [0, 1000])
-def test_an_order_of_locks_that_a_busy_machine_shaped_is_warned_of(lost):
+def test_the_ideal_run_lacks_an_order_of_locks_that_a_busy_machine_shaped(lost):
     # Undisturbed, main takes the mutex first and the program ends at 1100 us. Preempted, main came second.
     away = {"off_before": lost, "queued_before": lost}
     made = recording(
@@ -203,8 +209,7 @@ def test_an_order_of_locks_that_a_busy_machine_shaped_is_warned_of(lost):
         [lock(1000), unlock(1001), call("exit", 1100)],
     )
     result = jl.simulate(scenario(made))
-    assert result.summary["ideal_ns"] == (2001 if lost else 1100) * US
-    assert any("took 31.2% of the threads' time" in warning for warning in result.warnings) == bool(lost)
+    assert result.summary["ideal_ns"] == 1100 * US
 
 
 def test_a_per_phase_source_is_said_to_have_no_effect():
