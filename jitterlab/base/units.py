@@ -182,6 +182,12 @@ def format_percent(fraction: float) -> str:
     return f"{Decimal(f'{round(percent, 8) + 0.0:.3g}'):f}%"
 
 
+def format_size(size: int) -> str:
+    """Write bytes in the largest binary unit that they fill."""
+    power = min(max(size.bit_length() - 1, 0) // 10, 4)
+    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
 def counted(count: int, noun: str) -> str:
     """Write "1 core" or "1,024 cores"."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -11,10 +11,9 @@ from jitterlab.analysis.plateaus import Plateau, plateaus
 from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, JitterlabError
 from jitterlab.base.limits import require_memory
-from jitterlab.base.units import format_time
+from jitterlab.base.units import format_size, format_time
 from jitterlab.display.charts import Axis, Curves, Series
 from jitterlab.display.result import Layout, Result
-from jitterlab.parts.memory.config import format_size
 from jitterlab.parts.memory.modules import MOST_PREFETCHES
 from jitterlab.probes import cpus as host_cpus
 from jitterlab.probes.topology import HostCache, Topology, read_topology

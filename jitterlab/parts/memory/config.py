@@ -47,12 +47,6 @@ PREFETCH_COUNTS = ("prefetches", "useful_prefetches", "late_prefetches", "prefet
 OS_CACHE = "os_cache"  # its name among the levels
 
 
-def format_size(size: int) -> str:
-    """Write bytes in the largest binary unit that they fill."""
-    power = min((size.bit_length() - 1) // 10, 4)
-    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
-
-
 class Geometry(Config):
     """`size` bytes in sets of `ways` lines. A reference that it serves stalls for `latency` cycles in all."""
 

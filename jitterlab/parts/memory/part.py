@@ -9,7 +9,7 @@ from jitterlab.base import intervals
 from jitterlab.base.config import ConfigError, dotted
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.kinds import Registry
-from jitterlab.base.units import counted, exact_time
+from jitterlab.base.units import counted, exact_time, format_size
 from jitterlab.display.boxes import Box
 from jitterlab.engine import ledger
 from jitterlab.engine.board import Board, Domain
@@ -20,7 +20,7 @@ from jitterlab.engine.rules import Rule
 from jitterlab.engine.run import Run
 from jitterlab.parts.bus.part import Bus
 from jitterlab.parts.memory import caveats, report, rules
-from jitterlab.parts.memory.config import PREFETCH_COUNTS, Cache, MemoryConfig, format_size
+from jitterlab.parts.memory.config import PREFETCH_COUNTS, Cache, MemoryConfig
 from jitterlab.parts.memory.interface import CacheMisses, MemorySystem
 from jitterlab.parts.memory.references import Cursor, TaskReferences
 from jitterlab.parts.memory.sampling import NOTABLY_AHEAD, Findings, Monitor, counters, fixed_stall

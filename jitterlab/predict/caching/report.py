@@ -7,11 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base import files
-from jitterlab.base.units import counted, format_percent
+from jitterlab.base.units import counted, format_percent, format_size
 from jitterlab.display import charts
 from jitterlab.display.charts import Axis, Series
 from jitterlab.display.result import Layout, Result
-from jitterlab.parts.memory.config import Cache, format_size
+from jitterlab.parts.memory.config import Cache
 from jitterlab.parts.memory.hierarchy import CacheCounts
 from jitterlab.predict.caching.levels import USUAL
 from jitterlab.workloads.traces.curve import Curve, Curves
