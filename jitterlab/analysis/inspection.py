@@ -37,7 +37,8 @@ def inspect(
     the detours of those lengths. `format`, `unit` and `threshold` are as for `read`.
 
     For a program's threads it gives the six kinds of synchronisation jitter and the critical path. For a
-    message-passing program it gives the steps, the imbalance and who talks to whom.
+    message-passing program it gives the steps, the imbalance and who talks to whom. For a program's
+    instructions it gives each thread's count and footprint, the mix of operations and the calls.
     """
     deadline_ns = None if deadline is None else int(parse_option_time("deadline", deadline))
     band_ns = None if band is None else _parse_band(band)
@@ -55,13 +56,14 @@ def inspect(
         from jitterlab.analysis.inspection_report import report
 
         recording = read(given[0], format=format, unit=unit, threshold=threshold)
-        if recording.mpi is not None:
+        if recording.quantity == "program":
+            from jitterlab.analysis.instructions import report as of_instructions
             from jitterlab.analysis.mpi import report as of_ranks
 
             for option, value in (("deadline", deadline), ("band", band)):
                 if value is not None:
                     raise InputError(f"{option}: {recording.name} holds a program, and no detours. Leave it out.")
-            return of_ranks.report(recording)
+            return (of_instructions if recording.mpi is None else of_ranks).report(recording)
         if recording.has_calls:
             from jitterlab.analysis.sync import report as of_program
 

@@ -13,7 +13,7 @@ commands = Typer()
 @commands.command()
 @reporting
 def cache(
-    trace: Annotated[str, Argument(metavar="TRACE", help="An address trace, which may be compressed.")],
+    trace: Annotated[str, Argument(metavar="TRACE", help="An address trace, or a file of record program.")],
     l1: Annotated[str | None, Option(metavar="SPEC", help="A first level for instructions and data.")] = None,
     l1i: Annotated[str | None, Option(metavar="SPEC", help="A first level for instructions.")] = None,
     l1d: Annotated[str | None, Option(metavar="SPEC", help="A first level for data.")] = None,

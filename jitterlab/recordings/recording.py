@@ -36,7 +36,7 @@ class Recording:
     - `sync`: a program's synchronisation calls: `thread`, `call`, `start_ns`, `end_ns`, and more (docs/sync.md).
     - `mpi`: a message-passing program's calls, with the quantity `program` (docs/mpi-programs.md).
 
-    A `program` of threads has `sync` and its `instructions`, which stay in its file (docs/programs.md).
+    A `program` of threads has `sync` and its `instructions`, which stay in its file (docs/recording-programs.md).
     """
 
     quantity: Quantity = "stolen"
@@ -120,7 +120,12 @@ class Recording:
         return 0 if self.mpi is None else len(self.details["communicators"][0])
 
     def refuse_program(self, consequence: str) -> None:
-        """Where only noise will do, refuse a message-passing program, and say what takes it."""
+        """Where only noise will do, refuse a program's instructions or messages, and say what takes them."""
+        if self.instructions is not None:
+            raise InputError(
+                f"{self.name} holds a program's instructions and no noise, so {consequence}. To simulate it: "
+                f"jitterlab run --program {self.path or 'FILE'}"
+            )
         if self.mpi is None:
             return
         fix = f"To see what noise costs it: jitterlab scale --program {self.path or 'FILE'}"
@@ -163,6 +168,8 @@ class Recording:
         A program's calls are all kept, and any threshold, lower too, becomes what a call may take without jitter.
         """
         limit = int(parse_option_time("threshold", threshold))
+        if self.instructions is not None:
+            self.refuse_program("a threshold has nothing to cut. Leave it out")
         if self.has_calls:
             return replace(self, threshold_ns=limit)
         if limit <= (self.threshold_ns or 0):

@@ -12,7 +12,7 @@ from jitterlab.workloads.profile import Profile, as_profile, built_in_profiles
 from jitterlab.workloads.traces.trace import Trace
 
 MOST_PROGRAMS = 64
-_ENDINGS = {".gz", ".xz", ".bz2", ".zst", ".toml", ".trace", ".din", ".xdin", ".lackey", ".txt"}
+_ENDINGS = {".gz", ".xz", ".bz2", ".zst", ".toml", ".parquet", ".trace", ".din", ".xdin", ".lackey", ".txt"}
 
 
 class Program(NamedTuple):

@@ -53,6 +53,8 @@ def convert(
         recording = stolen_from(recording, victim)
     if threshold is not None:
         recording = recording.above(threshold)
+    if recording.instructions is not None and target == "perfetto":
+        recording.refuse_program("it has no times to show")
     if recording.has_calls and target == "perfetto":
         from jitterlab.recordings.sync.program import RecordedProgram
 

@@ -113,6 +113,10 @@ class Writer:
         for name, table in zip(_TABLES, (chunks, code[[*CODE]].astype(CODE), sync), strict=True):
             self._add_row(name, table.to_parquet(index=False, compression="zstd"))
         self._writer.add_key_value_metadata(parquet.header_of(metadata, parquet.WITH_INSTRUCTIONS, rows="chunks"))
+        self.close()
+
+    def close(self) -> None:
+        """Write no more. A file that was not finished is no recording."""
         self._writer.close()
 
     def _add_row(self, table: str, content: bytes) -> None:

@@ -41,7 +41,8 @@ SYNTAXES = {
     ),
     "pinatrace": Syntax(scanning.PINATRACE, "0x401b40: R 0x7ffd1fded688", _record(rf"{_HEX}:\s+[rw]\s+{_HEX}(\s|$)")),
 }
-FORMATS = (*SYNTAXES, *LAYOUTS)
+RECORDED = "program"  # a recording of `record program`
+FORMATS = (*SYNTAXES, *LAYOUTS, RECORDED)
 
 
 def require_format(name: str) -> str:
@@ -68,6 +69,8 @@ def _binary_formats(start: bytes) -> list[str]:
 
 def detect(path: Path, start: bytes) -> str:
     """Return the format of the file that begins with these bytes."""
+    if start.startswith(files.PARQUET_MAGIC):
+        return RECORDED
     lines = files.decode(start).split("\n")
     if not "".join(lines).strip():
         raise InputError(f"{path} is empty. Give a trace, such as one from `jitterlab record memory`.")

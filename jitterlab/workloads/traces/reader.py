@@ -39,7 +39,7 @@ class Reader:
         self.path = Path(path)
         self.references = self.skipped_lines = 0
         self.warnings: list[str] = []
-        self._lines = 0
+        self._lines, self._share = 0, 0.0
         self._stream: IO[Any] | None = None
         self._processes: set[str] = set()  # of valgrind's messages, up to two
         self._foreign, self._first_foreign = 0, ""  # lines that the traced program printed
@@ -47,8 +47,10 @@ class Reader:
             self.format = formats.require_format(format or formats.detect(self.path, files.read_start(self.path)))
 
     def __iter__(self) -> Iterator[Block]:
+        blocks = self._binary_blocks if self.format in LAYOUTS else self._text_blocks
+        blocks = self._recorded_blocks if self.format == formats.RECORDED else blocks
         with self._locating_damage():
-            for block in self._binary_blocks() if self.format in LAYOUTS else self._text_blocks():
+            for block in blocks():
                 self.references += len(block)
                 if len(block):
                     yield block
@@ -79,7 +81,7 @@ class Reader:
         with suppress(OSError, ValueError, ZeroDivisionError, AttributeError):
             descriptor = self._stream.fileno()  # type: ignore[union-attr]
             return os.lseek(descriptor, 0, os.SEEK_CUR) / os.fstat(descriptor).st_size
-        return 0.0
+        return self._share
 
     @contextmanager
     def _locating_damage(self) -> Iterator[None]:
@@ -89,7 +91,7 @@ class Reader:
         except _BadRecord as error:
             raise InputError(str(error)) from None
         except InputError as error:
-            if "cut short or damaged" not in str(error):
+            if "cut short or damaged" not in str(error) or getattr(self, "format", "") == formats.RECORDED:
                 raise
             offset, lines = 0, 0
             with suppress(InputError), files.open_bytes(self.path) as stream:
@@ -97,6 +99,22 @@ class Reader:
                     offset, lines = offset + len(piece), lines + piece.count(b"\n")
             where = f"offset {offset:,}" + ("" if getattr(self, "format", "") in LAYOUTS else f" (line {lines + 1:,})")
             raise InputError(f"{error} Its content can be read to about {where}.") from None
+
+    def _recorded_blocks(self) -> Iterator[Block]:
+        from jitterlab.recordings.formats.reading import read_once
+        from jitterlab.workloads.traces.recorded import recorded_blocks
+
+        recording = read_once([self.path])[0]
+        if (trace := recording.instructions) is None:
+            raise InputError(f"{self.path} holds no addresses. Record them with: jitterlab record program")
+        self.warnings += recording.warnings
+        if (threads := len(trace.by_thread)) > 1:
+            self.warnings.append(
+                f"{self.path.name} has {threads:,} threads, whose references are taken as one stream, in turns of "
+                f"up to a million instructions or so. For a core each: jitterlab run --program {self.path.name}"
+            )
+        for block, self._share in recorded_blocks(trace):
+            yield block
 
     def _binary_blocks(self) -> Iterator[Block]:
         layout, offset = LAYOUTS[self.format], 0
