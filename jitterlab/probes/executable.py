@@ -38,7 +38,8 @@ def require_preloadable(program: str) -> None:
             _require_native(path, start)
             if _is_static(path, start):
                 raise InputError(
-                    f"{path} is statically linked, so the recorder cannot be preloaded into it. Link it without -static."
+                    f"{path} is statically linked, so the recorder cannot be preloaded into it. "
+                    "Link it without -static."
                 )
 
 

@@ -1,4 +1,4 @@
-"""`record memory`: run a program under valgrind, and keep its references as a trace."""
+"""`record memory`: run a program under QEMU or else valgrind, and keep its references as a trace."""
 
 import os
 import shutil
@@ -7,9 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from jitterlab.base import files, signals
 from jitterlab.base.errors import InputError, JitterlabError, shown
@@ -18,6 +18,10 @@ from jitterlab.base.units import counted
 from jitterlab.display import privacy
 from jitterlab.display.result import Layout, Result
 from jitterlab.probes.lackey import RecordFilter, open_compressed
+from jitterlab.probes.qemu.region import Region
+
+if TYPE_CHECKING:
+    from jitterlab.probes.qemu.session import Session
 
 Stream = IO[Any] | int | None
 _PIPE_BYTES = 2**20
@@ -37,7 +41,7 @@ def record_memory(
     stdout: Stream = None,
     stderr: Stream = None,
 ) -> Result:
-    """Run a command under valgrind, and write its references to `output`, compressed as the suffix says.
+    """Run a command under QEMU or else valgrind, and write its references to `output`, compressed as the suffix says.
 
     The first `skip` instructions are left out, and the program is ended after `limit` more. It has this process's
     streams unless files are given. `exit_status` is its own, 128 plus the signal that ended it, or None at the limit.
@@ -46,27 +50,56 @@ def record_memory(
         raise InputError("record memory needs Linux. Record there, and bring the file here.")
     from jitterlab.probes.child import words_of
 
-    words = words_of(command)
-    _require_count("skip", skip, 0)
-    _require_count("limit", 1 if limit is None else limit, 1)
-    if (valgrind := shutil.which("valgrind")) is None:
-        raise InputError(
-            "record memory needs valgrind, which is not on the PATH. Install it with `sudo apt install valgrind` "
-            "(Debian, Ubuntu) or `sudo dnf install valgrind` (Fedora, RHEL)."
-        )
+    words, region = words_of(command), Region(skip, limit)
     if shutil.which(words[0]) is None:
         raise InputError(f"{shown(words[0])} is not a program that can be run. Check its name, path and permissions.")
     files.require_writable(output, inputs=[shutil.which(words[0]), *words[1:]])
     files.require_no_record(output)
+    streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
 
-    with signals.deferred(), rescued_stream(output) as raw, open_compressed(raw, Path(output).suffix) as stream:
-        records = RecordFilter(stream, skip, limit)
-        status, had_children = _run(valgrind, words, records, {"stdin": stdin, "stdout": stdout, "stderr": stderr})
-        said = f" valgrind said: {' '.join(records.messages)}" if records.messages else ""
-        if not records.seen:
-            raise JitterlabError(f"valgrind could not run {words[0]} (exit status {status}).{said}")
-        if not records.instructions:
-            raise InputError(f"skip: {words[0]} ran only {counted(records.seen, 'instruction')}. Skip fewer.{said}")
+    with ExitStack() as stack:
+        ready = _qemu_session(stack, words, region)
+        with signals.deferred(), rescued_stream(output) as raw, open_compressed(raw, Path(output).suffix) as stream:
+            if ready is None:
+                summary, warnings = _with_valgrind(words, RecordFilter(stream, skip, limit), streams)
+            else:
+                from jitterlab.probes.qemu.as_lackey import write_trace
+
+                summary, warnings = write_trace(ready, stream, streams)
+
+    headline = f"Recorded {counted(summary['instructions'], 'instruction')} and their data references in {output}."
+    headline += " The program was ended at the limit." * summary["reached_limit"]
+    provenance = {"command": privacy.command_text(words), "skip": skip, "limit": limit}
+    provenance["recorder"] = "valgrind" if ready is None else "qemu"
+    return Result(summary, {}, warnings, provenance, headline, Layout("Memory trace"))
+
+
+def _qemu_session(stack: ExitStack, words: list[str], region: Region) -> "Session | None":
+    """Return None if it must be valgrind."""
+    from jitterlab.probes.executable import guest_of
+    from jitterlab.probes.qemu.emulator import find_emulator
+    from jitterlab.probes.qemu.session import session
+
+    try:
+        return stack.enter_context(session(find_emulator(), guest_of(words), region, with_calls=False))
+    except InputError as error:
+        if shutil.which("valgrind") is None:
+            raise InputError(
+                "record memory needs QEMU or the far slower valgrind (`sudo apt install valgrind`, or `sudo dnf "
+                f"install valgrind`), and valgrind is not on the PATH. {error}"
+            ) from None
+    return None
+
+
+def _with_valgrind(
+    words: list[str], records: RecordFilter, streams: dict[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    status, had_children = _run(words, records, streams)
+    said = f" valgrind said: {' '.join(records.messages)}" if records.messages else ""
+    if not records.seen:
+        raise JitterlabError(f"valgrind could not run {words[0]} (exit status {status}).{said}")
+    if not records.instructions:
+        raise InputError(f"skip: {words[0]} ran only {counted(records.seen, 'instruction')}. Skip fewer.{said}")
 
     warnings = [said.strip()] if said and not records.is_full else []
     if not records.saw_the_end and not records.is_full:
@@ -77,16 +110,7 @@ def record_memory(
     if had_children:
         warnings.append(f"{words[0]} ran other processes, which are not in the trace. To trace one, name it itself.")
     summary = {"instructions": records.instructions, "references": records.references, "reached_limit": records.is_full}
-    summary |= {"exit_status": None if records.is_full else status}  # type: ignore[dict-item]
-    headline = f"Recorded {counted(records.instructions, 'instruction')} and their data references in {output}."
-    headline += " The program was ended at the limit." * records.is_full
-    provenance = {"command": privacy.command_text(words), "skip": skip, "limit": limit}
-    return Result(summary, {}, warnings, provenance, headline, Layout("Memory trace"))
-
-
-def _require_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
-        raise InputError(f"{name}: {shown(value)} is not a number of instructions. Give a whole one, {least} or more.")
+    return summary | {"exit_status": None if records.is_full else status}, warnings
 
 
 @contextmanager
@@ -105,12 +129,12 @@ def _log_pipe() -> Iterator[tuple[str, int]]:
             os.close(pipe)
 
 
-def _run(valgrind: str, words: list[str], records: RecordFilter, streams: dict[str, Any]) -> tuple[int, bool]:
+def _run(words: list[str], records: RecordFilter, streams: dict[str, Any]) -> tuple[int, bool]:
     """Run the program to its end, and return its status as a shell gives it, and whether it waited for children."""
     from jitterlab.probes.child import own_environment, started
 
     with _log_pipe() as (name, pipe):
-        arguments = [valgrind, *_OPTIONS.split(), f"--log-file={name.replace('%', '%%')}", "--", *words]
+        arguments = ["valgrind", *_OPTIONS.split(), f"--log-file={name.replace('%', '%%')}", "--", *words]
         with started(arguments, own_environment(), streams, "Install valgrind again.") as child:
             _drain(pipe, child.pid, records)
             had_children = _had_children(child.pid)

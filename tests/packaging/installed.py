@@ -61,6 +61,8 @@ def help_errors_completion_and_the_schema_print():
 def the_recorder_builds_from_its_shipped_sources():
     run("cc", "-pthread", ROOT / "tests/probes/sync/known.c", "-o", "known")
     assert jl.record_sync(["./known", "phases"], stdout=subprocess.DEVNULL).details["threads"] == 5
+    if shutil.which("qemu-x86_64"):
+        assert len(jl.record_program("true", "true.parquet").instructions.by_thread) == 1
     if shutil.which("mpicc.mpich"):
         run("mpicc.mpich", "-w", ROOT / "tests/probes/mpi/known.c", "-o", "ring")
         command = ["mpirun.mpich", "-iface", "lo", "-np", "1", "./ring", "ring", "3"]

@@ -69,16 +69,29 @@ def test_a_missing_program_or_folder_is_refused_before_anything_runs(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.fixture(params=["qemu", "valgrind"])
+def recorder(request, monkeypatch):
+    if request.param == "valgrind":
+        monkeypatch.setattr("platform.machine", lambda: "another")  # for which QEMU is refused
+    elif not shutil.which("qemu-x86_64"):
+        pytest.skip("needs qemu-user")
+    return request.param
+
+
 @pytest.mark.slow
 @with_valgrind
+@pytest.mark.usefixtures("recorder")
 class TestRealPrograms:
-    def test_the_trace_has_every_instruction_that_valgrind_counts(self, tmp_path):
+    def test_the_trace_has_every_instruction_that_is_counted(self, tmp_path, recorder):
         result = jl.record_memory("true", tmp_path / "trace.zst")
         plain = ["valgrind", "--tool=lackey", "true"]  # the loader reads the environment, so that must be the same
         own = subprocess.run(plain, env=own_environment(), capture_output=True, text=True, check=True)
         counted = int(re.search(r"guest instrs: +([\d,]+)", own.stderr)[1].replace(",", ""))
         read = jl.cache(tmp_path / "trace.zst", l1="4KiB,4,64")
-        assert read.summary["instructions"] == result.summary["instructions"] == counted
+        assert read.summary["instructions"] == result.summary["instructions"]
+        assert result.provenance["recorder"] == recorder
+        if recorder == "valgrind":  # which loads a library of its own, and so has another count than QEMU
+            assert result.summary["instructions"] == counted
         assert read.summary["references"] == result.summary["references"]
         assert (result.summary["exit_status"], result.warnings, read.warnings) == (0, [], [])
 

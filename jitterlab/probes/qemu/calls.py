@@ -87,9 +87,7 @@ def _whole_threads(rows: Rows, counts: Mapping[int, int], began_at: int, ended_a
     is_gone = np.isin(rows["thread"], rows["thread"][is_over & _are(rows, "exit")])
     kept = np.flatnonzero(~is_gone & (~is_over | _are(rows, "start")) & (rows["entered"] <= totals[rows["thread"]]))
     rows = rows[kept[np.lexsort((rows["start"][kept], rows["thread"][kept]))]]
-    # Each thread that a store has released tells of it.
-    is_echo = _are(rows, "spin-release") & (rows["start"] == np.roll(rows["start"], 1))
-    rows = rows[~(is_echo & (rows["thread"] == np.roll(rows["thread"], 1)))]
+    rows = _without_echoes(rows)
     rows["end"][rows["returned"] > totals[rows["thread"]]] = 0
     rows["returned"] = np.where(rows["end"] > 0, rows["returned"], rows["entered"])
     rows["start"] = rows["start"].clip(began_at)
@@ -103,6 +101,15 @@ def _whole_threads(rows: Rows, counts: Mapping[int, int], began_at: int, ended_a
     exits["start"] = max(ended_at, int(rows["start"].max()), int(rows["end"].max())) + 1
     exits["entered"] = exits["returned"] = totals[exits["thread"]]
     return np.insert(rows, lasts[~has_exit] + 1, exits)
+
+
+def _without_echoes(rows: Rows) -> Rows:
+    """Each thread that a store has released tells of it, and a join can be seen both at its futex and by its store."""
+    is_echo = _are(rows, "spin-release") & (rows["start"] == np.roll(rows["start"], 1))
+    is_echo &= rows["thread"] == np.roll(rows["thread"], 1)
+    joins = _are(rows, *JOINS) & (rows["result"] == 0) & (rows["end"] > 0) & (rows["other"] != NONE)
+    is_echo[joins] = pd.Index(rows["other"][joins]).duplicated()
+    return rows[~is_echo] if is_echo.any() else rows
 
 
 def _objects(rows: Rows) -> dict[str, NDArray[np.int32]]:

@@ -4,7 +4,7 @@ import os
 import resource
 import time
 from collections import Counter
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow
@@ -23,8 +23,8 @@ _MEMORY_A_CALL = 400
 class Collector:
     """`shortage` is "disk" or "memory" once the recording has been ended for lack of it."""
 
-    def __init__(self, pool: Pool, sink: IO[bytes], path: str) -> None:
-        self.writer, self.counts = Writer(sink), Counter[int]()
+    def __init__(self, pool: Pool, writer: Writer, path: str) -> None:
+        self.writer, self.counts = writer, Counter[int]()
         self.shortage: str | None = None
         self._pool, self._path = pool, path
         self._kept = {CODE: bytearray(), CALLS: bytearray()}
@@ -57,9 +57,8 @@ class Collector:
 
     def _take(self, buffer: Buffer) -> None:
         if buffer.content == QUESTION:
-            cycle = buffer.data.view(INSTRUCTION)
-            described = [x86.describe(x86.machine_code(encoding)) for encoding in cycle["encoding"]]
-            self._pool.answer(buffer, cycles.verdict(described, cycle["block"].tolist()))
+            encodings = buffer.data.view(INSTRUCTION)["encoding"]
+            self._pool.answer(buffer, cycles.verdict([x86.describe(x86.machine_code(each)) for each in encodings]))
         elif buffer.content != WORDS:
             self._kept[buffer.content] += buffer.data.data
             if len(self._kept[CALLS]) // calls.ROW.itemsize > self._most_calls:

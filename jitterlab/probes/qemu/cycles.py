@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jitterlab.probes.qemu.x86 import BP, FLAGS, NAMES, SP, Instruction
+from jitterlab.probes.qemu.x86 import FLAGS, NAMES, SP, Instruction
 
 WORK, BARE, PAUSING = 1, 2, 3  # as in spinning.c
 _PAUSES = ("pause", "syscall")  # the only system call that a cycle can have is sched_yield
@@ -10,20 +10,17 @@ _EXCHANGES = ("xchg", "cmpxchg", "cmpxchg8b", "cmpxchg16b", "bts", "btr", "or")
 _CHANGE_BY_THEMSELVES = ("rdtsc", "rdtscp", "rdrand", "rdseed")
 
 
-def verdict(cycle: Sequence[Instruction], stores: Sequence[bool]) -> int:
-    """Judge one round, given which of its instructions store. The plugin sees for itself whether memory changes."""
-    exchanges = False
-    for instruction, does_store in zip(cycle, stores, strict=True):
-        if instruction.operation == "atomic" and instruction.mnemonic in _EXCHANGES:
-            exchanges = True
-        elif does_store and (instruction.operation == "atomic" or not instruction.addresses_by & (SP | BP)):
-            return WORK
+def verdict(cycle: Sequence[Instruction]) -> int:
+    """Judge one round by its registers. The plugin sees for itself whether memory changes."""
+    atomics = {each.mnemonic for each in cycle if each.operation == "atomic" and "fence" not in each.mnemonic}
+    if atomics.difference(_EXCHANGES):
+        return WORK
     if any(each.mnemonic in _PAUSES for each in cycle):
         return PAUSING  # which may count its tries
     if any(each.mnemonic in _CHANGE_BY_THEMSELVES for each in cycle):
         return WORK
     carried, deciding = _flow(cycle)
-    return WORK if carried & (deciding if exchanges else -1) else BARE
+    return WORK if carried & (deciding if atomics else -1) else BARE
 
 
 def _flow(cycle: Sequence[Instruction]) -> tuple[int, int]:

@@ -77,15 +77,15 @@ def announcing_library() -> AbstractContextManager[Path]:
 def find_emulator() -> Emulator:
     """Return the QEMU on the PATH, or say why there is none that will do."""
     if sys.platform != "linux" or platform.machine() != "x86_64":
-        raise InputError("record program needs Linux on x86-64. Record there, and bring the file here.")
+        raise InputError("Recording under QEMU needs Linux on x86-64. Record there, and bring the file here.")
     if (path := shutil.which("qemu-x86_64")) is None:
-        raise InputError(f"record program needs QEMU's qemu-x86_64, which is not on the PATH. {_INSTALL}")
+        raise InputError(f"QEMU's qemu-x86_64 is needed to record instructions, and is not on the PATH. {_INSTALL}")
     if not (version := re.search(r"version (\d+\.\d+[.\d]*)", _output(path, "-version"))):
         raise InputError(f"{path} does not run as QEMU: it gives no version. {_INSTALL}")
     if "-plugin" not in _output(path, "-h"):
         raise InputError(f"{path} was built without plugins, as static builds of QEMU are. {_INSTALL}")
     if (emulator := Emulator(path, version[1])).release < _OLDEST:
-        raise InputError(f"{path} is QEMU {version[1]}, and record program needs 7.2 or later. {_INSTALL}")
+        raise InputError(f"{path} is QEMU {version[1]}, and the recorder needs 7.2 or later. {_INSTALL}")
     return emulator
 
 

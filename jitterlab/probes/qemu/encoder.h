@@ -17,7 +17,7 @@
 
 struct instruction {
     uint64_t address;
-    uint32_t block; /* in a question, whether it stores */
+    uint32_t block;
     uint8_t size, bytes[15];
     uint32_t unused;
 };

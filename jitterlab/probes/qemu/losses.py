@@ -4,9 +4,8 @@ import signal
 
 from jitterlab.base.errors import InputError, JitterlabError, shown
 from jitterlab.base.units import counted
-from jitterlab.probes.executable import Guest
 from jitterlab.probes.qemu.region import Region
-from jitterlab.probes.qemu.session import Outcome
+from jitterlab.probes.qemu.session import Outcome, Session
 from jitterlab.probes.qemu.transport import AT_MARKER, OUT_OF_ROOM
 
 _NO_AVX_512 = "QEMU runs AVX2 but not AVX-512: if it was built with -march=native, use -march=x86-64-v3."
@@ -33,23 +32,24 @@ def require_instructions(name: str, region: Region, outcome: Outcome) -> None:
     raise InputError(f"markers: {name} passed no marker that begins a region ({status}). Leave the option out.{end}")
 
 
-def notes(guest: Guest, region: Region, outcome: Outcome, threads: int) -> list[str]:
+def notes(ready: Session, outcome: Outcome, threads: int) -> list[str]:
     """Return what a user of the recording must know."""
-    name, facts, found = guest.name, outcome.facts, []
-    if not facts["announces"] and (guest.is_static or threads > 1):
+    guest, region, facts, found = ready.guest, ready.region, outcome.facts, []
+    name = guest.name
+    if ready.with_calls and not facts["announces"] and (guest.is_static or threads > 1):
         why = "is statically linked" if guest.is_static else "did not load the recorder's library"
         found.append(
             f"{name} {why}, so its synchronisation is seen only where a thread slept at a futex or spun. The recording "
-            "has all its instructions, but no lock that was free, nor a join of a thread that had ended."
+            "has all its instructions, but lacks the locks that were free, which a replay cannot contend anew."
             + " For C or C++, link it without -static."
             * guest.is_static
         )
     if facts["forks"]:
         found.append(
             f"{name} forked {counted(facts['forks'], 'time')}. The recording has only the parent: it lacks the work of "
-            "its children, and the waits for them. To record a child, name it itself."
+            "the other processes, and the waits for them. To record one, name it itself."
         )
-    if facts["markers"] and not region.markers:
+    if ready.with_calls and facts["markers"] and not region.markers:
         found.append(f"{name} has markers, which were passed over. Give --markers to record only what is between them.")
     if region.end and not facts["ending"]:
         found.append(f"{name} never entered {shown(region.end)}, so the recording goes on to the program's end.")

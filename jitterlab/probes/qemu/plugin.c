@@ -74,8 +74,10 @@ static inline void access_memory(uint32_t kind, uint64_t address, uint32_t place
             encode_access(stream, place, bits ^ IS_WRITE, address);
     }
     encode_access(stream, place, bits, address);
-    if (unlikely(WATCHERS(address)) && bits & IS_WRITE)
+    if (unlikely(WATCHERS(address)) && bits & IS_WRITE) {
         note_store(thread, address, 1 << (bits >> SIZE_SHIFT), is_atomic);
+        note_join(thread, address);
+    }
 }
 
 static void on_access(unsigned vcpu, uint32_t kind, uint64_t address, void *place)
@@ -86,6 +88,13 @@ static void on_access(unsigned vcpu, uint32_t kind, uint64_t address, void *plac
 static void on_atomic_access(unsigned vcpu, uint32_t kind, uint64_t address, void *place)
 {
     access_memory(kind, address, (uintptr_t)place, true);
+}
+
+static void on_call_access(unsigned vcpu, uint32_t kind, uint64_t address, void *place)
+{
+    if (me != &nobody)
+        me->stack = address;
+    access_memory(kind, address, (uintptr_t)place, false);
 }
 
 /* Each round of a string instruction is a block. QEMU 10 makes many rounds without entering it again. */
@@ -121,15 +130,18 @@ static void instrument(void *translation, const struct instruction *code, size_t
     run_callback *on_run = repeats ? on_string_block : kind_of(code + end - 1) == PAUSE ? on_pausing_block : on_block;
     qemu_plugin_register_vcpu_insn_exec_cb(qemu_plugin_tb_get_insn(translation, first), on_run, NO_REGISTERS, block);
     for (size_t at = first; at < end; at++) {
-        access_callback *on_use = repeats ? on_string_access : kind_of(code + at) == ATOMIC ? on_atomic_access : on_access;
-        void *data = repeats ? block : (void *)(at - first);
-        qemu_plugin_register_vcpu_mem_cb(qemu_plugin_tb_get_insn(translation, at), on_use, NO_REGISTERS, READS_AND_WRITES, data);
+        enum instruction_kind kind = kind_of(code + at);
+        access_callback *on_use = kind == ATOMIC ? on_atomic_access : kind == CALL ? on_call_access : on_access;
+        qemu_plugin_register_vcpu_mem_cb(qemu_plugin_tb_get_insn(translation, at), repeats ? on_string_access : on_use,
+                                         NO_REGISTERS, READS_AND_WRITES, repeats ? block : (void *)(at - first));
     }
 }
 
 static void watch_for_functions(void *translation)
 {
-    const char *name = begin_function || end_function ? qemu_plugin_insn_symbol(qemu_plugin_tb_get_insn(translation, 0)) : NULL;
+    if (!begin_function && !end_function)
+        return;
+    const char *name = qemu_plugin_insn_symbol(qemu_plugin_tb_get_insn(translation, 0));
     if (name && begin_function && !strcmp(name, begin_function))
         qemu_plugin_register_vcpu_tb_exec_cb(translation, on_marker, NO_REGISTERS, (void *)true);
     else if (name && end_function && !strcmp(name, end_function))
@@ -152,10 +164,12 @@ static void on_translation(uint64_t plugin, void *translation)
     if (me == &nobody && !pool->opened)
         guest_base = (uintptr_t)qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(translation, 0)) - code->address;
     struct instruction *last = code + length - 1;
-    if (is_in_library(code->address))
-        return qemu_plugin_register_vcpu_tb_exec_cb(translation, on_library_block, NO_REGISTERS, (void *)(uintptr_t)(kind_of(last) == JUMP_BY_TABLE));
+    if (is_in_library(code->address)) {
+        uintptr_t is_plt = kind_of(last) == JUMP_BY_TABLE;
+        return qemu_plugin_register_vcpu_tb_exec_cb(translation, on_library_block, NO_REGISTERS, (void *)is_plt);
+    }
     watch_for_functions(translation);
-    /* Before 8.2, QEMU lists the first bytes of an instruction that crosses into the next page, and does not run it.
+    /* QEMU 7.2 lists the first bytes of an instruction that crosses into the next page, and does not run it.
      * As a block of its own, it is never entered. */
     bool may_cross = -(last->address + last->size) % PAGE < 8;
     size_t cut = length > 1 && (may_cross || is_string(last)) ? length - 1 : length;

@@ -3,13 +3,15 @@
 import os
 import platform
 import shutil
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import IO, TYPE_CHECKING, Any
 
 from jitterlab.base import files, guard, rescue, signals
 from jitterlab.base.errors import InputError
 from jitterlab.display import privacy
 from jitterlab.recordings.formats.reading import read
+from jitterlab.recordings.instructions.store import Writer
 from jitterlab.recordings.recording import Recording
 
 if TYPE_CHECKING:
@@ -58,8 +60,7 @@ def record_program(
         signals.deferred(),
         rescue.rescued_stream(output) as sink,
     ):
-        outcome = ready.run(sink, sink.name, {"stdin": stdin, "stdout": stdout, "stderr": stderr})
-        finish(ready, outcome, host)
+        outcome = write_recording(ready, sink, {"stdin": stdin, "stdout": stdout, "stderr": stderr}, host)
     if outcome.collector.shortage == "disk":
         raise files.WriteError(
             f"The disk is full, so {output} has only the first {outcome.collector.counts.total():,} instructions. It "
@@ -68,8 +69,15 @@ def record_program(
     return read(output)
 
 
-def finish(ready: "Session", outcome: "Outcome", host: dict[str, str]) -> None:
-    """Complete the file of a run. `host` is what it may say of the machine and the command."""
+def write_recording(ready: "Session", sink: IO[bytes], streams: Mapping[str, Any], host: dict[str, str]) -> "Outcome":
+    """Run the program, and write a whole file. `host` is what that may say of the machine and the command."""
+    with closing(Writer(sink)) as writer:
+        outcome = ready.run(writer, sink.name, streams)
+        _finish(ready, outcome, host)
+    return outcome
+
+
+def _finish(ready: "Session", outcome: "Outcome", host: dict[str, str]) -> None:
     from jitterlab.probes.qemu import losses
     from jitterlab.probes.qemu.calls import sync_table
     from jitterlab.probes.qemu.x86 import code_table
@@ -86,8 +94,7 @@ def finish(ready: "Session", outcome: "Outcome", host: dict[str, str]) -> None:
         cpus=tuple(os.sched_getaffinity(0)),
         span_ns=max(int(sync["end_ns"].max()), 1),
         host=platform.node() if host else None,
-        lost={"child processes": facts["forks"]} if facts["forks"] else {},
-        notes=tuple(losses.notes(ready.guest, region, outcome, threads)),
+        notes=tuple(losses.notes(ready, outcome, threads)),
         details=details | {"qemu": ready.emulator.version} | host,
     ).metadata()
     collector.writer.finish(metadata | {"quantity": "program"}, code_table(collector.code), sync)

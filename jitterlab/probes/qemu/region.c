@@ -19,7 +19,7 @@ void return_credit(struct thread *thread)
 {
     if (thread->credit)
         take(&pool->to_record, -thread->credit);
-    if (thread->skip_credit && !LOAD(pool->began_at))
+    if (thread->skip_credit && thread->is_skip_counted && !LOAD(pool->began_at))
         take(&pool->to_skip, -thread->skip_credit);
     thread->credit = thread->skip_credit = 0;
 }
@@ -38,7 +38,9 @@ static uint32_t skip(struct thread *thread, uint32_t length)
 {
     if (LOAD(pool->began_at))
         return thread->skip_credit = 0;
-    int64_t credit = thread->skip_credit + (LOAD(awaits_marker) ? CREDIT : take(&pool->to_skip, CREDIT));
+    int64_t credit = thread->is_skip_counted ? thread->skip_credit : 0;
+    thread->is_skip_counted = !LOAD(awaits_marker);
+    credit += thread->is_skip_counted ? take(&pool->to_skip, CREDIT) : CREDIT;
     thread->skip_credit = credit >= length ? credit - length : 0;
     if (credit >= length)
         return length;
@@ -57,7 +59,7 @@ void run_slowly(struct thread *thread, struct basic_block *block)
     if (has_ended()) {
         if (stream->buffer)
             commit(stream);
-        thread->credit = 0, thread->skip_credit = INT64_MAX;
+        thread->credit = 0, thread->skip_credit = INT64_MAX, thread->is_skip_counted = false;
         return;
     }
     uint32_t first = skip(thread, block->length), length = block->length - first;

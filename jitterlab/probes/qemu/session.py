@@ -1,4 +1,4 @@
-"""Run a program under the plugin, and write what it does into a stream."""
+"""Run a program under the plugin, and write what it does into a file."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from jitterlab.probes.child import own_environment, started
 from jitterlab.probes.executable import Guest
@@ -14,6 +14,7 @@ from jitterlab.probes.qemu.collector import Collector
 from jitterlab.probes.qemu.emulator import Emulator, announcing_library
 from jitterlab.probes.qemu.region import Region
 from jitterlab.probes.qemu.transport import AT_LIMIT, Pool, shared_pool
+from jitterlab.recordings.instructions.store import Writer
 
 _NAP_S = 0.001
 _GRACE_S = 5
@@ -53,16 +54,17 @@ class Session:
     region: Region
     pool: Pool
     options: dict[str, object]
+    with_calls: bool
 
-    def run(self, sink: IO[bytes], path: str, streams: Mapping[str, Any]) -> Outcome:
-        """Run the program to its end. The words go to `sink`, which is the file at `path`."""
+    def run(self, writer: Writer, path: str, streams: Mapping[str, Any]) -> Outcome:
+        """Run the program to its end. The words go to `writer`, whose file is at `path`."""
         environment, facts = own_environment(), self.pool.facts
         if library := self.options.get("library"):
             # Last, since a library that wraps the same calls passes them on to us.
             environment["LD_PRELOAD"] = ":".join(filter(None, (environment.get("LD_PRELOAD"), str(library))))
         words, environment = self.emulator.invocation([self.guest.path, *self.guest.words], self.options, environment)
         facts["to_skip"], facts["to_record"] = self.region.budgets
-        collector, began_at = Collector(self.pool, sink, path), time.monotonic_ns()
+        collector, began_at = Collector(self.pool, writer, path), time.monotonic_ns()
         with started(words, environment, streams, "Install QEMU again.") as child:
             asked_at = None
             while child.poll() is None and (asked_at is None or time.monotonic() < asked_at + _GRACE_S):
@@ -85,4 +87,4 @@ def session(emulator: Emulator, guest: Guest, region: Region, *, with_calls: boo
         if with_calls and not guest.is_static:
             options["library"] = stack.enter_context(announcing_library())
         pool = stack.enter_context(shared_pool())
-        yield Session(emulator, guest, region, pool, options | {"pool": pool.segment, **region.options})
+        yield Session(emulator, guest, region, pool, options | {"pool": pool.segment, **region.options}, with_calls)

@@ -11,6 +11,7 @@
 
 #define MOST_CYCLE_INSTRUCTIONS 128
 #define KNOWN_CYCLES 4096
+#define FRAME_BYTES 16384
 #define ROUNDS_A_YIELD 64
 #define LONGEST_LAG_NS 50000000 /* from a store to its callback, if the thread is preempted between them */
 
@@ -64,9 +65,11 @@ static struct cycle *cycle_of(const uint32_t *words, uint32_t period)
     return NULL;
 }
 
-/* Fills in the spin's cells and `code`. Returns whether the round is small, and reads or pauses. */
-static bool describe(struct spin *spin, const struct stream *stream, struct instruction *code)
+/* Fills in the spin's cells and `code`. Returns whether the round is small, reads or pauses, and writes only to its
+ * stack or atomically. */
+static bool describe(struct thread *thread, struct instruction *code)
 {
+    struct spin *spin = &thread->spin;
     const struct basic_block *block = NULL;
     bool can_wait = false;
     spin->length = spin->cell_count = 0;
@@ -81,7 +84,7 @@ static bool describe(struct spin *spin, const struct stream *stream, struct inst
             continue;
         }
         uint32_t place = *word >> PLACE_SHIFT, size = 1 << (*word >> SIZE_SHIFT & 7);
-        uint64_t address = stream->slots[(block->first_row + place) % SLOTS];
+        uint64_t address = thread->stream.slots[(block->first_row + place) % SLOTS];
         struct cell *cell = spin->cells;
         while (cell < spin->cells + spin->cell_count && cell->address != address)
             cell++;
@@ -89,13 +92,14 @@ static bool describe(struct spin *spin, const struct stream *stream, struct inst
             return false;
         if (cell == spin->cells + spin->cell_count)
             *cell = (struct cell){.address = address, .size = size < 8 ? size : 8}, spin->cell_count++;
-        struct instruction *instruction = &code[spin->length - block->length + place];
-        if (*word & IS_WRITE) {
-            instruction->block = true;
-            *(kind_of(instruction) == ATOMIC ? &cell->is_exchanged : &cell->is_stored) = true;
-        } else {
+        if (!(*word & IS_WRITE))
             can_wait = true;
-        }
+        else if (kind_of(block->instructions + place) == ATOMIC)
+            cell->is_exchanged = true;
+        else if (address - thread->stack + FRAME_BYTES < 2 * FRAME_BYTES)
+            cell->is_stored = true;
+        else
+            return false;
     }
     return can_wait;
 }
@@ -147,7 +151,7 @@ static void suspect(struct thread *thread, uint32_t period)
     if (!(spin->cycle = cycle_of(round, period)) || LOAD(spin->cycle->verdict) == WORK)
         return;
     memcpy(spin->words, round, 4 * (spin->period = period));
-    if (!describe(spin, stream, code))
+    if (!describe(thread, code))
         return STORE(spin->cycle->verdict, WORK);
     spin->start = now(), spin->spun = spin->rounds = spin->release.start = spin->is_release_sure = 0;
     watch(spin, true); /* first, since the store may come while jitterlab thinks */
@@ -218,8 +222,9 @@ void look_for_spin(struct thread *thread, const struct basic_block *next)
 static bool is_release_due(struct spin *spin)
 {
     for (struct cell *cell = spin->cells; cell < spin->cells + spin->cell_count; cell++) {
-        if (cell->is_exchanged ? spin->cycle->verdict == BARE && !LOAD(spin->release.start)
-                               : !cell->is_stored && !LOAD(spin->is_release_sure) && value_of(cell) != LOAD(cell->value))
+        if (cell->is_exchanged && spin->cycle->verdict == BARE && !LOAD(spin->release.start))
+            return true;
+        if (!cell->is_exchanged && !cell->is_stored && value_of(cell) != LOAD(cell->value))
             return true;
     }
     return false;
@@ -235,7 +240,7 @@ void end_spin(struct thread *thread)
         for (int64_t until = now() + LONGEST_LAG_NS; is_release_due(spin) && now() < until && !has_ended();)
             nap();
     /* The round that is kept comes after the wait, and so misses on the line that has changed. */
-    int64_t at = spin->state == SPINNING ? stream->in_earlier_chunks + spin->kept - spin->length : instructions_of(stream);
+    int64_t at = stream->in_earlier_chunks + (spin->state == SPINNING ? spin->kept - spin->length : stream->in_chunk);
     watch(spin, false);
     ADD(pool->spun, spin->spun);
     if (thread->row || !spin->release.start)
@@ -243,23 +248,25 @@ void end_spin(struct thread *thread)
     stream->floor = stream->used;
     commit(stream);
     add_row(thread, spin->release);
-    add_row(thread, (struct call_row){spin->start, now(), at, at, spin->release.object, .thread = stream->thread, .call = SPIN});
+    struct call_row row = {spin->start, now(), at, at, spin->release.object, .thread = stream->thread, .call = SPIN};
+    add_row(thread, row);
 }
 
 void note_store(struct thread *thread, uint64_t address, uint32_t size, bool is_atomic)
 {
-    if (thread->spin.state || thread->row)
+    if ((thread->spin.state && is_atomic) || !LOAD(spins))
         return;
     pthread_mutex_lock(&lock);
     int64_t time = now(), at = instructions_of(&thread->stream);
+    struct call_row release = {time, time, at, at, .thread = thread->stream.thread, .call = SPIN_RELEASE};
     for (struct spin *spin = spins; spin; spin = spin->next)
         for (struct cell *cell = spin->cells; cell < spin->cells + spin->cell_count; cell++) {
             if (cell->is_stored || address >= cell->address + cell->size || cell->address >= address + size)
                 continue;
             uint64_t value = value_of(cell);
             bool is_sure = !is_atomic || value != cell->value; /* else it is probably an exchange that failed */
-            if (is_sure || !spin->is_release_sure) {
-                spin->release = (struct call_row){time, time, at, at, cell->address, .thread = thread->stream.thread, .call = SPIN_RELEASE};
+            if (!thread->row && !thread->spin.state && (is_sure || !spin->is_release_sure)) { /* rows cannot overlap */
+                spin->release = release, spin->release.object = cell->address;
                 STORE(spin->is_release_sure, is_sure);
             }
             STORE(cell->value, value);

@@ -17,6 +17,31 @@ static pthread_key_t exit_key;
 static sem_t cradle;
 static struct call_row newborn;
 
+/* Where glibc keeps its threads' ids. Stacks are used again, so there are few. */
+static struct tid_word {
+    uint64_t address, handle;
+    struct tid_word *next;
+} *tid_words;
+
+static struct tid_word *tid_word_at(uint64_t address)
+{
+    struct tid_word *word = LOAD(tid_words);
+    while (word && word->address != address)
+        word = word->next;
+    return word;
+}
+
+/* Without jitterlab's library, all that shows a join of a thread that has ended is that its id becomes -1. */
+void note_join(struct thread *thread, uint64_t address)
+{
+    struct tid_word *word = tid_word_at(address);
+    if (word && !thread->row && !thread->spin.state && *(int32_t *)(guest_base + address) == -1) {
+        thread->stream.floor = thread->stream.used;
+        open_row(thread, JOIN, word->handle, 0, 0);
+        close_row(thread, 0);
+    }
+}
+
 static void end_thread(void *unused)
 {
     struct thread *thread = me;
@@ -48,6 +73,11 @@ uint32_t expect_thread(uint64_t handle, uint64_t tid_address, int64_t since)
     while (sem_timedwait(&cradle, &(struct timespec){time(NULL) + 1, 0}) && !has_ended())
         continue;
     newborn.object = handle, newborn.other = tid_address, newborn.start = since;
+    struct tid_word *word = tid_address && !pool->announces && !tid_word_at(tid_address) ? malloc(sizeof *word) : NULL;
+    if (word) {
+        *word = (struct tid_word){tid_address, handle, tid_words};
+        STORE(tid_words, word), ADD(WATCHERS(tid_address), 1);
+    }
     ADD(live_threads, 1);
     return newborn.thread;
 }

@@ -35,9 +35,11 @@ struct spin {
 
 struct thread {
     int64_t credit, skip_credit; /* instructions that it may record or skip before the next look */
+    bool is_skip_counted;        /* toward --skip, as opposed to before the marker */
     bool is_hidden;              /* in a function that jitterlab's library has called for its own sake */
     bool is_announced;           /* its open row is the library's, and not a system call's */
     uint32_t repeats;            /* accesses in this round of a string instruction */
+    uint64_t stack;              /* where its last call put the return address */
     uint64_t arguments[5];       /* of the system call that it is in */
     struct buffer *calls;
     struct call_row *row; /* of the call that it is in */
@@ -56,6 +58,7 @@ void prepare_threads(void);
 struct thread *begin_thread(void);
 uint32_t expect_thread(uint64_t handle, uint64_t tid_address, int64_t since);
 void expect_no_thread(void);
+void note_join(struct thread *, uint64_t address);
 struct call_row *add_row(struct thread *, struct call_row);
 void open_row(struct thread *, enum call, uint64_t object, uint64_t other, uint32_t value);
 void close_row(struct thread *, int error);

@@ -2,7 +2,7 @@
 #pragma once
 #include "encoder.h"
 
-enum instruction_kind { ORDINARY, ATOMIC, REPEATED, REPEATED_PAIR, PAUSE, SYSTEM_CALL, JUMP_BY_TABLE };
+enum instruction_kind { ORDINARY, ATOMIC, REPEATED, REPEATED_PAIR, PAUSE, SYSTEM_CALL, CALL, JUMP_BY_TABLE };
 
 static inline enum instruction_kind kind_of(const struct instruction *instruction)
 {
@@ -23,6 +23,8 @@ static inline enum instruction_kind kind_of(const struct instruction *instructio
         return opcode <= 0xA7 ? REPEATED_PAIR : REPEATED; /* movs and cmps make two accesses a round */
     if ((opcode & 0xFE) == 0x86 && next < 0xC0)
         return ATOMIC; /* xchg with memory */
+    if (opcode == 0xE8 || (opcode == 0xFF && (next & 0x38) == 0x10))
+        return CALL;
     if (opcode == 0x0F && next == 0x05)
         return SYSTEM_CALL;
     return opcode == 0xFF && next == 0x25 ? JUMP_BY_TABLE : ORDINARY;

@@ -26,6 +26,7 @@ def _matching(*patterns: str) -> Any:
     return re.compile("|".join(patterns)).fullmatch
 
 
+_NUMBER = re.compile(r"(?<![\w(])(0x[0-9a-f]+|\d+)")
 _IS_NOTHING = _matching("nop|endbr..|pause|fnop|wait|vzeroupper|emms")
 _USES_STACK = _matching("push.*|pop|popf.*|call|ret")
 _HAS_NO_TARGET = _matching(
@@ -73,9 +74,9 @@ class Instruction(NamedTuple):
 
 
 @cache
-def _disassembler() -> Any:
+def _disassembler(detail: bool = True) -> Any:
     disassembler = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
-    disassembler.detail = True
+    disassembler.detail = detail
     return disassembler
 
 
@@ -167,9 +168,13 @@ def machine_code(encoding: Any) -> bytes:
 def code_table(instructions: NDArray[Any]) -> pd.DataFrame:
     """Return a recording's `code` for the plugin's instructions."""
     encodings, which = np.unique(instructions["encoding"], return_inverse=True)
-    rows = []
+    rows, shapes = [], {}
     for encoding in map(machine_code, encodings):
-        _, operation, *registers = describe(encoding)
+        # Details are slow to get, and are the same for instructions that differ only in their numbers.
+        *_, mnemonic, operands = next(_disassembler(False).disasm_lite(encoding, 0, 1), ("", ""))
+        if (shape := (mnemonic, _NUMBER.sub("", operands))) not in shapes:
+            shapes[shape] = describe(encoding)
+        _, operation, *registers = shapes[shape]
         rows.append((len(encoding), OPERATIONS.index(operation), *registers))
     columns = ["size", "operation", "reads", "addresses_by", "writes"]
     table = pd.DataFrame(np.array(rows, np.uint64).reshape(-1, len(columns))[which], columns=columns)
