@@ -70,8 +70,10 @@ class Execution:
             return
         if self._has_caches:
             task.cursor = cursor = thread.cursor = thread.cursor or self._open(task, operation.thread)  # type: ignore[assignment]
-            count = thread.done - thread.issued
-            cursor.stream.instruction_ns, cursor.stream.ahead_ns = task.left / count, 0.0
+            count, stream = thread.done - thread.issued, cursor.stream
+            ahead = round(stream.ahead_ns / stream.instruction_ns) if thread.issued else 0  # a fetch is never cut
+            stream.instruction_ns = task.left / count
+            stream.ahead_ns = ahead * stream.instruction_ns
             cursor.window.instruction_slots = (slots - thread.slots) / count
         thread.issued, thread.slots, thread.work_ns = thread.done, slots, work_ns
 

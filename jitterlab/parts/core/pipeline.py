@@ -15,7 +15,9 @@ from jitterlab.parts.core.window import REMEMBERED, Fill, Store, Window, dispatc
 from jitterlab.parts.memory.kernels.structs import entry_point, zeros
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.recordings.instructions.store import Chunks, InstructionTrace
-from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, Decoder
+from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, Decoder, instructions_of
+
+_LONGEST_FETCH = 64  # bytes
 
 
 def new_window(core: CoreConfig) -> Window:
@@ -32,16 +34,17 @@ def new_window(core: CoreConfig) -> Window:
     window.retire_mask, window.commit_mask = len(window.retires) - 1, len(window.commits) - 1
     window.buffers, window.waits = np.zeros(core.miss_buffers, np.int64), np.zeros(MOST_REFERENCES, np.int32)
     window.fills, window.stores = zeros(REMEMBERED, Fill), zeros(REMEMBERED, Store)
-    window.predictor = np.zeros(predictor.ENTRIES, np.int32)
+    window.predictor, window.line_shift = np.zeros(predictor.ENTRIES, np.int32), _LONGEST_FETCH.bit_length() - 1
     return window
 
 
 def feed(window: Window, trace: InstructionTrace, chunks: Chunks, thread: int) -> Iterator[NDArray[np.void]]:
     """Yield a thread's references, block by block. The window must have dispatched one before the next is taken."""
-    decoder = Decoder(trace, chunks, thread)
-    window.references, window.instructions = decoder.buffers
+    decoder = Decoder(trace, chunks, thread, min(1 << window.line_shift, _LONGEST_FETCH))
+    window.references, window.rows = decoder.buffers
+    window.code, window.addresses = instructions_of(trace), trace.code["address"].to_numpy()
     for decoded in decoder:
-        window.at = 0
+        window.at, window.filled = 0, len(decoded.references)
         yield decoded.references
     raise InputError(f"{trace.path} is damaged: thread {thread} has too few instructions. Copy it again.")
 

@@ -33,8 +33,8 @@ def digest(target: int) -> int:
 
 
 @inlined
-def predicts(entries: Any, history: int, address: int, target: int, next_in_line: int) -> bool:
-    """Tell whether the branch at an address was expected to go to its target, and learn from it."""
+def predicts(entries: Any, history: int, address: int, target: int) -> bool:
+    """Tell whether the branch that ends at an address was expected to go to its target, and learn from it."""
     table = TABLES - 1
     while True:
         key = _key(address, history, table)
@@ -45,7 +45,7 @@ def predicts(entries: Any, history: int, address: int, target: int, next_in_line
     entry, seen = entries[slot], digest(target)
     if entry & _TAG != tag:  # a new branch is not taken
         entries[slot] = tag | seen
-        return target == next_in_line
+        return target == address
     if entry & _TARGET == seen:
         entries[slot] = entry + (entry & _SURE != _SURE)
         return True

@@ -17,14 +17,13 @@ from jitterlab.parts.core.predictor import digest, predicts
 from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.structs import Rows, Struct, lay_out
 from jitterlab.recordings.instructions.encoding import OPERATIONS
-from jitterlab.workloads.instructions.decoding import ADDRESSES_BY, READS, UNREAD, WRITES
+from jitterlab.workloads.instructions.decoding import ADDRESSES_BY, KIND_SHIFT, LOW, READS, UNREAD, WRITES
 from jitterlab.workloads.references import FETCH, WRITE
 
 Words = NDArray[np.int64]
 ATOMIC, BRANCH, INDIRECT = (OPERATIONS.index(name) for name in ("atomic", "branch", "indirect"))
 _LONG_AGO = -(2**62)
 REMEMBERED = 256  # lines on their way, and stores
-_KIND_SHIFT, _ENDS_INSTRUCTION, _SIZE = 48, 1 << 32, 0xFFFFFFFF  # in the second word of a reference
 
 
 class Fill(Struct):
@@ -45,7 +44,7 @@ class Store(Struct):
 
 
 class Window(Struct):
-    """One thread's core. `references` and `instructions` are as the decoder gives them."""
+    """One thread's core. `references`, `rows` and `code` are as the decoder gives them."""
 
     width: int
     size: int
@@ -56,12 +55,19 @@ class Window(Struct):
     latencies: Annotated[Words, 16]  # by operation
 
     references: Words
-    instructions: Words
+    rows: Words
+    filled: int
+    code: Words
+    addresses: Words  # by row
     waits: NDArray[np.int32]  # beside each reference, what it takes beyond a first-level hit
     at: int
+    row: int
+    end_row: int  # of the present fetch
+    joined: int  # instructions that had no fetch of their own, until the caches have counted them
 
     count: int
-    dispatch: int
+    dispatch: int  # these three are of the last instruction
+    done: int
     retire: int
     retires: Words  # a ring, of a power of two like the next
     retire_mask: int
@@ -77,9 +83,6 @@ class Window(Struct):
 
     predictor: NDArray[np.int32]
     history: int
-    branch: int  # the last instruction's operation
-    branch_at: int
-    branch_done: int
     next_in_line: int
     taken_at: int
     mispredictions: int
@@ -156,83 +159,114 @@ def _line_ready(window: Window, at: int, start: int) -> int:
 
 
 @inlined
-def _after_branch(window: Window, target: int, dispatch: int) -> int:
-    """Return when the instruction after a branch can be dispatched. Returns and direct jumps are always foreseen."""
-    operation, is_taken = window.branch, target != window.next_in_line
-    if is_taken:  # the front end follows one a cycle
+def _after_branch(window: Window, operation: int, target: int, dispatch: int, resolved: int) -> int:
+    """Return the slot before the first instruction after a branch. Returns and direct jumps are always foreseen."""
+    next_in_line = window.next_in_line
+    if target != next_in_line:  # the front end follows one a cycle
         window.taken_at = dispatch = max(dispatch, window.taken_at + window.width)
     if operation == BRANCH or operation == INDIRECT:
-        if not predicts(window.predictor, window.history, window.branch_at, target, window.next_in_line):
-            window.mispredictions += 1
-            dispatch = max(dispatch, window.branch_done + window.mispredict_penalty)
         history = window.history
+        if not predicts(window.predictor, history, next_in_line, target):
+            window.mispredictions += 1
+            dispatch = max(dispatch, resolved + window.mispredict_penalty - 1)
+        is_taken = target != next_in_line
         window.history = history << 1 | is_taken if operation == BRANCH else history << 3 ^ digest(target) >> 15
     return dispatch
 
 
+@inlined
+def _operands(window: Window, instruction: int, dispatch: int) -> int:
+    ready = max(_register(window, instruction, READS + 1), _register(window, instruction, READS + 2))
+    return max(dispatch, ready, _register(window, instruction, READS))
+
+
+@inlined
+def _write_back(window: Window, instruction: int, done: int) -> None:
+    window.registers[instruction >> 8 * WRITES & UNREAD] = done
+    window.registers[instruction >> 8 * (WRITES + 1) & UNREAD] = done
+
+
 @kernel
 def dispatch_until(window: Window, end: int) -> None:
-    """Go through the instructions up to a place among the references, at which one begins."""
+    """Go through the references up to a place, at which an instruction's begin, and the instructions before that."""
     stay_apart()
-    references, registers, retires = window.references, window.registers, window.retires
-    at, count, dispatch, retire, operation = window.at, window.count, window.dispatch, window.retire, window.branch
-    size, mask = window.size, window.retire_mask
-    while at < end:
-        fetch, instruction = references[2 * at + 1], window.instructions[at]
+    references, rows, code, retires = window.references, window.rows, window.code, window.retires
+    at, row, end_row, count = window.at, window.row, window.end_row, window.count
+    dispatch, done, retire, size, mask = window.dispatch, window.done, window.retire, window.size, window.retire_mask
+    while True:
+        is_data = at < window.filled and references[2 * at + 1] >> KIND_SHIFT != FETCH
+        until = rows[at] if is_data else end_row
+        while row < until:
+            instruction = code[row]
+            dispatch = max(dispatch + 1, retires[(count - size) & mask])
+            done = _operands(window, instruction, dispatch) + window.latencies[instruction & 15]
+            _write_back(window, instruction, done)
+            retires[count & mask] = retire = max(retire, done)
+            row, count = row + 1, count + 1
+        if at >= end:
+            break
+        if not is_data:
+            if end_row and code[end_row - 1] & 15 >= BRANCH:
+                dispatch = _after_branch(window, code[end_row - 1] & 15, references[2 * at], dispatch, done)
+            if window.waits[at]:
+                dispatch += window.waits[at]
+                window.waits[at] = 0
+            row, end_row = rows[at] & LOW, rows[at] >> 32
+            window.next_in_line = references[2 * at] + (references[2 * at + 1] & LOW)
+            window.joined += end_row - row - 1
+            at += 1
+            continue
+        instruction = code[row]
+        is_atomic, latency = instruction & 15 == ATOMIC, window.latencies[instruction & 15]
         dispatch = max(dispatch + 1, retires[(count - size) & mask])
-        if operation >= BRANCH:
-            window.branch = operation
-            dispatch = _after_branch(window, references[2 * at], dispatch)
-        if window.waits[at]:
-            dispatch += window.waits[at]
-            window.waits[at] = 0
-        operation = instruction & 15
-        ready = max(dispatch, _register(window, instruction, READS))
-        ready = max(ready, _register(window, instruction, READS + 1), _register(window, instruction, READS + 2))
-        if operation >= BRANCH:
-            window.branch_at = references[2 * at]
-            window.next_in_line = references[2 * at] + (fetch & _SIZE)
-        at += 1
-        latency, second = window.latencies[operation], fetch
-        if not fetch & _ENDS_INSTRUCTION or operation == ATOMIC:
-            start = _address_ready(window, instruction, dispatch)
-            if operation == ATOMIC:  # all that is older goes first
-                ready = start = max(start, ready, retire, window.commit)
-            while not second & _ENDS_INSTRUCTION:
-                second, word = references[2 * at + 1], references[2 * at] >> 3
-                there, store = _line_ready(window, at, start), window.stores[word & (REMEMBERED - 1)]
-                at += 1
-                if operation == ATOMIC:
-                    ready = max(ready, there)
-                elif second >> _KIND_SHIFT == WRITE:
-                    dispatch = max(dispatch, window.commits[(window.stored - window.store_buffer) & window.commit_mask])
-                    store.word, store.ready = word, max(ready + latency, start)
-                    store.commits = window.commit = max(window.commit, there, retire, store.ready)
-                    window.commits[window.stored & window.commit_mask] = window.commit
-                    window.stored += 1
-                else:
-                    is_forwarded = store.word == word and store.commits > start
-                    ready = max(ready, (max(start, store.ready) if is_forwarded else there) + window.load_latency)
-            if operation == ATOMIC:
+        ready, start = _operands(window, instruction, dispatch), _address_ready(window, instruction, dispatch)
+        if is_atomic:  # all that is older goes first
+            ready = start = max(start, ready, retire, window.commit)
+        while True:
+            word = references[2 * at] >> 3
+            there, store = _line_ready(window, at, start), window.stores[word & (REMEMBERED - 1)]
+            if is_atomic:
+                ready = max(ready, there)
                 dispatch = ready + latency
-        window.branch_done = ready = ready + latency
-        registers[instruction >> 8 * WRITES & UNREAD] = registers[instruction >> 8 * (WRITES + 1) & UNREAD] = ready
-        retires[count & mask] = retire = max(retire, ready)
-        count += 1
-    window.at, window.count, window.dispatch, window.retire, window.branch = at, count, dispatch, retire, operation
+            elif references[2 * at + 1] >> KIND_SHIFT == WRITE:
+                dispatch = max(dispatch, window.commits[(window.stored - window.store_buffer) & window.commit_mask])
+                store.word, store.ready = word, max(ready + latency, start)
+                store.commits = window.commit = max(window.commit, there, retire, store.ready)
+                window.commits[window.stored & window.commit_mask] = window.commit
+                window.stored += 1
+            else:
+                is_forwarded = (store.word == word) & (store.commits > start)
+                ready = max(ready, (max(start, store.ready) if is_forwarded else there) + window.load_latency)
+            at += 1
+            if at == window.filled or rows[at] != row:
+                break
+        done = ready + latency
+        _write_back(window, instruction, done)
+        retires[count & mask] = retire = max(retire, done)
+        row, count = row + 1, count + 1
+    window.at, window.row, window.end_row, window.count = at, row, end_row, count
+    window.dispatch, window.done, window.retire = dispatch, done, retire
 
 
 @inlined
 def start_of_instruction(window: Window, at: int) -> int:
-    """Return the place of the fetch that a reference belongs to."""
-    while window.references[2 * at + 1] >> _KIND_SHIFT != FETCH:
+    """Return the place of a fetch itself, or of the first read or write by the same instruction."""
+    while at < window.filled and window.rows[at] <= LOW and window.rows[at - 1] == window.rows[at]:
         at -= 1
     return at
 
 
 @inlined
 def next_issue(window: Window) -> int:
-    """Return about when a miss of the next instruction would leave the core."""
+    """Return about when a miss at the window's place would leave the core."""
     dispatch = max(window.dispatch, window.retires[(window.count - window.size) & window.retire_mask])
-    start = _address_ready(window, window.instructions[window.at], dispatch)
-    return max(start, int(window.buffers[_first_free(window)]))
+    if window.row < window.end_row:
+        dispatch = _address_ready(window, window.code[window.row], dispatch)
+    return max(dispatch, int(window.buffers[_first_free(window)]))
+
+
+@inlined
+def prefetch(window: Window, wait: int) -> None:
+    """Hold a miss buffer for a line that nothing waits for yet."""
+    free = _first_free(window)
+    window.buffers[free] = max(window.dispatch, window.buffers[free]) + wait

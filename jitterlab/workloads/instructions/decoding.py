@@ -1,4 +1,4 @@
-"""Turn a thread's recorded words into references: a fetch for each instruction, and then its reads and writes."""
+"""Turn a thread's recorded words into references: the fetch of some instructions, and then their reads and writes."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jitterlab.base.compiled import kernel
+from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.errors import InputError
 from jitterlab.recordings.instructions.encoding import DELTA_SHIFT, FAR, PLACE_SHIFT, REGISTERS, SIZE_SHIFT, SLOTS
 from jitterlab.recordings.instructions.store import Chunks, InstructionTrace, Words
@@ -23,21 +23,26 @@ READY, UNREAD = REGISTERS, REGISTERS + 1
 _ROOM = 2**14  # references at a time
 _MOST_IN_A_BLOCK = 2**16  # references
 MOST_REFERENCES = _ROOM + 2 * _MOST_IN_A_BLOCK  # of which only the pages that are used take memory
-_ENDS_INSTRUCTION, _KIND_SHIFT = 1 << 32, 48  # in the second word of a reference
+COUNT_SHIFT, KIND_SHIFT, LOW = 32, 48, 2**32 - 1  # in the second word of a reference, whose low half is its size
+COUNT = 0xFFFF << COUNT_SHIFT
 _WIDEST = 64  # bytes that the pieces of one vector access are joined to
 _DAMAGED = -1
 
 
 class Decoded(NamedTuple):
-    """References, and beside each fetch its instruction. An instruction is counted at its last reference."""
+    """References, and beside each the row of its instruction in the code.
+
+    A fetch may be of several instructions, and the end of their rows is then in the high half. Their reads and writes
+    follow it, and they are counted at the last of these.
+    """
 
     references: NDArray[np.void]
-    instructions: Integers
+    rows: Integers
 
 
-class _Code(NamedTuple):
-    firsts: Integers  # by block, and then the end
-    rows: Integers  # for each instruction, the two words of its fetch and then its eight bytes
+class _Fetches(NamedTuple):
+    firsts: Integers  # by block its first fetch, and then the end
+    words: Integers  # for each fetch, the two words of its reference and then its rows
 
 
 def _registers(sets: NDArray[np.uint64], count: int, otherwise: int) -> list[Integers]:
@@ -51,7 +56,8 @@ def _registers(sets: NDArray[np.uint64], count: int, otherwise: int) -> list[Int
 
 
 @lru_cache(maxsize=4)
-def _code_of(trace: InstructionTrace) -> _Code:
+def instructions_of(trace: InstructionTrace) -> Integers:
+    """Return the eight bytes of each row of the code."""
     code = {name: column.to_numpy() for name, column in trace.code.items()}
     fields = [
         code["operation"].astype(np.int64),
@@ -59,64 +65,94 @@ def _code_of(trace: InstructionTrace) -> _Code:
         *_registers(code["addresses_by"], WRITES - ADDRESSES_BY, READY),
         *_registers(code["writes"], 8 - WRITES, UNREAD),
     ]
-    fetches = code["size"].astype(np.int64) | FETCH << _KIND_SHIFT | _ENDS_INSTRUCTION
-    rows = code["address"].view(np.int64), fetches, sum(field << 8 * byte for byte, field in enumerate(fields))
-    return _Code(np.append(0, np.cumsum(np.bincount(code["block"]))), np.column_stack(rows).ravel())
+    return np.asarray(sum(field << 8 * byte for byte, field in enumerate(fields)))
+
+
+@lru_cache(maxsize=4)
+def _fetches_of(trace: InstructionTrace, line: int) -> _Fetches:
+    block, size = (trace.code[name].to_numpy(np.int64) for name in ("block", "size"))
+    address = trace.code["address"].to_numpy().view(np.int64)
+    goes_on = (np.diff(block) == 0) & (np.diff(address // line) == 0) & (np.diff(address) == size[:-1])
+    firsts = np.flatnonzero(np.append(True, ~goes_on))
+    ends = np.append(firsts[1:], len(block))
+    seconds = np.add.reduceat(size, firsts) | (ends - firsts) << COUNT_SHIFT | FETCH << KIND_SHIFT
+    words = np.column_stack([address[firsts], seconds, firsts | ends << 32]).ravel()
+    return _Fetches(np.append(0, np.cumsum(np.bincount(block[firsts]))), words)
+
+
+@inlined
+def _at(index: int) -> np.uint64:
+    """Return an index that is not checked for a sign."""
+    return np.uint64(index)
 
 
 @kernel
 def _decode(
-    words: Words, at: int, code: _Code, slots: Integers, references: Integers, instructions: Integers
+    words: Words, at: int, code: _Fetches, slots: Integers, references: Integers, rows: Integers
 ) -> tuple[int, int]:
     """Decode whole blocks until there are enough references. Return the next word and their count."""
-    firsts, rows, count, end = code.firsts, code.rows, 0, len(words)
-    while at < end and count < _ROOM:
-        block = np.int64(words[at]) >> 1
-        if words[at] & 1 or block >= len(firsts) - 1:
-            return _DAMAGED, 0
-        at += 1
-        first, last = firsts[block], firsts[block + 1]
-        row, began = first, count
-        while True:
-            word = np.int64(np.int32(words[at])) if at < end else 0
-            until = first + (word >> PLACE_SHIFT & 511) + 1 if word & 1 else last
-            if until > last or count - began > _MOST_IN_A_BLOCK:
+    firsts, fetches, end = code.firsts, code.words, len(words)
+    count = fetch = last = first_row = end_row = began = second = 0
+    while at < end:
+        word = np.int64(np.int32(words[_at(at)]))
+        row = first_row + (word >> PLACE_SHIFT & 511) if word & 1 else LOW
+        while fetch < last and row >= end_row:
+            second, own = fetches[_at(fetch + 1)], fetches[_at(fetch + 2)]
+            references[_at(2 * count)], references[_at(2 * count + 1)] = fetches[_at(fetch)], second
+            rows[_at(count)], end_row = own, own >> 32
+            fetch, count = fetch + 3, count + 1
+        if not word & 1:
+            if count >= _ROOM:
+                return at, count
+            if not 0 <= word >> 1 < len(firsts) - 1:
                 return _DAMAGED, 0
-            while row < until:
-                to, source = np.uint64(count), np.uint64(3 * row)  # unsigned, or each index is checked for a sign
-                references[to + to], references[to + to + np.uint64(1)] = rows[source], rows[source + np.uint64(1)]
-                instructions[to] = rows[source + np.uint64(2)]
-                row, count = row + 1, count + 1
-            if not word & 1:
-                break
-            slot, size = (until - 1) & (SLOTS - 1), 1 << (word >> SIZE_SHIFT & 7)
-            address = slots[slot] + (word >> DELTA_SHIFT)
-            if word >> DELTA_SHIFT == FAR:
-                if at + 2 >= end:
-                    return _DAMAGED, 0
-                address = np.int64(words[at + 1]) | np.int64(words[at + 2]) << 32
-                at += 2
-            slots[slot], at = address, at + 1
-            kind, before = word >> 1 & 1, references[2 * count - 1]
-            width = before & 0xFFFFFFFF
-            if before >> _KIND_SHIFT == kind and references[2 * count - 2] + width == address and width < _WIDEST:
-                references[2 * count - 1] = before + size  # QEMU moves a vector eight bytes at a time
-            else:
-                references[2 * count - 1] = before ^ _ENDS_INSTRUCTION
-                references[2 * count] = address
-                references[2 * count + 1] = size | kind << _KIND_SHIFT | _ENDS_INSTRUCTION
-                count += 1
+            fetch, last = 3 * firsts[_at(word >> 1)], 3 * firsts[_at((word >> 1) + 1)]
+            first_row = end_row = fetches[_at(fetch + 2)] & LOW
+            at, began = at + 1, count
+            continue
+        if row >= end_row or row < rows[_at(count - 1)] & LOW or count - began > _MOST_IN_A_BLOCK:
+            return _DAMAGED, 0
+        slot, size, kind = _at(row & (SLOTS - 1)), 1 << (word >> SIZE_SHIFT & 7), word >> 1 & 1
+        address = slots[slot] + (word >> DELTA_SHIFT)
+        if word >> DELTA_SHIFT == FAR:
+            if at + 2 >= end:
+                return _DAMAGED, 0
+            address = np.int64(words[at + 1]) | np.int64(words[at + 2]) << 32
+            at += 2
+        slots[slot], at = address, at + 1
+        if (
+            rows[_at(count - 1)] == row
+            and second >> KIND_SHIFT == kind
+            and references[_at(2 * count - 2)] + (second & LOW) == address
+            and second & LOW < _WIDEST
+        ):
+            references[_at(2 * count - 1)] = second = second + size  # QEMU moves a vector eight bytes at a time
+        else:
+            references[_at(2 * count - 1)] = second & ~COUNT
+            references[_at(2 * count + 1)] = second = size | second & COUNT | kind << KIND_SHIFT
+            references[_at(2 * count)], rows[_at(count)] = address, row
+            count += 1
+    for left in range(fetch, last, 3):
+        references[2 * count], references[2 * count + 1], rows[count] = (
+            fetches[left],
+            fetches[left + 1],
+            fetches[left + 2],
+        )
+        count += 1
     return at, count
 
 
 class Decoder:
-    """One thread's place in a recording. What it yields is valid until it goes on."""
+    """One thread's place in a recording. What it yields is valid until it goes on.
 
-    def __init__(self, trace: InstructionTrace, chunks: Chunks, thread: int) -> None:
+    The instructions of a block that begin in one `line` of so many bytes are one fetch.
+    """
+
+    def __init__(self, trace: InstructionTrace, chunks: Chunks, thread: int, line: int = 1) -> None:
         self._trace, self._chunks, self._thread = trace, chunks, thread
-        self._code, self._slots = _code_of(trace), np.zeros(SLOTS, np.int64)
-        self._references, self._instructions = np.empty(MOST_REFERENCES, REFERENCE), np.empty(MOST_REFERENCES, np.int64)
-        self.buffers = self._references.view(np.int64), self._instructions
+        self._code, self._slots = _fetches_of(trace, line), np.zeros(SLOTS, np.int64)
+        self._references, self._rows = np.empty(MOST_REFERENCES, REFERENCE), np.empty(MOST_REFERENCES, np.int64)
+        self.buffers = self._references.view(np.int64), self._rows
 
     def __iter__(self) -> Iterator[Decoded]:
         """Yield all of the thread's references."""
@@ -132,4 +168,4 @@ class Decoder:
                 raise InputError(
                     f"{self._trace.path} is damaged: its chunk {row:,} does not fit its code. Copy it again."
                 )
-            yield Decoded(self._references[:count], self._instructions[:count])
+            yield Decoded(self._references[:count], self._rows[:count])

@@ -308,6 +308,8 @@ class Core(Struct):
     supplier: int  # these are of the access in progress
     supplied_state: int
     copies: int  # NEAR and FAR
+    prefetches: int  # that it led to, and the sum of their latencies
+    prefetches_ns: float
     now_ns: float
     paced_ns: float
     fixed_ns: float

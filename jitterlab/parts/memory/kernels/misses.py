@@ -199,6 +199,7 @@ def issue_prefetches(system: System, core: Core) -> None:
             prefetched = cache.prefetched[slot]
             prefetched.is_unused, prefetched.issued_ns = True, core.now_ns
             prefetched.latency_ns = core.paced_ns * core.slowness + core.fixed_ns
+            core.prefetches, core.prefetches_ns = core.prefetches + 1, core.prefetches_ns + prefetched.latency_ns
     system.queued = 0
 
 

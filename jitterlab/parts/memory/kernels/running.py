@@ -29,6 +29,7 @@ from jitterlab.parts.memory.kernels.misses import access, issue_prefetches, take
 from jitterlab.parts.memory.kernels.sets import find, victim
 from jitterlab.parts.memory.kernels.stalls import before_access, catch_up, end_turn, note_latency
 from jitterlab.workloads.generator import fill
+from jitterlab.workloads.instructions.decoding import LOW
 from jitterlab.workloads.references import FETCH, MISCELLANEOUS, PAUSE, READ, REPEATS_SHIFT, WITH_KERNEL
 
 _TICKS = 2.0**16  # a nanosecond's, when the loop adds up time to know where to stop
@@ -69,9 +70,11 @@ def _locate(core: Core, stream: Stream) -> None:
     stay_apart()
     core.to_spend -= _newly_waited(core)
     core.now_ns = core.start_ns + (core.budget - core.to_spend) / _TICKS
+    at = stream.at - 1
     if stream.window:
         core.now_ns += stream.window.lead_ns
-    at = stream.at - 1
+        core.system.access.pc = stream.window.addresses[stream.window.rows[max(at, 0)] & LOW]
+        return
     while at >= stream.searched and stream.references[at].kind != FETCH:
         at -= 1
     if at >= stream.searched:
@@ -145,8 +148,7 @@ def _consume(system: System, core: Core, stream: Stream) -> None:
                 latency = core.waited_paced_ns - paced_ns, core.waited_fixed_ns - fixed_ns
                 note_latency(core, window, stream.at - 1, *latency, system.transfers + system.upgrades != moves)
                 system.exposed, core.waited_paced_ns, core.waited_fixed_ns = 0.0, paced_ns, fixed_ns
-                if reference.instructions:
-                    catch_up(core, window, stream.at)
+                catch_up(core, window, start_of_instruction(window, stream.at))
             if core.monitor and core.account >> 1:  # only a thread can move
                 for _ in range(core.fetch_misses - misses):
                     note_miss(core, core.monitor)
@@ -155,8 +157,10 @@ def _consume(system: System, core: Core, stream: Stream) -> None:
         if system.is_full or core.alarm:
             break
     if window:
-        catch_up(core, window, stream.at if stream.at == stream.end else start_of_instruction(window, stream.at))
-        core.to_spend -= _newly_waited(core)
+        catch_up(core, window, start_of_instruction(window, stream.at))
+        core.hits[FETCH] += window.joined
+        core.to_spend -= _newly_waited(core) + window.joined * core.hit_ticks[FETCH]
+        window.joined = 0
     if system.is_timed:
         _locate(core, stream)
 

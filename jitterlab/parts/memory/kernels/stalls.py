@@ -5,7 +5,7 @@ using it long after it came is a transfer that the turn has lost.
 """
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.core.window import Window, dispatch_until, fill_of, next_issue, start_of_instruction
+from jitterlab.parts.core.window import Window, dispatch_until, fill_of, next_issue, prefetch, start_of_instruction
 from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import Core
 
@@ -35,6 +35,7 @@ def before_access(core: Core, window: Window, at: int) -> None:
     """Bring the window to the instruction of a reference that is no plain hit."""
     catch_up(core, window, start_of_instruction(window, at))
     if core.system.is_timed:
+        core.prefetches, core.prefetches_ns = 0, 0.0
         window.lead_ns = (next_issue(window) - window.paid) * window.slot_ns * core.slowness
 
 
@@ -46,6 +47,8 @@ def note_latency(core: Core, window: Window, at: int, paced_ns: float, fixed_ns:
     if window.waits[at]:
         window.latency_ns = window.latency_ns * _MEMORY + paced_ns + fixed_ns
         window.fixed_share += (fixed_ns - window.fixed_share * (paced_ns + fixed_ns)) / window.latency_ns + _TINY
+    for _ in range(core.prefetches):
+        prefetch(window, int(min(core.prefetches_ns / core.prefetches / core.slowness / window.slot_ns, _LONGEST_WAIT)))
     if was_moved:
         line = shifted(window.references[2 * at], window.line_shift)
         fill = fill_of(window, line)
