@@ -24,7 +24,7 @@ from jitterlab.recordings.recording import Recording
 
 _BYTES_A_DETOUR = 200  # at the peak, besides the recording itself
 HOW_TO_REPLAY_CALLS = (
-    'To run it, name it as the file of a [workload] with kind = "replay". jitterlab fit FILE -o OUT.toml writes one.'
+    'To run it, give it to run --program, or name it as the file of a [workload] with kind = "replay".'
 )
 _NOT_STOLEN = {
     "wakeup": "wake-up lateness, not stolen time: a sleeper notices only what overlaps its wake-up, and long "

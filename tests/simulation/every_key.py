@@ -1,6 +1,8 @@
 """Small scenarios in which every key is changed in turn, and the values that it is changed to."""
 
 from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple, get_args, get_origin
 
 import pandas as pd
@@ -9,9 +11,12 @@ import jitterlab as jl
 from jitterlab.base.config import Config
 from jitterlab.base.distributions import Distribution
 from jitterlab.base.units import Hertz, Nanoseconds
+from jitterlab.recordings.instructions.encoding import OPERATIONS
 from tests.analysis.sync.timelines import call, handover, lock, recording, unlock
+from tests.instruction_recordings import Instruction, Program
 from tests.mpi_recordings import halo
 
+_FOLDER = TemporaryDirectory()
 TRACE = Path(__file__).with_name("strides.din")
 RANDOM = {"kind": "exponential", "mean": "40us"}
 TICK = {"kind": "periodic", "period": "170us", "duration": "30us"}
@@ -210,13 +215,31 @@ def _programs():
     yield "events", Case("workload.programs.p.events", on(1) | {"workload": counted})
 
 
+def every_operation():
+    """A loop in which each latency is on the longest chain, and whose loads and stores miss."""
+    program, random = Program(), Random(1)
+    chain = [Instruction(name, reads=(1,), writes=(1,)) for name in OPERATIONS[:9]]
+    first = program.block(Instruction(addresses_by=(1,), writes=(1,)), *chain, Instruction("branch", reads=(1,)))
+    burst, rest = program.block(*[Instruction("move")] * 300), program.block(Instruction("jump"))
+    for _ in range(20):
+        program.run(first, (0, "r", 0), (9, "w", 64))
+        if random.random() < 0.5:
+            program.run(burst, *[(at, "rw"[at < 150], 64 * random.randrange(2**12)) for at in range(0, 300, 2)])
+        program.run(rest)
+    return program.save(Path(_FOLDER.name) / "every-operation.parquet")
+
+
 def _caches():
+    recorded = {"workload": {"kind": "replay", "recording": every_operation()}}
+    large = MEMORY | {"caches": CACHES | {"l2": CACHES["l2"] | {"size": "64KiB"}}, "pages": "scattered"}
+    yield "core", Case("machine.core machine.memory.pages", on(1, core={}, memory=large) | recorded)
+    yield "core without instructions", Case("machine.core", on(1, core={}) | {"workload": PHASES})
     plain = BRIEF | {"profile": {"data": {"heap": {"size": "64KiB", "writes": 0.2}}}}
-    for kind, spared in (("detailed", "level allocate"), ("analytic", "level recurrence burst")):
+    for kind, spared in (("detailed", "level allocate pages"), ("analytic", "level recurrence burst")):
         transfer = "20ns" if kind == "detailed" else 0  # analytic memory refuses transfers that would matter
         yield kind, Case("machine workload.profile", cached(kind=kind, tlbs=TLBS, transfer=transfer), spared)
         alone = on(1, memory=MEMORY | {"kind": kind}) | {"workload": plain}
-        spared = "level line ways replacement allocate page quantum stride shared"
+        spared = "level line ways replacement allocate page pages quantum stride shared"
         yield f"{kind} data alone", Case("machine.memory workload.profile", alone, spared)
     yield "no memory", Case("machine.memory workload.profile", cached(kind="none"))
     kernel = {"data": {"tables": {"size": "8KiB"}}}
@@ -280,6 +303,7 @@ _OTHER_VALUES = {
     "levels": [[0.5, 1, 1.1, 2]],
     "offset": ["11us"],
     "offsets": [["1us", "90us"]],
+    "pages": ["contiguous", "scattered"],
     "period": ["333us"],
     "power": [0.3],
     "prefetcher": ["next-line"],

@@ -47,6 +47,9 @@ class OutOfOrderCore(CoreConfig, Part):  # type: ignore[misc]
         trace = board.workload._instructions
         return Cost(instructions=sum(trace.by_thread.values()) if trace and board.find(MemoryConfig) else 0)
 
+    def reads_key(self, key: str) -> bool:
+        return key == "frequency"
+
     def key_rules(self) -> Iterable[Rule]:
         return [
             Rule((OutOfOrderCore, Latencies), "*", lambda _, f: f.workload._instructions is None, _NO_INSTRUCTIONS),

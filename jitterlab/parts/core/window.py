@@ -99,6 +99,7 @@ class Window(Struct):
     transfer: int
     lost: int
     fights_until: int
+    credit_ns: float
 
 
 lay_out([Fill, Store, Window])
@@ -164,7 +165,7 @@ def _after_branch(window: Window, operation: int, target: int, dispatch: int, re
     next_in_line = window.next_in_line
     if target != next_in_line:  # the front end follows one a cycle
         window.taken_at = dispatch = max(dispatch, window.taken_at + window.width)
-    if operation == BRANCH or operation == INDIRECT:
+    if operation in (BRANCH, INDIRECT):
         history = window.history
         if not predicts(window.predictor, history, next_in_line, target):
             window.mispredictions += 1

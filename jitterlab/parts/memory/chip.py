@@ -182,7 +182,7 @@ class Chip:
             array.is_last_private = cache is config.caches.get(config.last_private or "")
             array.column = number if name == config.last_level else -1
             array.key = self._key ^ (array.level * MAX_CORES + number)
-            if config.pages == "scattered" and cache.level > min(each.level for each in config.caches.values()):
+            if config.pages == "scattered" and name in config.coloured:
                 array.set_mask, array.frame_key = -1, int(fold(self._key, -1)) | 1
                 array.frame_shift = max(_log2(config.page // config.sample) - array.shift, 0)
             latency_ns = geometry.latency * self._cycle_ns

@@ -315,6 +315,16 @@ class MemoryConfig(Config):
         return {**self.caches, **({OS_CACHE: self.os_cache} if self.os_cache else {})}
 
     @property
+    def coloured(self) -> list[str]:
+        """The names of the caches in which a page's frame decides its sets. The first level is indexed virtually."""
+        first = min((cache.level for cache in self.caches.values()), default=1)
+        return [
+            name
+            for name, cache in self.geometries.items()
+            if getattr(cache, "level", None) != first and self.page % (cache.sets * cache.line)
+        ]
+
+    @property
     def last_private(self) -> str | None:
         """The name of the last cache for data that each core has to itself."""
         return next((name for name in reversed(self.path("data")) if self.caches[name].shared_by == 1), None)

@@ -34,7 +34,7 @@ class _MemoryFacts(Facts):
     def references(self) -> list[Profile | Trace] | None:
         """The profiles and traces that can run, with a profile's phases apart, or None if they are not known."""
         workload = self.workload
-        if not self.known_workload or self.memory is None:
+        if not self.known_workload or self.memory is None or workload._instructions is not None:
             return None
         named = [each for task in self.tasks for each in (task.profile, task.trace)]
         if isinstance(workload, Phases | ProgramReplay):
@@ -98,8 +98,11 @@ SWITCHED_OFF = [
 RULES = [
     Rule(MemoryConfig, "banks", lambda _, f: f.nobody_reads("banks"),
          "without jitter units that act. Set machine.dvfs.kind to compensate."),
-    Rule(MemoryConfig, "sample coherence transfer", lambda memory, _: memory.kind == "analytic", "in analytic memory."),
+    Rule(MemoryConfig, "sample coherence transfer pages", lambda memory, _: memory.kind == "analytic",
+         "in analytic memory."),
     Rule(MemoryConfig, "page", lambda memory, _: memory.kind == "analytic" and not memory.tlbs, "without TLBs."),
+    Rule(MemoryConfig, "pages", lambda memory, _: not memory.coloured,
+         "while no cache below the first level has more sets than a page has lines."),
     Rule(MemoryConfig, "coherence transfer", lambda _, f: _of(f).no_shared_lines,
          "while no two cores use the same line."),
     Rule(MemoryConfig, "kernel pinning", lambda _, f: _of(f).no_kernel_code,

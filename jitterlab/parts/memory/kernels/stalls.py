@@ -9,7 +9,8 @@ from jitterlab.parts.core.window import Window, dispatch_until, fill_of, next_is
 from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import Core
 
-LOST_TIME = 0.02  # the share of a thread's time by which turns may shorten it
+_LOST_TIME = 0.02  # the share of a thread's time by which turns may shorten it
+_MOST_SAVED = 20  # transfers of that allowance, so that a brief fight, as at a barrier, shortens no turn
 _TURNS_APART = 2  # of equal turns, a core can have two before its rival's next
 _MEMORY = 0.9  # how much of the latencies' mix is kept from one miss to the next
 _TINY = 1e-30  # keeps a share that decays from the slow, subnormal numbers
@@ -61,9 +62,11 @@ def note_latency(core: Core, window: Window, at: int, paced_ns: float, fixed_ns:
 
 @inlined
 def end_turn(window: Window, time_ns: float) -> None:
-    """Halve the next turn if this one lost too many transfers, and else let it grow."""
+    """Halve the next turn if too many transfers have been lost, and else let it grow."""
     transfer_ns = window.transfer * window.slot_ns
-    if window.lost * transfer_ns > LOST_TIME * time_ns:
+    credit_ns = window.credit_ns + _LOST_TIME * time_ns - window.lost * transfer_ns
+    window.credit_ns = min(max(credit_ns, 0.0), _MOST_SAVED * transfer_ns)
+    if credit_ns < 0:
         window.turn_ns = max(min(window.turn_ns, time_ns) / 2, transfer_ns, 1.0)
     elif time_ns >= window.turn_ns / 2:
         window.turn_ns = min(window.turn_ns * (1.05 if window.turn <= window.fights_until else 2), _LONGEST_TURN_NS)
