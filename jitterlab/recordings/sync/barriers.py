@@ -22,7 +22,8 @@ class Candidate(NamedTuple):
     object: int
     rounds: list[Round]
     is_alone: bool  # its mutex, if it has one, serves nothing else
-    has_one_site: bool = False  # each opener took the mutex from the same place in the code as a waiter
+    mutex: int = NONE
+    sites: frozenset[int] = frozenset()  # where the openers took that in the code, if a waiter did so too each time
 
 
 def of_monitor(calls: Calls, monitor: Monitor) -> Iterator[Candidate]:
@@ -36,8 +37,8 @@ def of_monitor(calls: Calls, monitor: Monitor) -> Iterator[Candidate]:
 def _of_condition(calls: Calls, monitor: Monitor, condition: int) -> Candidate | None:
     rounds: list[Round] = []
     waiting: dict[int, int] = {}
-    sites: dict[int, int] = {}
-    is_alone = has_one_site = True
+    sites: defaultdict[int, int] = defaultdict(int)
+    is_alone, shared = True, set()
     for thread, _, take, give, woken_from, waits_on, signals in monitor.visits:
         is_woken = woken_from == condition
         if is_woken and thread not in waiting:
@@ -50,7 +51,7 @@ def _of_condition(calls: Calls, monitor: Monitor, condition: int) -> Candidate |
             waiting[thread] = give
         elif condition in signals and take != NONE and waits_on != condition:
             waiting.pop(thread, None)
-            has_one_site &= sites.get(thread, 0) in {sites.get(other) for other in waiting} - {0}
+            shared.add(sites[thread] if sites[thread] in map(sites.get, waiting) else 0)
             rounds.append([*waiting.values(), signals[condition]])
             waiting = {}
         elif is_woken or condition in signals:
@@ -61,7 +62,7 @@ def _of_condition(calls: Calls, monitor: Monitor, condition: int) -> Candidate |
     sizes = [len(each) for each in rounds]
     if not sizes or sizes[-1] < 2 or sizes[0] > sizes[-1] or len(set(sizes[1:])) > 1:
         return None
-    return Candidate(condition, rounds, is_alone, has_one_site)
+    return Candidate(condition, rounds, is_alone, monitor.mutex, frozenset(() if 0 in shared else shared))
 
 
 def of_words(calls: Calls, signaller: Integers, broadcasts: Flags) -> Iterator[Candidate]:
@@ -92,12 +93,16 @@ def barriers_among(calls: Calls, candidates: Iterable[Candidate], last_arrival: 
     for threads in (threads for each, rounds in meetings if each.is_alone for threads in rounds):
         if openers.setdefault(frozenset(threads), threads[-1]) != threads[-1]:
             teams.add(frozenset(threads))
+    # Code that locks other mutexes too is a wrapper, through which a master and its workers would both go.
+    elsewhere = calls.are("lock") & ~np.isin(calls.object, [each.mutex for each, _ in meetings])
+    wrappers = set(np.unique(calls.value[elsewhere]).tolist())
 
     def is_barrier(candidate: Candidate, rounds: list[list[int]]) -> bool:
         if {threads[-1] for threads in rounds} & {thread for threads in rounds for thread in threads[:-1]}:
             return True
         # Two threads that wake each other in turn are as likely a producer and a consumer.
         of_a_team = len(rounds[-1]) > 2 and frozenset(rounds[-1]) in teams
-        return candidate.is_alone and (candidate.has_one_site or of_a_team)
+        has_own_code = bool(candidate.sites) and wrappers.isdisjoint(candidate.sites)
+        return candidate.is_alone and (has_own_code or of_a_team)
 
     return [candidate for candidate, rounds in meetings if is_barrier(candidate, rounds)]

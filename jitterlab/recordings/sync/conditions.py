@@ -6,11 +6,11 @@ signals. A signal also stands for the silent visits before it, as when only the 
 """
 
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from jitterlab.recordings.sync.calls import NONE, Integers
-from jitterlab.recordings.sync.monitors import Visit
+from jitterlab.recordings.sync.monitors import Monitor, Visit
 
 Edges = list[tuple[int, int]]  # a row, and another that it needs
 _Item = list[tuple[Visit, int]]  # visits, each with its signal or else its last row
@@ -27,8 +27,42 @@ class _Channel(NamedTuple):
     usual: set[int]  # the conditions that are signalled on the way into or out of a wait on this one
 
 
-def needs_of(visits: list[Visit], condition: int, start: Integers, timers: Container[int]) -> Edges:
-    """Return what the visits need on account of one condition. The silent visits of `timers` only look."""
+def needs_of(monitor: Monitor, barriers: Container[int], start: Integers, timers: Container[int]) -> Edges:
+    """Return what the visits need on account of all conditions but `barriers`. Those of `timers` only look."""
+    conditions = [each for each in monitor.conditions if each not in barriers]
+    if monitor.is_shared:
+        return _of_shared(monitor.visits, set(conditions), start)
+    return [edge for each in conditions for edge in _of_condition(monitor.visits, each, start, timers)]
+
+
+def _of_shared(visits: list[Visit], conditions: set[int], start: Integers) -> Edges:
+    """Visits to many objects tally with nothing, and a silent one is no part of another's signal."""
+    edges: Edges = []
+    history: _Item = []
+    seen: dict[int, int] = {}
+    for visit in visits:
+        if visit.waits_on == NONE and (visit.woken_from != NONE or not visit.signals):
+            edges += _news(visit, history, seen, start)
+        history += [(visit, row) for condition, row in visit.signals.items() if condition in conditions]
+    return edges
+
+
+def _news(taker: Visit, history: _Item, seen: dict[int, int], start: Integers) -> Edges:
+    """Need each thread's latest part of the history. `seen` has how much of it each taker has needed."""
+    known, seen[taker.thread] = seen.get(taker.thread, 0), len(history)
+    return _edges(taker, {each[0].thread: each for each in history[known:]}.values(), start)
+
+
+def _edges(taker: Visit, givers: Iterable[tuple[Visit, int]], start: Integers) -> Edges:
+    # A signal that is sent after its unlock can come later than the visit that took its item.
+    return [
+        (taker.take, row if start[row] < taker.time else giver.give)
+        for giver, row in givers
+        if giver.thread != taker.thread
+    ]
+
+
+def _of_condition(visits: list[Visit], condition: int, start: Integers, timers: Container[int]) -> Edges:
     edges: Edges = []
     for channel in _channels(visits, condition):
         tally = _Tally(visits, channel, start, timers)
@@ -90,7 +124,7 @@ class _Tally:
         edges: Edges = []
         queue: deque[_Item] = deque()
         history: _Item = []
-        seen: dict[int, int] = {}  # how much of the history each thread has needed
+        seen: dict[int, int] = {}
         silent: dict[int, Visit] = {}
         puts = missing = 0
         for visit in self._visits:
@@ -106,12 +140,11 @@ class _Tally:
                 else:
                     goes_on = any_visit_takes or not signals or signals.keys() <= usual
                 if took_one := goes_on and bool(queue) and not (puts_one or only_looks):
-                    edges += self._edges(visit, queue.popleft())
+                    edges += _edges(visit, queue.popleft(), self._start)
                 elif goes_on:
                     missing += 1
-                    if (known := seen.get(thread, 0)) < len(history) and not (queue and puts_one):
-                        seen[thread] = len(history)
-                        edges += self._edges(visit, [*{each[0].thread: each for each in history[known:]}.values()])
+                    if seen.get(thread, 0) < len(history) and not (queue and puts_one):
+                        edges += _news(visit, history, seen, self._start)
             if puts_one:
                 silent.pop(thread, None)
                 item = [*((each, each.give) for each in silent.values()), (visit, signals.get(condition, give))]
@@ -124,11 +157,3 @@ class _Tally:
         if len(queue) > _MISMATCH * puts or (items_are == "visits" and missing > _MISMATCH * puts + len(takers)):
             return None
         return edges
-
-    def _edges(self, taker: Visit, item: _Item) -> Edges:
-        # A signal that is sent after its unlock can come later than the visit that took its item.
-        return [
-            (taker.take, row if self._start[row] < taker.time else giver.give)
-            for giver, row in item
-            if giver.thread != taker.thread
-        ]

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitterlab.recordings.sync import barriers
 from jitterlab.recordings.sync.calls import FUTEX_WAITS, NONE, WAITS, Calls, Flags, Integers
-from jitterlab.recordings.sync.conditions import Edges, needs_of
+from jitterlab.recordings.sync.conditions import needs_of
 from jitterlab.recordings.sync.holds import Contention, Holds, contention_of, holds_of
 from jitterlab.recordings.sync.kinds import BROADCAST
 from jitterlab.recordings.sync.lock_words import on_lock_words
@@ -38,24 +38,20 @@ def constraints_of(program: RecordedProgram) -> Constraints:
     contention, timers = contention_of(calls, holds), Timers(program)
     on_word = on_lock_words(calls, found.signaller)
 
+    monitors = list(monitors_of(calls, holds))
     candidates = list(barriers.of_words(calls, found.signaller, found.kind == BROADCAST))
-    of_conditions: dict[int, Edges] = {}
-    is_explained = np.zeros(len(calls.start), bool)  # by its monitor, whichever signal it was that woke it
-    for monitor in monitors_of(calls, holds):
-        candidates += barriers.of_monitor(calls, monitor)
-        for condition in monitor.conditions:
-            of_conditions.setdefault(condition, []).extend(
-                needs_of(monitor.visits, condition, calls.start, timers.threads)
-            )
-        is_explained[[each.take for each in monitor.visits if each.woken_from not in (NONE, each.waits_on)]] = True
-
-    rounds = found.last_arrival.copy()
-    is_explained &= ~calls.ended("cancelled")
-    for barrier in barriers.barriers_among(calls, candidates, found.last_arrival):
-        if of_conditions.pop(barrier.object, None) is not None:
-            is_explained[[row for each in barrier.rounds for row in each]] = False
+    candidates += (each for monitor in monitors for each in barriers.of_monitor(calls, monitor))
+    built, rounds = barriers.barriers_among(calls, candidates, found.last_arrival), found.last_arrival.copy()
+    for barrier in built:
         _add_rounds(calls, barrier, rounds)
     _let_go_at_barriers(holds, rounds, contention)
+
+    # A monitor explains why a wait went on, whichever signal it was that woke it.
+    is_explained, objects = np.zeros(len(calls.start), bool), {each.object for each in built}
+    of_monitors = [np.array(needs_of(each, objects, calls.start, timers.threads), np.int64) for each in monitors]
+    for monitor in monitors:
+        is_explained[[each.take for each in monitor.visits if each.woken_from not in (NONE, each.waits_on)]] = True
+    is_explained &= ~(calls.ended("cancelled") | np.isin(calls.object, [*objects]))
 
     # A futex wait that found its word changed needed the change as much as one that slept.
     changed = calls.latest(calls.are(*FUTEX_WAITS) & calls.ended("busy") & ~on_word, calls.are("futex-wake"))
@@ -69,7 +65,7 @@ def constraints_of(program: RecordedProgram) -> Constraints:
         creator,
     )
     pairs = [np.stack([rows := np.flatnonzero(each != NONE), each[rows]], axis=1) for each in single]
-    pairs += [np.array(edges, np.int64).reshape(-1, 2) for edges in of_conditions.values()]
+    pairs += [edges.reshape(-1, 2) for edges in of_monitors]
     rows, needs = np.concatenate([*pairs, *_notifications(calls)]).T
     is_sound = (needs != NONE) & (calls.thread[needs] != calls.thread[rows]) & (calls.start[needs] < calls.end[rows])
     rows, needs = np.divmod(np.unique((rows * len(rounds) + needs)[is_sound]), len(rounds))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitterlab.recordings.sync.calls import NONE, WAITS, Calls, Integers
+from jitterlab.recordings.sync.calls import NONE, WAITS, Calls, Flags, Integers
 from jitterlab.recordings.sync.holds import Holds
 
 _MOST_NESTED = 4  # holds that are searched for the one around a signal
+_MOST_OF_ONE_OBJECT = 4  # conditions; a mutex with more is one of an array that many objects share
 _NO_SIGNALS: Mapping[int, int] = {}
 
 
@@ -25,10 +26,16 @@ class Visit(NamedTuple):
 
 
 class Monitor(NamedTuple):
-    """A mutex's `conditions`, and its `visits` in order."""
+    """A `mutex`, its `conditions`, and its `visits` in order."""
 
+    mutex: int
     conditions: list[int]
     visits: list[Visit]
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it guards many objects, so that a visit could be to any."""
+        return len(self.conditions) > _MOST_OF_ONE_OBJECT
 
 
 def monitors_of(calls: Calls, holds: Holds) -> Iterator[Monitor]:
@@ -50,18 +57,27 @@ def monitors_of(calls: Calls, holds: Holds) -> Iterator[Monitor]:
     ):
         sent.setdefault(mutex, []).append((signal[0], signal[1], signal[2]))
     sent.pop(NONE, None)
+    shared = [mutex for mutex, own in sent.items() if len({on for _, on, _ in own}) > _MOST_OF_ONE_OBJECT]
+    counts = ~_passers(calls, holds, shared, waits_on != NONE)
+    counts[around[around != NONE]] = True
     columns = (calls.thread[holds.take], calls.end[holds.take], holds.take, holds.give, woken_from, waits_on)
     for mutex, own in sent.items():
         first, last = np.searchsorted(holds.mutex, [mutex, mutex + 1]).tolist()
-        within: list[Mapping[int, int]] = [_NO_SIGNALS] * (last - first)
-        apart = []
+        places = first + np.flatnonzero(counts[first:last])
+        within, visits = dict.fromkeys(places.tolist(), _NO_SIGNALS), []
         for hold, on, row in own:
-            if hold == NONE or on in within[hold - first]:
-                apart.append(Visit(int(calls.thread[row]), int(calls.start[row]), NONE, row, NONE, NONE, {on: row}))
+            if hold == NONE or on in within[hold]:
+                visits.append(Visit(int(calls.thread[row]), int(calls.start[row]), NONE, row, NONE, NONE, {on: row}))
             else:
-                within[hold - first] = {**within[hold - first], on: row}
-        visits = [*map(Visit._make, zip(*(each[first:last].tolist() for each in columns), within, strict=True)), *apart]
-        yield Monitor(sorted({on for _, on, _ in own}), sorted(visits, key=lambda visit: visit.time))
+                within[hold] = {**within[hold], on: row}
+        visits += map(Visit._make, zip(*(each[places].tolist() for each in columns), within.values(), strict=True))
+        yield Monitor(mutex, sorted({on for _, on, _ in own}), sorted(visits, key=lambda visit: visit.time))
+
+
+def _passers(calls: Calls, holds: Holds, shared: list[int], waits: Flags) -> Flags:
+    """Tell which holds check no condition: those from code that locks `shared` mutexes, and never waits on any."""
+    site = np.where(calls.are("lock")[holds.take], calls.value[holds.take], 0)
+    return np.isin(site, np.setdiff1d(site[np.isin(holds.mutex, shared)], np.append(site[waits], 0)))
 
 
 def _holds_around(calls: Calls, holds: Holds, signals: Integers, guards: Integers) -> Integers:
