@@ -33,7 +33,7 @@ _REQUIRED = ("thread", "call", "start_ns", "end_ns")
 _DEFAULTS = {"object": NONE, "mutex": NONE, "parties": 0, "value": 0, "cpu": 0, "sleeps": 0} | dict.fromkeys(
     ("off_before_ns", "queued_before_ns", "off_ns", "queued_ns", "instructions_before", "instructions"), 0
 )
-_BYTES_A_CALL = 400
+_BYTES_A_CALL = 700
 
 
 class Calls(NamedTuple):

@@ -41,11 +41,16 @@ class Timers:
         self.threads = set(calls.thread[calls.firsts[self._tick(np.ones(len(before), bool))]].tolist())
 
     def _tick(self, counted: Flags) -> Flags:
-        ticks, slept, work = (
-            np.add.reduceat(each, self._calls.firsts)
-            for each in (self._ticks * counted, self._slept * counted, self._work)
+        """Tell which threads tick. One that another's exit ended cannot have held the run up, so less will do."""
+        calls = self._calls
+        ticks, timed, slept, work = (
+            np.add.reduceat(each, calls.firsts)
+            for each in (self._ticks * counted, 1 * (self._timed & counted), self._slept * counted, self._work)
         )
-        return np.asarray((ticks >= _FEWEST_TICKS) & (work < _MOST_WORK * slept))
+        survives = calls.ended("unfinished")[calls.lasts]
+        is_regular, is_light = ticks >= _FEWEST_TICKS, work < _MOST_WORK * slept
+        in_background = (timed >= _FEWEST_TICKS) & (_MOST_WORK * work < slept) & ~survives[0]
+        return np.asarray(is_regular & is_light | survives & (in_background | (timed > 0) & is_light))
 
     def idling(self, rows: Integers, needs: Integers) -> tuple[list[Idling], Flags]:
         """Given the sorted `rows` that wait for other rows, return the idling, and which `needs` are accidents."""

@@ -80,6 +80,9 @@ def _rows(program: RecordedProgram, constraints: Constraints) -> Iterator[tuple[
     calls, found, (takes, gives, _) = program.calls, program.dependencies, constraints.contention
     position, count = calls.position_of(calls.thread), len(calls.start)
     work_before, work, asleep_before, asleep, preempted_before, preempted = _times(program, constraints.on_lock)
+    # A call that finds a lock free holds it only as it returns.
+    is_free = (takes != NONE) & (gives == NONE) & ~found.waited
+    work_before, work = work_before + work * is_free, work * ~is_free
 
     child = np.full(count, NONE)
     child[found.creator[found.creator != NONE]] = position[found.creator != NONE]

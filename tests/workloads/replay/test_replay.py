@@ -222,4 +222,4 @@ def test_a_recorded_program_in_the_wrong_place_is_pointed_to_replay(cli, option)
     handover().save("program.parquet")
     ran = cli("run", *option, "program.parquet")
     assert ran.status == 2
-    assert 'kind = "replay"' in ran.err
+    assert ('kind = "replay"' if option else "run --program") in ran.err

@@ -23,8 +23,10 @@ def test_a_timer_that_is_stopped_and_joined_sleeps_out_only_its_present_sleep():
     assert ideal(main, [*sleeps(101), call("exit", 10_101)]) == pytest.approx(1100, abs=3)
 
 
-def test_a_timer_that_is_alive_at_the_end_ends_with_the_process():
-    timer = [*sleeps(), call("sleep", 10_002, result="unfinished")]
+@pytest.mark.parametrize(("period", "work"), [(100, 2), (5000, 2), (100, 50)])
+def test_a_timer_that_is_alive_at_the_end_ends_with_the_process(period, work):
+    timer = [call("sleep", at + work, at + period, off=period - work) for at in range(0, 10_000, period)]
+    timer.append(call("sleep", 10_002, result="unfinished"))
     assert ideal([call("exit", 10_050, **SLOWED)], timer) == 1050
 
 
