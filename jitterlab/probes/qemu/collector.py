@@ -16,8 +16,8 @@ from jitterlab.probes.qemu.transport import CALLS, CODE, INSTRUCTION, ON_REQUEST
 from jitterlab.recordings.instructions.store import Writer
 
 # What the tables take at the end of the file, with a margin, and in memory while they are made.
-_STORED_BYTES_A_CALL, _STORED_BYTES_AN_INSTRUCTION, _OTHER_BYTES = 24, 12, 2**15
-_MEMORY_A_CALL = 400
+_STORED_BYTES_A_CALL, _STORED_BYTES_AN_INSTRUCTION, _OTHER_BYTES = 16, 12, 2**15
+_MEMORY_A_CALL = 250
 
 
 class Collector:
@@ -39,9 +39,9 @@ class Collector:
         return np.frombuffer(self._kept[CODE], INSTRUCTION)
 
     @property
-    def rows(self) -> NDArray[Any]:
+    def rows(self) -> bytearray:
         """The calls so far."""
-        return np.frombuffer(self._kept[CALLS], calls.ROW)
+        return self._kept[CALLS]
 
     def take_sealed(self) -> bool:
         """Take what is ready, and tell whether there was any."""

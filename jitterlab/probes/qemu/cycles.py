@@ -7,7 +7,7 @@ from jitterlab.probes.qemu.x86 import FLAGS, NAMES, SP, Instruction
 WORK, BARE, PAUSING = 1, 2, 3  # as in spinning.c
 _PAUSES = ("pause", "syscall")  # the only system call that a cycle can have is sched_yield
 _EXCHANGES = ("xchg", "cmpxchg", "cmpxchg8b", "cmpxchg16b", "bts", "btr", "or")
-_CHANGE_BY_THEMSELVES = ("rdtsc", "rdtscp", "rdrand", "rdseed")
+_CHANGE_BY_THEMSELVES = ("rdtsc", "rdtscp", "rdrand", "rdseed", "")  # the last is an instruction that is not known
 
 
 def verdict(cycle: Sequence[Instruction]) -> int:

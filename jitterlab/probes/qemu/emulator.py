@@ -18,8 +18,8 @@ from jitterlab.probes.sync.library import preload_library
 _FOLDER = Path(__file__).parent
 _UNITS = ("plugin.c", "syscalls.c", "spinning.c", "region.c", "threads.c", "encoder.c", "transport.c")
 _FLAGS = ("-O2", "-shared", "-fPIC", "-pthread", "-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden")
-# The plugin knows the library's own calls by their jumps through the PLT.
-_LIBRARY_FLAGS = ("-DUNDER_QEMU", "-fplt", "-fno-optimize-sibling-calls", "-Wl,-z,now")
+# The plugin knows the library's own calls by their jumps through the PLT, which also hides their lazy binding.
+_LIBRARY_FLAGS = ("-DUNDER_QEMU", "-fplt", "-fno-optimize-sibling-calls", "-Wl,-z,lazy")
 # It has AVX2 and FMA. With ERMS the C library would copy by `rep movsb`, which QEMU runs a byte at a time.
 _CPU = "Broadwell-noTSX,-erms,check=off"
 _OLDEST = 702

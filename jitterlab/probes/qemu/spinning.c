@@ -238,12 +238,13 @@ void end_spin(struct thread *thread)
         return;
     if (spin->state == SPINNING && !thread->row)
         for (int64_t until = now() + LONGEST_LAG_NS; is_release_due(spin) && now() < until && !has_ended();)
-            nap();
+            nap(1);
     /* The round that is kept comes after the wait, and so misses on the line that has changed. */
     int64_t at = stream->in_earlier_chunks + (spin->state == SPINNING ? spin->kept - spin->length : stream->in_chunk);
+    bool was_waiting = spin->state == SPINNING || !has_progressed(spin);
     watch(spin, false);
     ADD(pool->spun, spin->spun);
-    if (thread->row || !spin->release.start)
+    if (thread->row || !was_waiting || !spin->release.start)
         return;
     stream->floor = stream->used;
     commit(stream);

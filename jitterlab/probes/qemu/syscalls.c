@@ -172,6 +172,8 @@ static void on_return(uint64_t plugin, unsigned vcpu, int64_t number, int64_t re
         ADD(pool->forks, 1);
 
     struct call_row *row = thread->row;
+    if (row && row->call == CREATE && is_thread && error)
+        row->other = UINT32_MAX; /* its number goes to the next */
     if (!row || (thread->is_announced && row->call != EXIT))
         return;
     if (row->call == SLEEP) /* a poll that found something was I/O */

@@ -1,13 +1,15 @@
 /* Hand buffers to jitterlab. No descriptor is kept, since the guest could close it. */
 #include "transport.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <time.h>
-#include <unistd.h>
 
 #define MOST_UNTAKEN 8
+#define NAP_NS 200000
 
 struct pool *pool;
 bool is_detached;
@@ -30,10 +32,10 @@ int64_t now(void)
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-void nap(void)
+void nap(int64_t lengths)
 {
-    nanosleep(&(struct timespec){0, 200000}, NULL);
-    if (getppid() != pool->recorder)
+    nanosleep(&(struct timespec){0, NAP_NS * (lengths < 500 ? lengths : 500)}, NULL);
+    if (kill(pool->recorder, 0) && errno == ESRCH)
         is_detached = true;
 }
 
@@ -50,8 +52,9 @@ void *content_of(struct buffer *buffer)
 
 struct buffer *take_buffer(enum buffer_content content, uint32_t thread)
 {
-    while (LOAD(pool->sealed) - LOAD(pool->taken) > MOST_UNTAKEN && !is_detached)
-        nap();
+    /* The longer the queue, the longer the sleep: many threads that polled would take the CPU from its reader. */
+    for (int64_t untaken; (untaken = LOAD(pool->sealed) - LOAD(pool->taken)) > MOST_UNTAKEN && !is_detached;)
+        nap(2 * untaken);
     pthread_mutex_lock(&lock);
     struct buffer *buffer = pool->buffers, *end = buffer + pool->opened;
     while (buffer < end && LOAD(buffer->state) != VACANT)
@@ -82,7 +85,7 @@ uint32_t answer_to(struct buffer *question)
 {
     seal_buffer(question);
     while (LOAD(question->state) != ANSWERED)
-        if (nap(), is_detached)
+        if (nap(1), is_detached)
             return 0;
     uint32_t answer = question->answer;
     STORE(question->state, VACANT);

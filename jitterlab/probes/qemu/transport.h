@@ -41,7 +41,7 @@ static inline bool has_ended(void)
 
 bool attach_pool(int segment);
 int64_t now(void);
-void nap(void);
+void nap(int64_t lengths);
 void end_recording(enum ending);
 void *content_of(struct buffer *);
 struct buffer *take_buffer(enum buffer_content, uint32_t thread); /* or NULL, and the recording has ended */
