@@ -32,8 +32,10 @@ struct basic_block {
 /* One thread's words. */
 struct stream {
     uint32_t *words, used, in_chunk;
-    uint32_t first_row, first_place, places; /* of the running block; accesses from other places are left out */
-    uint32_t floor;                          /* the words before it cannot be taken back */
+    /* The running block. Accesses of other instructions are left out: QEMU 7.2 reports some as it delivers a signal. */
+    const struct instruction *running;
+    uint32_t first_row, places;
+    uint32_t floor; /* the words before it cannot be taken back */
     uint32_t thread;
     struct buffer *buffer;
     int64_t in_earlier_chunks;
@@ -61,7 +63,7 @@ static inline void encode_block(struct stream *stream, const struct basic_block 
 {
     commit(stream);
     stream->in_chunk += stream->places = block->length;
-    stream->first_row = block->first_row, stream->first_place = 0;
+    stream->first_row = block->first_row, stream->running = block->instructions;
     stream->words[stream->used++] = block->word;
 }
 

@@ -59,11 +59,12 @@ static uint32_t bits_of(uint32_t kind)
     return entry & 0xFF;
 }
 
-static inline void access_memory(uint32_t kind, uint64_t address, uint32_t place, bool is_atomic)
+static inline void access_memory(uint32_t kind, uint64_t address, const struct instruction *instruction, bool is_atomic)
 {
     struct thread *thread = me;
     struct stream *stream = &thread->stream;
-    if ((place -= stream->first_place) >= stream->places)
+    uintptr_t place = ((uintptr_t)instruction - (uintptr_t)stream->running) / sizeof *instruction;
+    if (place >= stream->places)
         return;
     uint32_t bits = bits_of(kind);
     /* Once there are threads, QEMU reports an atomic instruction as a write alone. */
@@ -80,21 +81,21 @@ static inline void access_memory(uint32_t kind, uint64_t address, uint32_t place
     }
 }
 
-static void on_access(unsigned vcpu, uint32_t kind, uint64_t address, void *place)
+static void on_access(unsigned vcpu, uint32_t kind, uint64_t address, void *instruction)
 {
-    access_memory(kind, address, (uintptr_t)place, false);
+    access_memory(kind, address, instruction, false);
 }
 
-static void on_atomic_access(unsigned vcpu, uint32_t kind, uint64_t address, void *place)
+static void on_atomic_access(unsigned vcpu, uint32_t kind, uint64_t address, void *instruction)
 {
-    access_memory(kind, address, (uintptr_t)place, true);
+    access_memory(kind, address, instruction, true);
 }
 
-static void on_call_access(unsigned vcpu, uint32_t kind, uint64_t address, void *place)
+static void on_call_access(unsigned vcpu, uint32_t kind, uint64_t address, void *instruction)
 {
     if (me != &nobody)
         me->stack = address;
-    access_memory(kind, address, (uintptr_t)place, false);
+    access_memory(kind, address, instruction, false);
 }
 
 /* Each round of a string instruction is a block. QEMU 10 makes many rounds without entering it again. */
@@ -113,7 +114,7 @@ static void on_string_access(unsigned vcpu, uint32_t kind, uint64_t address, voi
     if (me->repeats == 1u + (kind_of(block->instructions) == REPEATED_PAIR))
         on_string_block(vcpu, block);
     me->repeats++;
-    access_memory(kind, address, 0, false);
+    access_memory(kind, address, block->instructions, false);
 }
 
 static bool is_string(const struct instruction *instruction)
@@ -132,8 +133,9 @@ static void instrument(void *translation, const struct instruction *code, size_t
     for (size_t at = first; at < end; at++) {
         enum instruction_kind kind = kind_of(code + at);
         access_callback *on_use = kind == ATOMIC ? on_atomic_access : kind == CALL ? on_call_access : on_access;
+        void *data = repeats ? (void *)block : block->instructions + (at - first);
         qemu_plugin_register_vcpu_mem_cb(qemu_plugin_tb_get_insn(translation, at), repeats ? on_string_access : on_use,
-                                         NO_REGISTERS, READS_AND_WRITES, repeats ? block : (void *)(at - first));
+                                         NO_REGISTERS, READS_AND_WRITES, data);
     }
 }
 

@@ -77,11 +77,12 @@ void run_slowly(struct thread *thread, struct basic_block *block)
         thread->credit += take(&pool->to_record, thread->spin.state ? length : CREDIT - thread->credit);
     if (thread->credit < length)
         length = thread->credit, end_recording(AT_LIMIT);
+    const struct instruction *running = block->instructions + first;
     if (length && length < block->length)
-        block = intern_block(block->instructions + first, length);
+        block = intern_block(running, length);
     if (length && block && number_block(block) && open_chunk(stream)) {
         encode_block(stream, block);
-        stream->first_place = first, thread->credit -= length;
+        stream->running = running, thread->credit -= length;
     } else {
         thread->credit = 0;
     }

@@ -118,6 +118,12 @@ static void open_create(struct thread *thread, const uint64_t *arguments)
     seal_chunk(&thread->stream); /* so that the chunks' order has what it set up before what the child does */
 }
 
+static bool is_new(const struct thread *thread)
+{
+    const struct call_row *first = content_of(thread->calls);
+    return thread->calls->filled == sizeof *first && first->call == START;
+}
+
 static void on_syscall(uint64_t plugin, unsigned vcpu, int64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d,
                        uint64_t e, uint64_t f, uint64_t g, uint64_t h)
 {
@@ -147,7 +153,7 @@ static void on_syscall(uint64_t plugin, unsigned vcpu, int64_t number, uint64_t 
         open_create(thread, arguments);
     else if (number == SYS_execve || number == SYS_execveat)
         ADD(pool->execs, 1);
-    else if (number == SYS_arch_prctl && a == SET_FS && !thread->stream.thread && thread->calls->filled == sizeof *thread->row)
+    else if (number == SYS_arch_prctl && a == SET_FS && is_new(thread))
         ((struct call_row *)content_of(thread->calls))->object = b; /* the main thread's handle, in its start */
     else if (number == SYS_futex && !thread->is_announced)
         open_futex(thread, arguments);

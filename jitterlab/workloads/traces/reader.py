@@ -111,7 +111,7 @@ class Reader:
         if (threads := len(trace.by_thread)) > 1:
             self.warnings.append(
                 f"{self.path.name} has {threads:,} threads, whose references are taken as one stream, in turns of "
-                f"up to a million instructions or so. For a core each: jitterlab run --program {self.path.name}"
+                f"up to a few million instructions. For a core each: jitterlab run --program {self.path.name}"
             )
         for block, self._share in recorded_blocks(trace):
             yield block

@@ -144,6 +144,21 @@ static void cross_pages(void)
         function();
 }
 
+static void count_signal(int number)
+{
+    seen++;
+}
+
+/* Signals come between any two blocks, and QEMU writes their frames. */
+static void be_signalled(void)
+{
+    signal(SIGALRM, count_signal);
+    ualarm(500, 500);
+    while (seen < 100)
+        work(1), counter = counter + seen, counter = counter + seen;
+    ualarm(0, 0);
+}
+
 int main(int count, char **words)
 {
     mode = words[1], size = count > 2 ? atol(words[2]) : 1000;
@@ -167,6 +182,8 @@ int main(int count, char **words)
         MARK(1);
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
         MARK(2);
+    } else if (IS("signals")) {
+        be_signalled();
     } else if (IS("cross")) {
         cross_pages();
     } else if (IS("marked")) {

@@ -79,6 +79,11 @@ def test_an_instruction_across_two_pages_counts_once(record):
     assert own["size"].tolist() == [1, 1, 10, 1, 1] * 1000
 
 
+def test_a_program_that_takes_signals_can_be_read(record):
+    recording = record("signals")
+    assert np.count_nonzero(references(recording.path)["kind"] == FETCH) == total(recording)
+
+
 def test_an_atomic_instruction_reads_and_writes(record):
     found = references(record("repeat", 1000).path)
     words = found[(found["kind"] != FETCH) & (found["size"] == 4)]
