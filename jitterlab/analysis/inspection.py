@@ -63,7 +63,7 @@ def inspect(
             for option, value in (("deadline", deadline), ("band", band)):
                 if value is not None:
                     raise InputError(f"{option}: {recording.name} holds a program, and no detours. Leave it out.")
-            return (of_instructions if recording.mpi is None else of_ranks).report(recording)
+            return of_instructions.report(recording) if recording.mpi is None else of_ranks.report(recording)
         if recording.has_calls:
             from jitterlab.analysis.sync import report as of_program
 

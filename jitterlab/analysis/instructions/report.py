@@ -5,7 +5,7 @@ import pandas as pd
 
 from jitterlab.analysis.instructions.usage import LINE_BYTES, usage_of
 from jitterlab.base.units import counted, format_percent, format_size
-from jitterlab.display.charts import Axis, Bars
+from jitterlab.display.charts import Axis, Bars, Chart
 from jitterlab.display.result import Layout, Result
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.recordings.recording import Recording, digests
@@ -69,10 +69,10 @@ def _call_table(calls: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("count", ascending=False, kind="stable").reset_index()
 
 
-def _charts(threads: pd.DataFrame, mix: pd.DataFrame) -> dict[str, Bars]:
+def _charts(threads: pd.DataFrame, mix: pd.DataFrame) -> dict[str, Chart]:
     shown = threads.nlargest(_MOST_BARS, "instructions").sort_index()
     names, which = [*map(thread_name, shown["thread"])], "Threads" if len(shown) == len(threads) else "Busiest threads"
-    charts = {
+    charts: dict[str, Chart] = {
         "threads": Bars(which, Axis("instructions", "count"), names, shown["instructions"]),
         "mix": Bars("Operations", Axis("share of the instructions", "percent"), list(mix["operation"]), mix["share"]),
         "footprint": Bars(f"{which}' data", Axis("bytes, in whole lines", "count"), names, shown["footprint_bytes"]),

@@ -69,12 +69,12 @@ def _count(words: Words, firsts: Integers, runs: Integers, slots: Integers, tabl
             sums[_PAGES] += _mark(table, page, 1 << (address >> _LINE_SHIFT & 63))
         slots[slot], use = address, word & (511 << PLACE_SHIFT | 3)
         sums[word >> 1 & 1] += use != last  # the pieces of a vector count once
-        last = use
+        last = int(use)
     return True
 
 
 def _entries(table: Integers) -> Integers:
-    return table[table[:, 0] != 0]
+    return table.compress(table[:, 0] != 0, axis=0)
 
 
 def _bytes_in(lines: Integers) -> int:
@@ -89,7 +89,7 @@ def usage_of(trace: InstructionTrace) -> Usage:
     with trace.opened() as chunks, progress(f"Reading {trace.path.name}", len(trace.chunks)) as show:
         for thread, own in trace.chunks.groupby("thread").indices.items():
             slots, sums, table = np.zeros(SLOTS, np.int64), np.zeros(3, np.int64), np.zeros((1, 2), np.int64)
-            for row in own.tolist():
+            for row in map(int, own):
                 words = chunks.words(row)
                 if len(table) <= (needed := int(2 * sums[_PAGES] + len(words))):
                     entries, table = _entries(table), np.zeros((1 << needed.bit_length(), 2), np.int64)

@@ -109,7 +109,7 @@ def _end_threads(rows: Rows, totals: NDArray[np.int64], ended_at: int) -> None:
     lasts = np.flatnonzero(np.append(rows["thread"][1:] != rows["thread"][:-1], True))
     lasts = lasts[~_are(rows, "exit")[lasts]]
     time = max(ended_at, int(rows["start"].max()), int(rows["end"].max())) + 1
-    added = {"thread": rows["thread"][lasts], "call": _code("exit"), "start": time}
+    added: dict[str, Any] = {"thread": rows["thread"][lasts], "call": _code("exit"), "start": time}
     for name, column in rows.items():
         rows[name] = np.insert(column, lasts + 1, added.get(name, 0))
     exits = _are(rows, "exit")
@@ -128,7 +128,7 @@ def _instructions(rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 def _echoes(rows: Rows) -> NDArray[np.bool_]:
     """Each thread that a store has released tells of it, and a join can be seen both at its futex and by its store."""
-    is_echo = _are(rows, "spin-release") & (rows["start"] == np.roll(rows["start"], 1))
+    is_echo: NDArray[np.bool_] = _are(rows, "spin-release") & (rows["start"] == np.roll(rows["start"], 1))
     is_echo &= rows["thread"] == np.roll(rows["thread"], 1)
     joins = _are(rows, *JOINS) & (rows["result"] == 0) & (rows["end"] > 0) & (rows["other"] != NONE)
     is_echo[joins] = pd.Index(rows["other"][joins]).duplicated()
