@@ -14,7 +14,7 @@ from jitterlab.parts.memory.kernels.layout import Stream
 from jitterlab.parts.memory.part import Memory
 from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.workloads import ops
-from jitterlab.workloads.instructions.execute import Execute
+from jitterlab.workloads.execute import Execute
 
 _LONGEST_STRETCH = 2**17  # instructions, over which the stall-free work is spread evenly
 

@@ -18,7 +18,7 @@ from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.mpi.reading import is_goal, read_program
 from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
-from jitterlab.workloads.instructions.execute import Execute
+from jitterlab.workloads.execute import Execute
 from jitterlab.workloads.phases import Collective
 from jitterlab.workloads.profile import AnyProfile
 from jitterlab.workloads.tasks import TaskConfig, named_owner, threads_of

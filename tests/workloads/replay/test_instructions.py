@@ -4,7 +4,7 @@ import pytest
 
 import jitterlab as jl
 from jitterlab.workloads import ops
-from jitterlab.workloads.instructions.execute import Execute
+from jitterlab.workloads.execute import Execute
 from tests.analysis.sync.timelines import US, call, recording
 from tests.instruction_recordings import Instruction, Program
 
