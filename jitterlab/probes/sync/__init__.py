@@ -1,1 +1,1 @@
-"""Record the pthread calls of a real program."""
+"""Record the synchronisation calls of a real program."""

@@ -1,4 +1,4 @@
-"""`record sync`: run a program with the recorder preloaded, and keep its pthread calls."""
+"""`record sync`: run a program with the recorder preloaded, and keep its synchronisation calls."""
 
 import os
 import platform

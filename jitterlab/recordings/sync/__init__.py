@@ -1,1 +1,1 @@
-"""What the recorded pthread calls of a program say: who waited for whom, and how late it woke."""
+"""What the recorded calls of a program say: who waited for whom, and how late it woke."""

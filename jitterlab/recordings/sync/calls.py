@@ -170,7 +170,7 @@ def _codes(recording: Recording, name: str, known: tuple[str, ...]) -> NDArray[n
 
 
 def count_calls(recording: Recording) -> int:
-    """Return the number of pthread calls, which the threads' starts and exits are not."""
+    """Return the number of calls, which the threads' starts and exits are not."""
     return int((~require_calls(recording)["call"].isin(["start", "exit"])).sum())
 
 
@@ -185,7 +185,7 @@ def describe_program(recording: Recording) -> str:
     """Say in a sentence what was recorded."""
     table = require_calls(recording)
     return (
-        f"{recording.details.get('program') or 'The program'} made {counted(count_calls(recording), 'pthread call')} "
+        f"{recording.details.get('program') or 'The program'} made {counted(count_calls(recording), 'call')} "
         f"in {counted(table['thread'].nunique(), 'thread')}, over "
         f"{format_time(recording.span_ns or int(table['end_ns'].max()), 3)} on {counted(len(recording.cpus), 'CPU')}."
     )

@@ -182,7 +182,8 @@ def test_a_launched_program_that_is_killed_has_the_work_that_was_seen(known):
 def test_a_thread_that_idles_until_the_exit_does_not_hold_a_replay_up(known):
     made, _ = record(known, "leaves", "0")
     table = made.sync.copy()
-    table.loc[table["thread"] == 0, "queued_before_ns"] = table["off_before_ns"]  # so the ideal main never waits
+    for name in ("before_ns", "ns"):  # so the ideal main never waits
+        table.loc[table["thread"] == 0, f"queued_{name}"] = table[f"off_{name}"]
     workload = jl.ProgramReplay(recording=replace(made, sync=table), delays="none")
     replay = jl.simulate(jl.Scenario(replications=1, machine={"cores": 4}, workload=workload))
     assert replay.summary["runtime_ns"] < 0.7 * made.span_ns
