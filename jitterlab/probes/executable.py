@@ -39,7 +39,7 @@ def require_preloadable(program: str) -> None:
             if _is_static(path, start):
                 raise InputError(
                     f"{path} is statically linked, so the recorder cannot be preloaded into it. "
-                    "Link it without -static."
+                    "Link it without -static, or use record program, which also sees how a Go program synchronises."
                 )
 
 
