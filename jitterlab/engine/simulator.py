@@ -26,7 +26,8 @@ from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.report import Outcome
 from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
-from jitterlab.engine.threads import SLEEP, SYSTEM_CALL, Threads
+from jitterlab.engine.threads import SYSTEM_CALL, Threads
+from jitterlab.engine.waits import SLEEP
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.timeline import Cursors, detours_of, rewind
 from jitterlab.workloads.context import Context

@@ -80,7 +80,7 @@ def contention_of(calls: Calls, holds: Holds) -> Contention:
     A read-write lock becomes one lock for each reader, of which a writer takes all.
     """
     thread, reads = calls.thread[holds.take], calls.are("read-lock")[holds.take]
-    group, groups, count = np.full(len(thread), NONE), [], 0
+    group, groups, count = np.full(len(thread), NONE), list[range](), 0
     firsts = np.flatnonzero(np.diff(holds.mutex, prepend=NONE))
     for first, last in zip(firsts.tolist(), np.append(firsts, len(thread))[1:].tolist(), strict=True):
         own = slice(first, last)

@@ -10,7 +10,7 @@ from jitterlab.recordings.recording import Recording
 from jitterlab.recordings.sync.calls import NONE, Flags, Integers, calls_of
 from jitterlab.recordings.sync.dependencies import dependencies_of
 from jitterlab.recordings.sync.kinds import BROADCAST, SIGNAL, SYNC_KINDS, UNLOCK
-from jitterlab.recordings.sync.queueing import own_queueing, stretches_of
+from jitterlab.recordings.sync.queueing import overtaken, own_queueing, stretches_of
 
 THRESHOLD_NS = 10_000  # what Chandran et al. (2014) allow any call
 _INSTRUCTIONS_A_NS = 3  # where a rough time will do
@@ -30,9 +30,20 @@ class RecordedProgram:
         self.gaps, self.tails = stretches_of(self.calls, self.dependencies)
 
     @cached_property
+    def _shared_out(self) -> tuple[Integers, Integers, Integers]:
+        woken = overtaken(self.calls, self.dependencies)
+        before, within, while_woken = own_queueing(self.calls, self.gaps, self.tails, woken, self.cores)
+        return before, within, woken.queued - while_woken
+
+    @property
+    def lost_while_woken(self) -> Integers:
+        """The time for which the machine kept each signalled wait off its CPUs, before the tail."""
+        return self._shared_out[2]
+
+    @property
     def own_queueing(self) -> tuple[Integers, Integers]:
         """The time in each gap and in each tail that went to queueing behind the program's own threads."""
-        return own_queueing(self.calls, self.gaps, self.tails, self.cores)
+        return self._shared_out[:2]
 
     @cached_property
     def work(self) -> tuple[Integers, Integers]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitterlab.recordings.sync.calls import Calls, Integers
+from jitterlab.recordings.sync.calls import NONE, WAITS, Calls, Integers
 from jitterlab.recordings.sync.dependencies import Dependencies
 
 
@@ -37,25 +37,30 @@ def stretches_of(calls: Calls, found: Dependencies) -> tuple[Stretches, Stretche
     return gaps, Stretches(found.ready, length, asleep, queued)
 
 
-def own_queueing(calls: Calls, gaps: Stretches, tails: Stretches, cores: int) -> tuple[Integers, Integers]:
-    """Return the part of each gap's and each tail's `queued` that was for want of more cores."""
-    rows = len(calls.start)
+def overtaken(calls: Calls, found: Dependencies) -> Stretches:
+    """Return each wait's time from its signal to the last release of its mutex. While that was free, it queued."""
+    since = np.maximum(calls.start[found.signaller], calls.start)
+    length = np.where(calls.are(*WAITS) & (found.signaller != NONE), found.ready - since, 0)
+    held = np.minimum(found.held, length)
+    return Stretches(found.ready - length, length, held, length - held)
+
+
+def own_queueing(calls: Calls, gaps: Stretches, tails: Stretches, woken: Stretches, cores: int) -> list[Integers]:
+    """Return the part of the `queued` of each gap, tail and overtaken wait that was for want of more cores."""
     # Within a call, as in a wait that times out, a thread sleeps first and queues afterwards.
     tails = Stretches(tails.start + tails.asleep, tails.length - tails.asleep, 0 * tails.asleep, tails.queued)
-    queued = np.concatenate([gaps.queued, tails.queued])
-    away = np.flatnonzero(queued + np.concatenate([gaps.asleep, tails.asleep]))
-    own = np.zeros(2 * rows, np.int64)
-    if len(calls.firsts) > cores and queued.any():
-        absences = Stretches(*(np.concatenate(both)[away] for both in zip(gaps, tails, strict=True)))
-        own[away] = _shared_out(calls, absences, tails, cores)
-    return own[:rows], own[rows:]
+    away = np.flatnonzero(np.concatenate([each.queued + each.asleep for each in (gaps, tails, woken)]))
+    own = np.zeros(3 * len(calls.start), np.int64)
+    if len(calls.firsts) > cores and any(each.queued.any() for each in (gaps, tails, woken)):
+        absences = Stretches(*(np.concatenate(each)[away] for each in zip(gaps, tails, woken, strict=True)))
+        own[away] = _shared_out(calls, absences, tails.start - woken.length, tails.running, cores)
+    return np.split(own, 3)
 
 
-def _shared_out(calls: Calls, absences: Stretches, tails: Stretches, cores: int) -> Integers:
+def _shared_out(calls: Calls, absences: Stretches, ready: Integers, running: Integers, cores: int) -> Integers:
     """Where in a stretch its absence lay is unknown, so it is spread evenly."""
-    ready = tails.start
     waits, count = np.flatnonzero(ready > calls.start), len(absences.start)
-    spun = (calls.end - calls.start - calls.off - tails.running)[waits].clip(0)  # and so kept a CPU from the others
+    spun = (calls.end - calls.start - calls.off - running)[waits].clip(0)  # and so kept a CPU from the others
     begins = np.concatenate([absences.start, calls.start[waits], calls.start[calls.firsts]])
     ends = np.concatenate([absences.start + absences.length, ready[waits], calls.end[calls.lasts]])
     times, places = np.unique(np.concatenate([begins, ends]), return_inverse=True)

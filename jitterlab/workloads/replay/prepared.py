@@ -11,6 +11,7 @@ from jitterlab.recordings.sync.lock_words import on_lock_words
 from jitterlab.recordings.sync.program import RecordedProgram
 from jitterlab.workloads.delays import Delayed
 from jitterlab.workloads.replay.script import PREEMPTION, script_of
+from jitterlab.workloads.replay.steps import Follow
 
 
 class Prepared:
@@ -22,7 +23,8 @@ class Prepared:
         self.steps = sum(len(script.steps) for script in self.scripts)
         self.kinds = tuple(SYNC_KINDS[kind] for kind in np.unique(program.dependencies.kind[program.delay > 0]))
         steps = (step for script in self.scripts for step in script.steps)
-        self.was_preempted = any(isinstance(step, Delayed) and step.kind == PREEMPTION for step in steps)
+        delays = (step.delay if isinstance(step, Follow) else step for step in steps)
+        self.was_preempted = any(isinstance(each, Delayed) and each.kind == PREEMPTION for each in delays)
 
     @cached_property
     def unseen_locks(self) -> float:

@@ -125,7 +125,7 @@ def _times(program: RecordedProgram, on_lock: Flags) -> tuple[Integers, ...]:
     survives = calls.are("exit") & calls.ended("unfinished")
     survives[calls.end.argmax()] = False
     own_before, own = program.own_queueing
-    preempted = (program.tails.queued - own) * (found.kind == NONE) * timed * ~program.spins
+    preempted = (program.tails.queued - own) * (found.kind == NONE) * timed * ~program.spins + program.lost_while_woken
     asleep = asleep * timed * ~on_lock
     return work_before, work * timed, asleep_before * ~survives, asleep, program.gaps.queued - own_before, preempted
 
@@ -204,6 +204,8 @@ class _Writer:
         if takes:
             takes, delay = [*takes[:-1], Take(takes[-1].lock, delay)], None
         if needs:
+            if takes and row.preempted and not sleeps_first:  # it does not hold the mutex while it has no core
+                delay, row = Delayed(None, PREEMPTION, row.preempted, True), row._replace(preempted=0)
             steps.append(Follow(needs, _or_none(row.waiter_kind), delay, takes[0] if takes else None))
             takes, delay = takes[1:], None
         steps += takes

@@ -1,5 +1,6 @@
 """A replay on many cores keeps what a program depends on, and no more. Times are in microseconds."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -265,3 +266,16 @@ def test_a_lock_that_is_held_through_a_wait_does_not_keep_out_the_signaller(wait
     signaller = [lock(100), unlock(110), call("sem-post", 120, on=WORD)]
     late = [lock(130, **away(120)), call("sem-wait", 130 + waits_at, on=WORD), unlock(140 + waits_at)]
     assert ideal(recording(signaller, late, cpus=1)) == expected
+
+
+def test_threads_that_a_busy_machine_ran_one_by_one_lose_that_time_again():
+    state = SimpleNamespace(arrived=0)
+
+    def thread():
+        for _ in range(20):
+            yield 100
+            yield from condition_barrier(state, 8)
+
+    made = replace(recorded(*(thread() for _ in range(8))), cpus=(0, 1))
+    assert ideal(made, cores=2) == 8000
+    assert jl.simulate(scenario(made)).summary["runtime_ns"] == pytest.approx(made.span_ns, rel=0.1)
