@@ -64,7 +64,8 @@ def main() -> None:
                 if recorder == "sync" and kind in NEED_QEMU:
                     continue
                 record = jl.record_sync if recorder == "sync" else jl.record_program
-                recording = record([*command, str(PHASES), str(STEPS[recorder])], Path(name, "recording"), **quiet)
+                steps = STEPS["sync" if kind == "go" else recorder]  # Go starts a thread only for work that lasts
+                recording = record([*command, str(PHASES), str(steps)], Path(name, "recording"), **quiet)
                 one, case = replayed_ns(recording, 1), f"{kind}, record {recorder}"
                 report(f"{case}, 1 to 16 cores", one / replayed_ns(recording, 16), at_least=13 if own else None)
                 if own:
