@@ -60,17 +60,13 @@ def record_memory(
     with ExitStack() as stack:
         ready = _qemu_session(stack, words, region)
         with signals.deferred(), rescued_stream(output) as raw, open_compressed(raw, Path(output).suffix) as stream:
-            if ready is None:
-                summary, warnings = _with_valgrind(words, RecordFilter(stream, skip, limit), streams)
-            else:
-                from jitterlab.probes.qemu.as_lackey import write_trace
-
-                summary, warnings = write_trace(ready, stream, streams)
+            written = ready and _with_qemu(ready, stream, streams)
+            summary, warnings = written or _with_valgrind(words, RecordFilter(stream, skip, limit), streams)
 
     headline = f"Recorded {counted(summary['instructions'], 'instruction')} and their data references in {output}."
     headline += " The program was ended at the limit." * summary["reached_limit"]
     provenance = {"command": privacy.command_text(words), "skip": skip, "limit": limit}
-    provenance["recorder"] = "valgrind" if ready is None else "qemu"
+    provenance["recorder"] = "qemu" if written else "valgrind"
     return Result(summary, {}, warnings, provenance, headline, Layout("Memory trace"))
 
 
@@ -88,6 +84,18 @@ def _qemu_session(stack: ExitStack, words: list[str], region: Region) -> "Sessio
                 "record memory needs QEMU or the far slower valgrind (`sudo apt install valgrind`, or `sudo dnf "
                 f"install valgrind`), and valgrind is not on the PATH. {error}"
             ) from None
+    return None
+
+
+def _with_qemu(ready: "Session", stream: IO[Any], streams: dict[str, Any]) -> tuple[dict[str, Any], list[str]] | None:
+    from jitterlab.probes.qemu.as_lackey import write_trace
+    from jitterlab.probes.qemu.losses import NotStartedError
+
+    try:
+        return write_trace(ready, stream, streams)
+    except NotStartedError:
+        if shutil.which("valgrind") is None:
+            raise
     return None
 
 

@@ -11,6 +11,10 @@ from jitterlab.probes.qemu.transport import AT_MARKER, OUT_OF_ROOM
 _NO_AVX_512 = "QEMU runs AVX2 but not AVX-512: if it was built with -march=native, use -march=x86-64-v3."
 
 
+class NotStartedError(JitterlabError):
+    """None of the program ran."""
+
+
 def require_instructions(name: str, region: Region, outcome: Outcome) -> None:
     """Explain a run of which nothing was recorded."""
     facts, status = outcome.facts, f"exit status {outcome.status}"
@@ -19,7 +23,7 @@ def require_instructions(name: str, region: Region, outcome: Outcome) -> None:
     if outcome.collector.shortage:
         raise JitterlabError(f"There is no {outcome.collector.shortage} space for any of the recording. Free some.")
     if not facts["opened"]:
-        raise JitterlabError(f"QEMU could not start {name} with the plugin ({status}). Its own message says why.")
+        raise NotStartedError(f"QEMU could not start {name} with the plugin ({status}). Its own message says why.")
     skipped = region.budgets[0] - facts["to_skip"]
     end = f" {' '.join(_on_the_end(name, outcome))}".rstrip()
     if skipped > 0:

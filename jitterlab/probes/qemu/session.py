@@ -86,5 +86,5 @@ def session(emulator: Emulator, guest: Guest, region: Region, *, with_calls: boo
         options: dict[str, object] = {"file": stack.enter_context(emulator.plugin())}
         if with_calls and not guest.is_static:
             options["library"] = stack.enter_context(announcing_library())
-        pool = stack.enter_context(shared_pool())
+        pool = shared_pool()
         yield Session(emulator, guest, region, pool, options | {"pool": pool.segment, **region.options}, with_calls)

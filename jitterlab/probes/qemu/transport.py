@@ -3,8 +3,8 @@
 import ctypes
 import os
 import resource
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,9 +84,8 @@ class Pool:
         return Buffer(number, content, thread, instructions, self._memory[start : start + min(size, _BUFFER_BYTES)])
 
 
-@contextmanager
-def shared_pool() -> Iterator[Pool]:
-    """Yield a pool in System V memory, which needs no descriptor and is not bound by a limit on the size of files."""
+def shared_pool() -> Pool:
+    """Return a pool in System V memory, which needs no descriptor and is not bound by a limit on the size of files."""
     libc = ctypes.CDLL(None, use_errno=True)
     libc.shmat.restype = ctypes.c_ssize_t
     buffers, allowed = _MOST_BUFFERS, resource.getrlimit(resource.RLIMIT_AS)[0]
@@ -103,7 +102,6 @@ def shared_pool() -> Iterator[Pool]:
             f"The recorder's buffers cannot be made: {os.strerror(ctypes.get_errno())}. They need "
             f"{size >> 20} MiB of System V shared memory: see `ipcs -l`."
         )
-    try:
-        yield Pool(segment, np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8))
-    finally:
-        libc.shmdt(ctypes.c_void_p(address))
+    memory = (ctypes.c_uint8 * size).from_address(address)
+    weakref.finalize(memory, libc.shmdt, ctypes.c_void_p(address))  # not before the last view of it is gone
+    return Pool(segment, np.frombuffer(memoryview(memory), np.uint8))

@@ -1,6 +1,8 @@
 """Whatever goes wrong is said, and what was recorded is kept."""
 
+import os
 import resource
+import shutil
 import subprocess
 import sys
 
@@ -45,6 +47,18 @@ def test_a_qemu_that_will_not_do_is_refused(known, tmp_path, monkeypatch, script
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(jl.InputError, match=message):
         jl.record_program([known, "work"], tmp_path / "known.parquet")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
+def test_record_memory_turns_to_valgrind_if_qemu_starts_nothing(record, known, tmp_path, monkeypatch):
+    (tmp_path / "qemu-x86_64").write_text("#!/bin/sh\necho qemu-x86_64 version 7.2.0 -plugin; exit 1\n")
+    (tmp_path / "qemu-x86_64").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with pytest.raises(jl.JitterlabError, match="QEMU could not start known"):
+        record("work")
+    result = jl.record_memory([known, "work"], "trace", limit=1000)
+    assert (result.provenance["recorder"], result.summary["instructions"]) == ("valgrind", 1000)
 
 
 def test_a_missing_compiler_and_another_processor_are_refused(record, tmp_path, monkeypatch):
