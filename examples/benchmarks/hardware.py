@@ -42,8 +42,8 @@ def prepare() -> None:
     Path("words.txt").write_text("".join(f"{one} {two}\n" for one, two in zip(drawn[::2], drawn[1::2], strict=True)))
 
 
-def measured_ns() -> dict[str, float]:
-    """A kernel's median, and a program's median CPU time less the kernel's share, which a recording lacks."""
+def measured_ns() -> dict[str, np.ndarray]:
+    """Return each round's time of a kernel, or a program's CPU time less Linux's share, which a recording lacks."""
     times = {name: [] for name in [*KERNELS, *COUNTERS, *PROGRAMS]}
     for _ in range(ROUNDS):
         for name in KERNELS + COUNTERS:
@@ -52,7 +52,7 @@ def measured_ns() -> dict[str, float]:
             with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
                 usage = os.wait4(child.pid, 0)[2]
             times[name].append((1e9 * usage.ru_utime, 1e9 * usage.ru_stime))
-    return {name: np.median(np.sum(each, 1)) * np.sum(each, 0)[0] / np.sum(each) for name, each in times.items()}
+    return {name: np.sum(each, 1) * np.sum(each, 0)[0] / np.sum(each) for name, each in times.items()}
 
 
 def predicted(machine: jl.Scenario, name: str) -> dict:
@@ -66,11 +66,14 @@ if __name__ == "__main__":
     prepare()
     print(jl.record_machine("machine.toml").headline)
     machine = jl.Scenario.load("machine.toml").update(parse_assignments(sys.argv[2:]) | {"replications": 1})
-    real, ours = measured_ns(), {}
-    for name in real:
+    rounds, errors = measured_ns(), {}
+    for name, times in rounds.items():
         found = predicted(machine, name)
-        ours[name] = found["runtime_ns"]
-        times = f"{real[name] / 1e6:7.2f} ms measured, {ours[name] / 1e6:7.2f} ms predicted"
-        print(f"{name:15}{times}, {ours[name] / real[name] - 1:+5.0%}; CPI {found['cpi']:.2f}", flush=True)
+        ours, best, median = found["runtime_ns"] / 1e6, times.min() / 1e6, np.median(times) / 1e6
+        errors[name] = off, _ = ours / best - 1, ours / median - 1
+        figures = f"best {best:6.2f} ms, median {median:6.2f} ms, predicted {ours:6.2f} ms"
+        print(f"{name:15}{figures}: {off:+5.0%} of the best; CPI {found['cpi']:.2f}", flush=True)
+    # The machine is described by its best rounds, in which no other guest had the core or its caches.
     for what, names in {"kernels and programs": [*KERNELS, *PROGRAMS], "counters": COUNTERS}.items():
-        report(f"mean error of the {what}", np.mean([abs(ours[name] / real[name] - 1) for name in names]), at_most=0.25)
+        for against, error in zip(("best", "median"), np.abs([errors[name] for name in names]).mean(0), strict=True):
+            report(f"mean error of the {what}, against the {against} round", error, at_most=0.25)

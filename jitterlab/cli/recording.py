@@ -35,7 +35,7 @@ def sync(
     anonymize: Anonymize = False,
     keep_private: KeepPrivate = False,
 ) -> None:
-    """Record a program's pthread calls. Its output and exit status are its own."""
+    """Record a program's synchronisation. Its output and exit status are its own."""
     from jitterlab.recordings.sync.calls import describe_program
 
     with running("record sync", keep_private):

@@ -110,7 +110,7 @@ def describe(topology: Topology, timings: Timings) -> Result:
         raise JitterlabError("Loads took as long at every footprint, so no cache shows. Measure on an idle machine.")
     hit_ns, warnings = levels[0].latency, list(topology.warnings)
     caches = {each.name: each._asdict() for each in topology.sharers if each.holds == "instructions"}
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for cache, level in zip(stated, levels, strict=False):
         size, cycles = _size(cache, level), (level.latency - hit_ns) / timings.cycle
         caches[cache.name] = cache._asdict() | {"size": size, "latency": round(cycles, 1)}

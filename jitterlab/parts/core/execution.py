@@ -9,8 +9,8 @@ from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
 from jitterlab.parts.core.config import CoreConfig
 from jitterlab.parts.core.pipeline import Work, feed, new_window, work_of
-from jitterlab.parts.core.window import Window
 from jitterlab.parts.memory.kernels.layout import Stream
+from jitterlab.parts.memory.kernels.window import Window
 from jitterlab.parts.memory.part import Memory
 from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.workloads import ops

@@ -17,7 +17,7 @@ _NO_INSTRUCTIONS = "but on a recording of `record program`. Other work has its o
 
 
 @register("out-of-order")
-class OutOfOrderCore(CoreConfig, Part):  # type: ignore[misc]
+class OutOfOrderCore(CoreConfig, Part):
     """The core that runs recorded instructions. It dispatches `width` a cycle into a `window` of so many.
 
     Misses overlap while the window and the `miss_buffers` have room, unless one needs another's data. Stores wait in
@@ -73,6 +73,6 @@ class OutOfOrderCore(CoreConfig, Part):  # type: ignore[misc]
         return dict(runs.findings[0])
 
     def report_section(self, runs: Runs) -> Section:
-        if not runs.findings[0] or runs.board.find(MemoryConfig):
+        if not runs.findings[0] or runs.board.find(MemoryConfig) is not None:
             return Section()
         return Section(warnings=["The machine has no [machine.memory], so every reference is a first-level hit."])

@@ -12,7 +12,6 @@ from jitterlab.base.limits import require_memory
 from jitterlab.base.streams import fold
 from jitterlab.engine.events import Identity
 from jitterlab.engine.memory import Traffic
-from jitterlab.parts.core.window import Window
 from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.config import MemoryConfig
@@ -24,6 +23,7 @@ from jitterlab.parts.memory.kernels import layout
 from jitterlab.parts.memory.kernels.numa import rehash
 from jitterlab.parts.memory.kernels.running import LONGEST_NS, advance
 from jitterlab.parts.memory.kernels.structs import entry_point, zeros
+from jitterlab.parts.memory.kernels.window import Window
 from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
 from jitterlab.parts.memory.streams import Feeds
 from jitterlab.parts.memory.tap import Tap

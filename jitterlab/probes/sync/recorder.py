@@ -33,7 +33,7 @@ def record_sync(
     stdout: "Stream" = None,
     stderr: "Stream" = None,
 ) -> Recording:
-    """Run a command, and return the recording of its pthread calls. With `output` it is saved too.
+    """Run a command, and return the recording of its synchronisation. With `output` it is saved too.
 
     The program has this process's streams unless files are given, and `details["exit_status"]` is its status, or 128
     plus the signal that ended it. `buffer` is the most memory that the calls may take, at 73 bytes each. The

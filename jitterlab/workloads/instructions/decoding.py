@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,7 +81,7 @@ def _fetches_of(trace: InstructionTrace, line: int) -> _Fetches:
 
 
 @inlined
-def _at(index: int) -> np.uint64:
+def _at(index: Any) -> np.uint64:
     """Return an index that is not checked for a sign."""
     return np.uint64(index)
 
@@ -94,7 +94,7 @@ def _decode(
     firsts, fetches, end = code.firsts, code.words, len(words)
     count = fetch = last = first_row = end_row = began = second = 0
     while at < end:
-        word = np.int64(np.int32(words[_at(at)]))
+        word: Any = np.int64(np.int32(words[_at(at)]))
         row = first_row + (word >> PLACE_SHIFT & 511) if word & 1 else LOW
         while fetch < last and row >= end_row:
             second, own = fetches[_at(fetch + 1)], fetches[_at(fetch + 2)]

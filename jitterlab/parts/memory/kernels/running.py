@@ -3,7 +3,6 @@
 import numpy as np
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.core.window import start_of_instruction
 from jitterlab.parts.memory.kernels.accounts import tally
 from jitterlab.parts.memory.kernels.dilution import note_miss
 from jitterlab.parts.memory.kernels.eviction import install
@@ -28,6 +27,7 @@ from jitterlab.parts.memory.kernels.layout import (
 from jitterlab.parts.memory.kernels.misses import access, issue_prefetches, take_short_cut
 from jitterlab.parts.memory.kernels.sets import find, victim
 from jitterlab.parts.memory.kernels.stalls import before_access, catch_up, end_turn, note_latency
+from jitterlab.parts.memory.kernels.window import start_of_instruction
 from jitterlab.workloads.generator import fill
 from jitterlab.workloads.instructions.decoding import LOW
 from jitterlab.workloads.references import FETCH, MISCELLANEOUS, PAUSE, READ, REPEATS_SHIFT, WITH_KERNEL

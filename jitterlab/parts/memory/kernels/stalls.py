@@ -5,9 +5,16 @@ using it long after it came is a transfer that the turn has lost.
 """
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.core.window import Window, dispatch_until, fill_of, next_issue, prefetch, start_of_instruction
 from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import Core
+from jitterlab.parts.memory.kernels.window import (
+    Window,
+    dispatch_until,
+    fill_of,
+    next_issue,
+    prefetch,
+    start_of_instruction,
+)
 
 _LOST_TIME = 0.02  # the share of a thread's time by which turns may shorten it
 _MOST_SAVED = 20  # transfers of that allowance, so that a brief fight, as at a barrier, shortens no turn

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.core.predictor import digest, predicts
 from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
+from jitterlab.parts.memory.kernels.predictor import digest, predicts
 from jitterlab.parts.memory.kernels.structs import Rows, Struct, lay_out
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.workloads.instructions.decoding import ADDRESSES_BY, KIND_SHIFT, LOW, READS, UNREAD, WRITES
