@@ -18,7 +18,7 @@ from jitterlab.parts.memory.contention import USUAL_TRANSFER_NS
 from jitterlab.parts.memory.kernels import maintenance
 from jitterlab.parts.memory.kernels.layout import Stream
 from jitterlab.parts.memory.kernels.structs import entry_point
-from jitterlab.parts.memory.kernels.window import Window
+from jitterlab.parts.memory.kernels.window import REMEMBERED, Window
 from jitterlab.workloads import generator
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.references import REFERENCE
@@ -70,6 +70,7 @@ class Feeds:
         self._first_users: dict[str, int] = {}
         self._opened: Counter[int] = Counter()
         self._begin = entry_point(maintenance.begin_stream, Stream, int, int, int, int)
+        self._rivals = np.zeros(REMEMBERED)
         self._traces: dict[Stream, Iterator[Block]] = {}
 
     def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> Stream:
@@ -101,6 +102,7 @@ class Feeds:
             account=2 * owner, window=window, offset=generator.base_address(self._shared_key, self._alignment)
         )
         window.line_shift, window.turn_ns = self._grain.bit_length() - 1, config.quantum_ns
+        window.quantum_ns, window.rivals = config.quantum_ns, self._rivals
         window.transfer = round((config.transfer or USUAL_TRANSFER_NS) / window.slot_ns)
         self._check_sharing(owner, caveats.of_recorded_sharing(config, self._chip.core_count))
         self._traces[stream] = blocks

@@ -1,6 +1,8 @@
 """`record memory` by way of QEMU: record the program, and write its references as valgrind's lackey would."""
 
+import sys
 import tempfile
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -8,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.base import signals
 from jitterlab.base.compiled import kernel
 from jitterlab.base.progress import progress
 from jitterlab.probes.qemu.recorder import write_recording
@@ -54,11 +57,15 @@ def write_trace(ready: Session, stream: IO[Any], streams: Mapping[str, Any]) -> 
             outcome = write_recording(ready, sink, streams, {})
         recording, references = read(path), 0
         assert recording.instructions is not None
-        with progress("Writing the trace", 1.0) as show:
+        interrupted = threading.Event()
+        with progress("Writing the trace", 1.0) as show, signals.deferred(interrupted.set):
             for block, share in recorded_blocks(recording.instructions):
                 text = np.empty(_LONGEST_LINE * len(block), np.uint8)
                 stream.write(text[: _write_lines(block, text)].data)
                 references += len(block)
                 show(share)
+                if interrupted.is_set():  # which takes effect once the file is closed
+                    print(f"jitterlab: the trace has only the first {references:,} references.", file=sys.stderr)
+                    break
     summary = {"instructions": outcome.collector.counts.total(), "references": references}
     return summary | {"reached_limit": outcome.reached_limit, "exit_status": outcome.status}, list(recording.notes)

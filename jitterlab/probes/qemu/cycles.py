@@ -7,20 +7,30 @@ from jitterlab.probes.qemu.x86 import FLAGS, NAMES, SP, Instruction
 WORK, BARE, PAUSING = 1, 2, 3  # as in spinning.c
 _PAUSES = ("pause", "syscall")  # the only system call that a cycle can have is sched_yield
 _EXCHANGES = ("xchg", "cmpxchg", "cmpxchg8b", "cmpxchg16b", "bts", "btr", "or")
+_ARITHMETIC = ("multiply", "divide", "float-add", "float-multiply", "float-divide", "vector")  # beyond counting
 _CHANGE_BY_THEMSELVES = ("rdtsc", "rdtscp", "rdrand", "rdseed", "")  # the last is an instruction that is not known
 
 
 def verdict(cycle: Sequence[Instruction]) -> int:
     """Judge one round by its registers. The plugin sees for itself whether memory changes."""
-    atomics = {each.mnemonic for each in cycle if each.operation == "atomic" and "fence" not in each.mnemonic}
+    atomics = {each.mnemonic for each in cycle if each.operation == "atomic" and not _is_fence(each)}
     if atomics.difference(_EXCHANGES):
         return WORK
+    carried, deciding = _flow(cycle)
+    if any(each.writes & carried and each.operation in _ARITHMETIC for each in cycle):
+        return WORK
     if any(each.mnemonic in _PAUSES for each in cycle):
+        if any(each.operation in ("float-multiply", "float-divide") for each in cycle):
+            return WORK  # whose value may be on the stack during the call
         return PAUSING  # which may count its tries
     if any(each.mnemonic in _CHANGE_BY_THEMSELVES for each in cycle):
         return WORK
-    carried, deciding = _flow(cycle)
     return WORK if carried & (deciding if atomics else -1) else BARE
+
+
+def _is_fence(atomic: Instruction) -> bool:
+    """Compilers also make one of a locked `or` with the top of the stack."""
+    return atomic.mnemonic == "mfence" or (atomic.mnemonic == "or" and atomic.addresses_by == SP)
 
 
 def _flow(cycle: Sequence[Instruction]) -> tuple[int, int]:

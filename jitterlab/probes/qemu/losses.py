@@ -3,11 +3,12 @@
 import signal
 
 from jitterlab.base.errors import InputError, JitterlabError, shown
-from jitterlab.base.units import counted
+from jitterlab.base.units import counted, format_percent
 from jitterlab.probes.qemu.region import Region
 from jitterlab.probes.qemu.session import Outcome, Session
 from jitterlab.probes.qemu.transport import AT_MARKER, OUT_OF_ROOM
 
+_MOSTLY_SPINNING = 0.99
 _NO_AVX_512 = "QEMU runs AVX2 but not AVX-512: if it was built with -march=native, use -march=x86-64-v3."
 
 
@@ -55,6 +56,11 @@ def notes(ready: Session, outcome: Outcome, threads: int) -> list[str]:
         )
     if ready.with_calls and facts["markers"] and not region.markers:
         found.append(f"{name} has markers, which were passed over. Give --markers to record only what is between them.")
+    if (spun := facts["spun"] / (facts["spun"] + outcome.collector.counts.total())) > _MOSTLY_SPINNING:
+        found.append(
+            f"{format_percent(spun)} of the instructions were left out as spinning. That is right if {name} waits in "
+            "loops. It is not if its work is to count in a loop that has pause or sched_yield."
+        )
     if region.end and not facts["ending"]:
         found.append(f"{name} never entered {shown(region.end)}, so the recording goes on to the program's end.")
     return found + _on_the_end(name, outcome)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "announce.h"
@@ -15,6 +16,7 @@
 #define SET_FS 0x1002
 #define LOCK_PI2 13
 #define EPOLL_PWAIT2 441
+#define TIMER_SLACK_NS 50000 /* Linux's default */
 
 static struct stat library;
 static uint64_t library_code, library_bytes;
@@ -76,34 +78,47 @@ static void open_futex(struct thread *thread, const uint64_t *arguments)
     }
 }
 
-/* The guest's pointer may be bad, so the kernel reads it. */
-static bool is_some_time(uint64_t address)
+/* Return the nanoseconds of a timespec or timeval, or 0. The guest's pointer may be bad, so the kernel reads it. */
+static int64_t time_at(uint64_t address, int64_t unit_ns)
 {
-    int64_t time[2] = {1, 1};
+    int64_t time[2] = {0, 0};
     struct iovec to = {time, sizeof time}, from = {(void *)(guest_base + address), sizeof time};
-    return address && (process_vm_readv(getpid(), &to, 1, &from, 1, 0), time[0] || time[1]);
+    if (address)
+        process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+    return time[0] > INT32_MAX ? INT64_MAX : time[0] * 1000000000 + time[1] * unit_ns;
 }
 
-static bool may_sleep(int64_t number, const uint64_t *arguments)
+/* Return for how long a system call asks to sleep at most, or no more than 0 if it is no sleep. */
+static int64_t asked_sleep(int64_t number, const uint64_t *arguments)
 {
     switch (number) {
     case SYS_nanosleep:
+        return time_at(arguments[0], 1);
     case SYS_clock_nanosleep:
-        return true;
+        return arguments[1] & TIMER_ABSTIME ? INT64_MAX : time_at(arguments[2], 1);
     case SYS_poll:
-        return (int)arguments[2] > 0;
+        return (int)arguments[2] * 1000000L;
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
-        return (int)arguments[3] > 0;
+        return (int)arguments[3] * 1000000L;
     case SYS_ppoll:
-        return is_some_time(arguments[2]);
+        return time_at(arguments[2], 1);
     case EPOLL_PWAIT2:
-        return is_some_time(arguments[3]);
+        return time_at(arguments[3], 1);
     case SYS_select:
+        return time_at(arguments[4], 1000);
     case SYS_pselect6:
-        return is_some_time(arguments[4]);
+        return time_at(arguments[4], 1);
     }
-    return false;
+    return 0;
+}
+
+/* Under emulation a thread that wakes may wait long for a CPU, which is no part of its sleep. */
+static void close_sleep(struct thread *thread, struct call_row *row)
+{
+    close_row(thread, 0);
+    if (row->end && row->end - row->start - TIMER_SLACK_NS > thread->asked_sleep)
+        STORE(row->end, row->start + thread->asked_sleep + TIMER_SLACK_NS);
 }
 
 static void open_create(struct thread *thread, const uint64_t *arguments)
@@ -157,7 +172,7 @@ static void on_syscall(uint64_t plugin, unsigned vcpu, int64_t number, uint64_t 
         ((struct call_row *)content_of(thread->calls))->object = b; /* the main thread's handle, in its start */
     else if (number == SYS_futex && !thread->is_announced)
         open_futex(thread, arguments);
-    else if (!thread->is_announced && may_sleep(number, arguments))
+    else if (!thread->is_announced && (thread->asked_sleep = asked_sleep(number, arguments)) > 0)
         open_row(thread, SLEEP, 0, 0, 0);
 }
 
@@ -183,7 +198,7 @@ static void on_return(uint64_t plugin, unsigned vcpu, int64_t number, int64_t re
     if (!row || (thread->is_announced && row->call != EXIT))
         return;
     if (row->call == SLEEP) /* a poll that found something was I/O */
-        return !result || error == EINTR ? close_row(thread, 0) : retract_row(thread);
+        return !result || error == EINTR ? close_sleep(thread, row) : retract_row(thread);
     if (error == RESTARTS || row->call == EXIT || (is_thread && error))
         return retract_row(thread);
     if (row->call == FUTEX_WAKES && !error)

@@ -41,6 +41,7 @@ struct thread {
     uint32_t repeats;            /* accesses in this round of a string instruction */
     uint64_t stack;              /* where its last call put the return address */
     uint64_t arguments[5];       /* of the system call that it is in */
+    int64_t asked_sleep;         /* by that call, in nanoseconds */
     struct buffer *calls;
     struct call_row *row; /* of the call that it is in */
     struct spin spin;

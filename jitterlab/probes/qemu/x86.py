@@ -47,7 +47,7 @@ _WRITES_FLAGS = _matching(
 _OPERATIONS = {
     "return": _matching("i?retf?q?"),
     "branch": _matching("j(?!mp).*|loop.*"),
-    "atomic": _matching("[lms]fence"),
+    "atomic": _matching("mfence"),
     "divide": _matching("i?div"),
     "multiply": _matching("i?mul|mulx|pdep|pext|crc32"),
     "float-divide": _matching("v?(div|sqrt)[sp][sd]|fi?divr?p?|f(sqrt|prem1?|sin|cos|sincos|pa?tan|yl2x.*|2xm1|scale)"),

@@ -122,15 +122,39 @@ def test_memory_is_as_slow_at_twice_the_frequency(loop):
     assert jl.simulate(faster).summary["runtime_ns"] / TURNS == pytest.approx(MISS + LOAD / 2, rel=0.01)
 
 
-def test_a_line_that_two_threads_write_changes_hands_all_the_time(loop):
-    def counters(apart):
-        return loop([Instruction("atomic")], lambda _, own: [(0, kind, 4096 + apart * own) for kind in "rw"], threads=2)
+@pytest.mark.parametrize(("transfer", "others", "threads"), [(100, 0, 2), (50, 2, 2), (30, 7, 2), (50, 3, 4)])
+def test_a_line_that_threads_fight_over_changes_hands_every_few_transfer_times(loop, transfer, others, threads):
+    def run(apart):
+        def counter(_, own):
+            return [(0, kind, 4096 + apart * own) for kind in "rw"]
 
-    padded, packed = (jl.simulate(scenario(counters(apart), MEMORY, cores=2)) for apart in (64, 8))
-    assert padded.summary["runtime_ns"] / TURNS == pytest.approx(18, rel=0.03)
-    finest = scenario(counters(8), MEMORY | {"quantum": f"{MISS}ns"}, cores=2)
-    assert packed.summary["runtime_ns"] > 2 * padded.summary["runtime_ns"]
-    assert packed.summary["runtime_ns"] <= jl.simulate(finest).summary["runtime_ns"]
+        program = loop([Instruction("atomic"), *[NOP] * others], counter, threads, 4 * TURNS)
+        result = jl.simulate(scenario(program, MEMORY | {"transfer": f"{transfer}ns"}, cores=threads))
+        return result.summary["runtime_ns"], result.tables["memory_events"].set_index("event")["count"]["transfers"]
+
+    (padded, none), (packed, transfers) = run(64), run(8)
+    assert none == 0
+    assert packed == pytest.approx(padded + transfers / threads * transfer, rel=0.1)
+    assert transfer < packed / (transfers / threads) < 3 * transfer + 18
+
+
+def test_a_load_waits_for_the_store_to_its_own_bytes_alone(loop):
+    def accesses(*_):
+        return [(0, "r", 4096, 4), (0, "w", 4096, 4), (1, "w", 4100, 4)]
+
+    assert each_turn(loop([Instruction("divide"), NOP], accesses), window=16) == pytest.approx(LOAD + 15, rel=0.01)
+    counters = loop([Instruction()] * 8, lambda *_: [(at, kind, 4096 + at, 1) for at in range(8) for kind in "rw"])
+    assert each_turn(counters, window=64) == pytest.approx(LOAD + 1, rel=0.01)
+
+
+def test_a_fence_waits_for_all_that_is_older(loop):
+    assert each_turn(loop([Instruction("divide"), Instruction("atomic")])) == pytest.approx(15 + 18, rel=0.01)
+
+
+def test_the_first_levels_own_latencies_are_not_added(loop):
+    caches = {"l1d": CACHES["l1d"] | {"latency": 4}, "l1i": CACHES["l1d"] | {"holds": "instructions", "latency": 4}}
+    hits = loop([GATHER, *[NOP] * 11], lambda *_: [(0, "r", 4096)])
+    assert each_turn(hits, MEMORY | {"caches": caches}) == pytest.approx(3, rel=0.02)
 
 
 def test_scattered_pages_conflict_as_the_binomial_law_says(loop):

@@ -95,6 +95,10 @@ def test_the_table_has_a_row_for_each_use_of_an_encoding():
         ("ffc1 b801000000 8707 85c0 75fa", cycles.BARE),  # counts its failed exchanges
         ("b801000000 8707 ffc9 75fa", cycles.WORK),  # a counted loop of exchanges
         ("f0ff07 f390 ebfa", cycles.WORK),  # an atomic increment
+        ("f20f59c1 f390 8b07 85c0 75fa", cycles.WORK),  # computes, and gives way in each round
+        ("4869c0e8030000 f390 8b0f 85c9 75fa", cycles.WORK),  # the same with whole numbers
+        ("ffc1 f048830c2400 8b07 85c0 75fa", cycles.WORK),  # counts beside a fence
+        ("f20f1007 660f2ec1 72fa", cycles.BARE),  # waits for a double to grow
         ("0f31 3b07 72fa", cycles.WORK),  # a delay by the clock
     ],
 )

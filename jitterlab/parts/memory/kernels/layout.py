@@ -297,6 +297,7 @@ class Core(Struct):
     waited_ticks: int
     waited_paced_ns: float
     waited_fixed_ns: float
+    fetch_exposed: float  # the share of a hit's latency
     hit_ticks: ByKind
     hits: ByKind
     served: ByKind  # references that left the fast path

@@ -145,7 +145,11 @@ def _consume(system: System, core: Core, stream: Stream) -> None:
             moves = system.transfers + system.upgrades
             _serve(system, core, stream, reference)
             if window:
-                latency = core.waited_paced_ns - paced_ns, core.waited_fixed_ns - fixed_ns
+                first = core.entries[reference.kind]  # whose hits are part of the work
+                latency = (
+                    max(core.waited_paced_ns - paced_ns - first.paced_ns, 0.0),
+                    max(core.waited_fixed_ns - fixed_ns - first.fixed_ns, 0.0),
+                )
                 note_latency(core, window, stream.at - 1, *latency, system.transfers + system.upgrades != moves)
                 system.exposed, core.waited_paced_ns, core.waited_fixed_ns = 0.0, paced_ns, fixed_ns
                 catch_up(core, window, start_of_instruction(window, stream.at))
@@ -159,7 +163,7 @@ def _consume(system: System, core: Core, stream: Stream) -> None:
     if window:
         catch_up(core, window, start_of_instruction(window, stream.at))
         core.hits[FETCH] += window.joined
-        core.to_spend -= _newly_waited(core) + window.joined * core.hit_ticks[FETCH]
+        core.to_spend -= _newly_waited(core)
         window.joined = 0
     if system.is_timed:
         _locate(core, stream)
@@ -178,10 +182,11 @@ def _open_call(system: System, core: Core, stream: Stream, slowness: float) -> N
     core.account, system.exposed, core.scale = stream.account, stream.exposed, system.sample * _TICKS
     core.retired = core.waits = core.bus_bytes = core.memory_bytes = core.missed = core.waited_ticks = 0
     core.waited_paced_ns = core.waited_fixed_ns = 0.0
+    core.fetch_exposed = 0.0 if stream.window else 1.0
     core.spent = int(min(stream.ahead_ns * slowness, LONGEST_NS) * _TICKS)
     for kind in range(MISCELLANEOUS + 1):
         cache = core.entries[kind]
-        exposed = 1.0 if kind == FETCH else stream.exposed
+        exposed = core.fetch_exposed if kind == FETCH else stream.exposed
         core.hit_ticks[kind] = int((cache.paced_ns * core.slowness + cache.fixed_ns) * exposed * core.scale)
 
 
@@ -196,7 +201,7 @@ def _settle(system: System, core: Core) -> None:
         tally(system, core.account, cache).accesses += count
         translations = count + core.served[kind]
         tally(system, core.account, core.tlbs[kind]).accesses += translations
-        exposed = 1.0 if kind == FETCH else system.exposed
+        exposed = core.fetch_exposed if kind == FETCH else system.exposed
         core.waited_paced_ns += count * exposed * cache.paced_ns
         core.waited_fixed_ns += count * exposed * cache.fixed_ns
         core.served[kind] = 0

@@ -8,6 +8,7 @@ from jitterlab.base.compiled import inlined, kernel
 from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import Core
 from jitterlab.parts.memory.kernels.window import (
+    REMEMBERED,
     Window,
     dispatch_until,
     fill_of,
@@ -18,10 +19,10 @@ from jitterlab.parts.memory.kernels.window import (
 
 _LOST_TIME = 0.02  # the share of a thread's time by which turns may shorten it
 _MOST_SAVED = 20  # transfers of that allowance, so that a brief fight, as at a barrier, shortens no turn
-_TURNS_APART = 2  # of equal turns, a core can have two before its rival's next
+_TURNS_APART = 3  # of the longer ones, its own or its rival's: a core can have two before the other's next
 _MEMORY = 0.9  # how much of the latencies' mix is kept from one miss to the next
 _TINY = 1e-30  # keeps a share that decays from the slow, subnormal numbers
-_LONGEST_WAIT, _LONGEST_TURN_NS = 2.0**30, 1e9
+_LONGEST_WAIT = 2.0**30
 
 
 @kernel
@@ -61,10 +62,13 @@ def note_latency(core: Core, window: Window, at: int, paced_ns: float, fixed_ns:
         line = shifted(window.references[2 * at], window.line_shift)
         fill = fill_of(window, line)
         if fill.line != line or fill.turn != window.turn:
-            fill.lost_at = fill.line == line and fill.turn >= window.turn - _TURNS_APART
+            place = line & (REMEMBERED - 1)
+            reach = int(_TURNS_APART * max(window.turn_ns, window.rivals[place]) / window.slot_ns / core.slowness)
+            fill.lost_at = fill.line == line and window.dispatch - fill.moved_at <= reach
+            window.rivals[place] = window.turn_ns
             if fill.lost_at:
-                window.fights_until = window.turn + _TURNS_APART
-        fill.line, fill.turn = line, window.turn
+                window.fights_until = window.dispatch + reach
+        fill.line, fill.turn, fill.moved_at = line, window.turn, window.dispatch
 
 
 @inlined
@@ -76,5 +80,6 @@ def end_turn(window: Window, time_ns: float) -> None:
     if credit_ns < 0:
         window.turn_ns = max(min(window.turn_ns, time_ns) / 2, transfer_ns, 1.0)
     elif time_ns >= window.turn_ns / 2:
-        window.turn_ns = min(window.turn_ns * (1.05 if window.turn <= window.fights_until else 2), _LONGEST_TURN_NS)
+        growth = 1.05 if window.dispatch <= window.fights_until else 2.0
+        window.turn_ns = min(window.turn_ns * growth, window.quantum_ns)
     window.turn, window.lost = window.turn + 1, 0

@@ -22,7 +22,7 @@ from jitterlab.workloads.references import FETCH, WRITE
 
 Words = NDArray[np.int64]
 ATOMIC, BRANCH, INDIRECT = (OPERATIONS.index(name) for name in ("atomic", "branch", "indirect"))
-_LONG_AGO = -(2**62)
+_LONG_AGO, _GOLDEN = -(2**62), 0x9E3779B97F4A7C15 - 2**64
 REMEMBERED = 256  # lines on their way, and stores
 
 
@@ -31,14 +31,15 @@ class Fill(Struct):
 
     line: int
     ready: int
-    turn: int  # the latest in which it came from another core
+    turn: int  # the latest in which it came from another core, and when
+    moved_at: int
     lost_at: int  # from when another core would have it back, if the two fight over it; else 0
 
 
 class Store(Struct):
-    """The latest store to a word, whose data is `ready` for loads until it `commits`."""
+    """The latest store to an address, whose data is `ready` for loads until it `commits`."""
 
-    word: int
+    address: int
     ready: int
     commits: int
 
@@ -96,6 +97,8 @@ class Window(Struct):
     lead_ns: float
     turn: int
     turn_ns: float
+    quantum_ns: float
+    rivals: NDArray[np.float64]  # which all threads share: by line, the turn of the last one that took it
     transfer: int
     lost: int
     fights_until: int
@@ -136,7 +139,7 @@ def _miss(window: Window, line: int, start: int, wait: int) -> int:
     free, fill = _first_free(window), fill_of(window, line)
     window.buffers[free] = ready = max(start, window.buffers[free]) + wait
     if fill.line != line:
-        fill.line, fill.turn, fill.lost_at = line, _LONG_AGO, 0
+        fill.line, fill.turn, fill.moved_at, fill.lost_at = line, -1, _LONG_AGO, 0
     fill.ready = ready
     if fill.lost_at:
         fill.lost_at = ready + window.transfer // 2
@@ -201,6 +204,8 @@ def dispatch_until(window: Window, end: int) -> None:
             instruction = code[row]
             dispatch = max(dispatch + 1, retires[(count - size) & mask])
             done = _operands(window, instruction, dispatch) + window.latencies[instruction & 15]
+            if instruction & 15 == ATOMIC:  # a fence
+                dispatch = done = max(dispatch, retire, window.commit) + window.latencies[ATOMIC]
             _write_back(window, instruction, done)
             retires[count & mask] = retire = max(retire, done)
             row, count = row + 1, count + 1
@@ -224,19 +229,19 @@ def dispatch_until(window: Window, end: int) -> None:
         if is_atomic:  # all that is older goes first
             ready = start = max(start, ready, retire, window.commit)
         while True:
-            word = references[2 * at] >> 3
-            there, store = _line_ready(window, at, start), window.stores[word & (REMEMBERED - 1)]
+            address = references[2 * at]
+            there, store = _line_ready(window, at, start), window.stores[shifted(address * _GOLDEN, 56)]
             if is_atomic:
                 ready = max(ready, there)
                 dispatch = ready + latency
             elif references[2 * at + 1] >> KIND_SHIFT == WRITE:
                 dispatch = max(dispatch, window.commits[(window.stored - window.store_buffer) & window.commit_mask])
-                store.word, store.ready = word, max(ready + latency, start)
+                store.address, store.ready = address, max(ready + latency, start)
                 store.commits = window.commit = max(window.commit, there, retire, store.ready)
                 window.commits[window.stored & window.commit_mask] = window.commit
                 window.stored += 1
             else:
-                is_forwarded = (store.word == word) & (store.commits > start)
+                is_forwarded = (store.address == address) & (store.commits > start)
                 ready = max(ready, (max(start, store.ready) if is_forwarded else there) + window.load_latency)
             at += 1
             if at == window.filled or rows[at] != row:
