@@ -5,34 +5,27 @@
  */
 #include <stdbool.h>
 
-#define ENTRY_POINTS(X)                                                                                                \
-    X(GOMP_parallel) X(GOMP_parallel_reductions) X(GOMP_parallel_sections) X(GOMP_parallel_loop_static)                \
-    X(GOMP_parallel_loop_dynamic) X(GOMP_parallel_loop_guided) X(GOMP_parallel_loop_runtime)                           \
-    X(GOMP_parallel_loop_nonmonotonic_dynamic) X(GOMP_parallel_loop_nonmonotonic_guided)                               \
-    X(GOMP_parallel_loop_nonmonotonic_runtime) X(GOMP_parallel_loop_maybe_nonmonotonic_runtime)                        \
-    X(GOMP_barrier) X(GOMP_loop_end) X(GOMP_sections_end) X(GOMP_barrier_cancel) X(GOMP_loop_end_cancel)               \
-    X(GOMP_sections_end_cancel) X(GOMP_single_copy_start) X(GOMP_single_copy_end) X(GOMP_ordered_start)                \
-    X(GOMP_ordered_end) X(GOMP_critical_start) X(GOMP_critical_end) X(GOMP_critical_name_start)                        \
-    X(GOMP_critical_name_end) X(GOMP_atomic_start) X(GOMP_atomic_end) X(GOMP_task) X(GOMP_taskloop)                    \
-    X(GOMP_taskloop_ull) X(GOMP_taskwait) X(GOMP_taskgroup_end) X(omp_set_lock) X(omp_unset_lock) X(omp_test_lock)     \
-    X(omp_set_nest_lock) X(omp_unset_nest_lock) X(omp_test_nest_lock) X(omp_set_lock_) X(omp_unset_lock_)              \
-    X(omp_test_lock_) X(omp_set_nest_lock_) X(omp_unset_nest_lock_) X(omp_test_nest_lock_)
-
-typedef void (*body)(void *);
-
-struct runtime {
-#define FIELD(name) void *name;
-    ENTRY_POINTS(FIELD)
-    const void *caller; /* NULL if it serves the whole program */
-    const struct runtime *next;
-};
+#include "openmp_runtime.c"
 
 /* A team's objects are its address plus one of these. */
-enum team_object { ARRIVED, TASK_MADE, TURN, TEAM_BARRIER };
+enum team_object { ARRIVED, TURN, TEAM_BARRIER };
 
+/* A task's are its name plus CHILDREN, and plus GROUPS and the depth of one of its task groups. */
+enum task_object { CHILDREN, GROUPS, TASK_OBJECTS = 64 };
+
+/* A thread's part of a region is a task too. */
+struct task {
+    uintptr_t name, outer_group;
+    unsigned groups; /* that it has open */
+    bool has_ended;
+};
+
+/* A thread's view of its team. */
 struct team {
     const struct runtime *runtime;
     uintptr_t address;
+    struct task task;
+    unsigned depth; /* of the doacross loop that it is in */
 };
 
 struct pause {
@@ -46,45 +39,24 @@ static __thread struct {
     struct pause pause;
 } omp __attribute__((tls_model("initial-exec")));
 
-static const struct runtime *runtimes;
 static char critical_lock, atomic_lock, team_start; /* only their addresses count */
-static bool tasks_unseen;                           /* a wait may then hold work, so none is logged */
 
-static void *library_of(const void *caller)
+#define NO_ADDRESS (~(UINTPTR_MAX >> 1)) /* the bit that sets invented objects apart */
+
+static uintptr_t new_name(void)
 {
-    Dl_info place;
-    void *library = dladdr(caller, &place) ? dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    void *found = library ? dlsym(library, "GOMP_barrier") : NULL;
-    return found && found != dlsym(RTLD_DEFAULT, "GOMP_barrier") ? library : NULL;
+    static uintptr_t last;
+    return NO_ADDRESS | __atomic_add_fetch(&last, TASK_OBJECTS, __ATOMIC_RELAXED);
 }
 
-/* A module that dlopen loaded, such as Python's, can have a runtime of its own that RTLD_NEXT does not reach. All
- * entry points are found at once, since a worker's dlsym would wait for ever if its master were inside dlopen. */
-static const struct runtime *runtime_of(const void *caller)
+/* Returns an even object that stands for a pair of numbers. */
+static uintptr_t mixed(uint64_t first, uint64_t second)
 {
-    const struct runtime *latest = __atomic_load_n(&runtimes, __ATOMIC_ACQUIRE);
-    for (const struct runtime *each = latest; each; each = each->next)
-        if (!each->caller || each->caller == caller)
-            return each;
-    int saved = errno;
-    void *library = dlsym(RTLD_NEXT, "GOMP_barrier") ? RTLD_NEXT : library_of(caller);
-    if (!library && !latest) /* after a tail call, the caller is not the module */
-        library = dlopen("libgomp.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    struct runtime *found = malloc(sizeof *found);
-    if (!found || !(library || latest)) {
-        static const char message[] = "jitterlab: the program calls OpenMP, and its runtime cannot be found.\n";
-        _exit(write(STDERR_FILENO, message, sizeof message - 1) ? 127 : 126);
-    }
-#define FIND_ENTRY(name) found->name = library ? dlsym(library, #name) : latest->name;
-    ENTRY_POINTS(FIND_ENTRY)
-    dlerror();
-    found->caller = library == RTLD_NEXT ? NULL : caller, found->next = latest;
-    __atomic_store_n(&runtimes, found, __ATOMIC_RELEASE); /* one that a race loses is found again */
-    errno = saved;
-    return found;
+    uint64_t bits = first * 0x9e3779b97f4a7c15 + second;
+    bits = (bits ^ bits >> 32) * 0x9e3779b97f4a7c15;
+    return NO_ADDRESS | (bits ^ bits >> 32) << 1;
 }
 
-#define IN(runtime, name) ((__typeof__(&name))(runtime)->name)
 #define REAL(name) IN(omp.team.runtime ? omp.team.runtime : runtime_of(__builtin_return_address(0)), name)
 #define OF_TEAM(object) (omp.team.address + (object))
 
@@ -103,7 +75,7 @@ static void note(enum call call, uintptr_t object)
 
 static void begin_pause(enum call call, uintptr_t object)
 {
-    if (!omp.pause.row && !tasks_unseen)
+    if (!omp.pause.row)
         omp.pause = (struct pause){enter_runtime(call, object), call, object};
 }
 
@@ -133,7 +105,9 @@ static void run_region(void *given)
     const struct region *region = given;
     end_pause(0);
     omp.team = region->team;
+    omp.team.task.name = new_name();
     region->work(region->data);
+    omp.team.task.has_ended = true;
     if (region->master != &omp)
         note(OMP_NOTIFY, OF_TEAM(ARRIVED));
     begin_pause(OMP_WAIT, region->master == &omp ? OF_TEAM(ARRIVED) : (uintptr_t)region->master);
@@ -189,10 +163,10 @@ unsigned GOMP_parallel_reductions(body work, void *data, unsigned threads, unsig
 }
 
 /* Outside a region a thread is a team of its own, and waits for nobody. */
-static void wait_for_team(enum call call, enum team_object object)
+static void wait_for_team(enum call call, uintptr_t object)
 {
     if (omp.team.address)
-        begin_pause(call, OF_TEAM(object));
+        begin_pause(call, object);
 }
 
 #define TEAM_WAIT(name, call, object)                                                                                  \
@@ -205,32 +179,23 @@ static void wait_for_team(enum call call, enum team_object object)
 #define CANCELLABLE_BARRIER(name)                                                                                      \
     bool name(void)                                                                                                    \
     {                                                                                                                  \
-        wait_for_team(BARRIER, TEAM_BARRIER);                                                                          \
+        wait_for_team(BARRIER, OF_TEAM(TEAM_BARRIER));                                                                 \
         bool is_cancelled = REAL(name)();                                                                              \
         end_pause(is_cancelled ? EBUSY : 0);                                                                           \
         return is_cancelled;                                                                                           \
     }
 
-TEAM_WAIT(GOMP_barrier, BARRIER, TEAM_BARRIER)
-TEAM_WAIT(GOMP_loop_end, BARRIER, TEAM_BARRIER)
-TEAM_WAIT(GOMP_sections_end, BARRIER, TEAM_BARRIER)
-TEAM_WAIT(GOMP_taskwait, OMP_WAIT, ARRIVED)
-TEAM_WAIT(GOMP_taskgroup_end, OMP_WAIT, ARRIVED)
-TEAM_WAIT(GOMP_ordered_start, OMP_WAIT, TURN)
+TEAM_WAIT(GOMP_barrier, BARRIER, OF_TEAM(TEAM_BARRIER))
+TEAM_WAIT(GOMP_loop_end, BARRIER, OF_TEAM(TEAM_BARRIER))
+TEAM_WAIT(GOMP_sections_end, BARRIER, OF_TEAM(TEAM_BARRIER))
 CANCELLABLE_BARRIER(GOMP_barrier_cancel)
 CANCELLABLE_BARRIER(GOMP_loop_end_cancel)
 CANCELLABLE_BARRIER(GOMP_sections_end_cancel)
 
-void GOMP_ordered_end(void)
-{
-    note(OMP_NOTIFY, OF_TEAM(TURN));
-    REAL(GOMP_ordered_end)();
-}
-
 /* The thread that gets NULL runs the construct, and meets the others at its end. */
 void *GOMP_single_copy_start(void)
 {
-    wait_for_team(BARRIER, TEAM_BARRIER);
+    wait_for_team(BARRIER, OF_TEAM(TEAM_BARRIER));
     void *copy = REAL(GOMP_single_copy_start)();
     end_pause(copy ? 0 : EBUSY);
     return copy;
@@ -238,7 +203,7 @@ void *GOMP_single_copy_start(void)
 
 void GOMP_single_copy_end(void *copy)
 {
-    wait_for_team(BARRIER, TEAM_BARRIER);
+    wait_for_team(BARRIER, OF_TEAM(TEAM_BARRIER));
     REAL(GOMP_single_copy_end)(copy);
     end_pause(0);
 }
@@ -274,4 +239,5 @@ USER_LOCK(nest_lock)
 USER_LOCK(lock_) /* Fortran's */
 USER_LOCK(nest_lock_)
 
+#include "openmp_ordered.c"
 #include "openmp_tasks.c"

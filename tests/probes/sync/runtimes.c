@@ -102,6 +102,121 @@ static int constructs(void)
     return 0;
 }
 
+/* With a core each, these take 20 ms, and four times that on one. */
+static int own_tasks(void)
+{
+#pragma omp parallel num_threads(THREADS)
+    for (int round = 0; round < 4; round++) {
+#pragma omp task if (0)
+        work(5);
+#pragma omp taskwait
+    }
+    return 0;
+}
+
+static int rarely_ordered(void)
+{
+#pragma omp parallel for ordered schedule(static, 1) num_threads(THREADS)
+    for (int each = 0; each < 4 * THREADS; each++) {
+        work(5);
+        if (each == 7) {
+#pragma omp ordered
+            work(0);
+        }
+    }
+    return 0;
+}
+
+/* It takes 4 + 5 - 1 steps of 4 ms with a core each, and 20 on one. */
+static int wavefront(void)
+{
+#pragma omp parallel for ordered(2) schedule(static, 1) num_threads(THREADS)
+    for (int row = 0; row < THREADS; row++)
+        for (int column = 0; column < 5; column++) {
+#pragma omp ordered depend(sink : row - 1, column)
+            work(4);
+#pragma omp ordered depend(source)
+        }
+    return 0;
+}
+
+/* Another thread has a task of 20 ms while its maker waits for it in one of four ways, and then works for 5. */
+static int awaited(char way)
+{
+    int has_begun = 0, result;
+#pragma omp parallel num_threads(2)
+#pragma omp single
+    {
+#pragma omp taskgroup
+        {
+#pragma omp task depend(out : result)
+            __atomic_store_n(&has_begun, 1, __ATOMIC_RELEASE), work(20);
+            while (!__atomic_load_n(&has_begun, __ATOMIC_ACQUIRE))
+                sched_yield();
+#pragma omp task if (0)
+            {
+#pragma omp taskwait
+            }
+            if (way == 'c') {
+#pragma omp taskwait
+            } else if (way == 'd') {
+#pragma omp taskwait depend(in : result)
+            } else if (way == 'u') {
+#pragma omp task if (0) depend(in : result)
+                work(0);
+            }
+            work(way == 'g' ? 0 : 5);
+        }
+        work(way == 'g' ? 5 : 0);
+    }
+    return 0;
+}
+
+static int task_data(int length)
+{
+    long varying[length], sum = 0, last = 0, chain = 1;
+    _Alignas(256) long aligned = 3;
+    unsigned long long count = 10 * length, grid[51][3] = {0};
+    omp_depend_t object;
+    omp_event_handle_t event;
+    for (int each = 0; each < length; each++)
+        varying[each] = each;
+#pragma omp depobj(object) depend(inout : chain)
+#pragma omp parallel num_threads(THREADS)
+    {
+#pragma omp single
+        for (int deferred = 0; deferred < 2; deferred++) {
+#pragma omp task firstprivate(varying, aligned) depend(depobj : object) if (deferred)
+            chain = 3 * chain + varying[length - 1] + aligned + (long)&aligned % 256;
+#pragma omp task detach(event) depend(mutexinoutset : chain) if (deferred)
+            chain += 7, omp_fulfill_event(event);
+#pragma omp task detach(event) firstprivate(varying) depend(inout : chain) if (deferred)
+            chain *= varying[2], omp_fulfill_event(event);
+#pragma omp taskloop firstprivate(varying) reduction(+ : sum) grainsize(3) if (deferred)
+            for (unsigned long long each = 0; each < count; each++)
+                sum += each * varying[each % length];
+#pragma omp taskloop lastprivate(last) num_tasks(5) if (deferred)
+            for (long each = 90; each > 0; each -= 7)
+                last = each;
+        }
+#pragma omp for ordered(2) schedule(dynamic)
+        for (unsigned long long row = 1; row <= count; row++)
+            for (int column = 1; column < 3; column++) {
+#pragma omp ordered depend(sink : row - 1, column)
+                grid[row][column] = 1 + grid[row - 1][column] + grid[row][column - 1];
+#pragma omp ordered depend(source)
+            }
+#pragma omp for ordered schedule(runtime)
+        for (unsigned long long each = 0; each < count; each++)
+            if (each % 7 == 0) {
+#pragma omp ordered
+                chain = 2 * chain + each;
+            }
+    }
+    printf("%ld %ld %ld %llu\n", sum, last, chain, grid[count][2]);
+    return 0;
+}
+
 static int word;
 
 static int sleeps_at_futex(void *unused)
@@ -144,8 +259,13 @@ static int others(void)
 
 int main(int count, char **words)
 {
-    return !strcmp(words[1], "phases")       ? phases()
-           : !strcmp(words[1], "tasks")      ? tasks()
-           : !strcmp(words[1], "constructs") ? constructs()
-                                             : others();
+    return !strcmp(words[1], "phases")           ? phases()
+           : !strcmp(words[1], "tasks")          ? tasks()
+           : !strcmp(words[1], "constructs")     ? constructs()
+           : !strcmp(words[1], "own-tasks")      ? own_tasks()
+           : !strcmp(words[1], "rarely-ordered") ? rarely_ordered()
+           : !strcmp(words[1], "wavefront")      ? wavefront()
+           : !strcmp(words[1], "awaited")        ? awaited(*words[2])
+           : !strcmp(words[1], "task-data")      ? task_data(5)
+                                                 : others();
 }

@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jitterlab as jl
+from jitterlab.recordings.sync.constraints import constraints_of
+from jitterlab.recordings.sync.program import RecordedProgram
 from tests.probes.sync.test_recording import plainly, record
 
 MS = 10**6
@@ -49,6 +52,37 @@ def test_openmps_constructs_give_the_same_answers(runtimes):
     assert (made.sync["call"] == "lock").sum() == 100 + 100 + 2 + 4
     assert made.lost == {}
     assert ideal_ms(made, 3) > 0
+
+
+def test_tasks_and_ordered_loops_get_their_data(runtimes):
+    assert record(runtimes, "task-data")[1] == plainly(runtimes, "task-data")
+
+
+@pytest.mark.parametrize(("name", "expected"), [("own-tasks", 20), ("rarely-ordered", 20), ("wavefront", 32)])
+def test_tasks_and_iterations_follow_only_what_they_need(runtimes, monkeypatch, name, expected):
+    monkeypatch.setenv("GOMP_SPINCOUNT", "1000000")
+    made, _ = record(runtimes, name)
+    assert (ideal_ms(made, 4), ideal_ms(made, 1)) == pytest.approx((expected, 80), rel=0.1)
+
+
+@pytest.mark.parametrize("way", ["children", "dependences", "undeferred", "group"])
+def test_a_wait_for_a_task_is_a_dependency(runtimes, way):
+    program = RecordedProgram(record(runtimes, "awaited", way)[0])
+    calls, work, found = program.calls, program.work[0], constraints_of(program)
+    task, rest = (np.abs(work - length * MS).argmin() for length in (20, 5))
+    is_between = (calls.thread[found.rows] == calls.thread[rest]) & (found.rows < rest) & (found.needs >= task)
+    assert (is_between & (calls.thread[found.needs] == calls.thread[task])).any()
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_library_of_stubs_that_has_only_locks_is_found(tmp_path, is_loaded):
+    (tmp_path / "stubs.c").write_text("int omp_test_lock(void *lock) { return 7; }")
+    (tmp_path / "user.c").write_text("int omp_test_lock(void *); int main(void) { return omp_test_lock(0) + 1; }")
+    shared, stubs, user = ["-shared", "-fPIC"], tmp_path / "stubs.so", tmp_path / "user"
+    subprocess.run(["cc", *shared, tmp_path / "stubs.c", "-o", stubs], check=True)
+    subprocess.run(["cc", *shared * is_loaded, tmp_path / "user.c", stubs, "-o", user], check=True)
+    loader = [sys.executable, "-c", f"import ctypes, sys; sys.exit(ctypes.CDLL({str(user)!r}).main())"]
+    assert record(*(loader if is_loaded else [user]))[1] == (8, b"", b"")
 
 
 def test_a_runtime_that_only_a_loaded_module_has_is_found(tmp_path):
