@@ -88,11 +88,18 @@ class Calls(NamedTuple):
 
     def latest(self, asking: Flags, among: Flags) -> Integers:
         """Return for each row that is `asking` the last of `among` on its object that began before it ended."""
-        found, candidates = np.full(len(asking), NONE), self.by_object(among, self.start)
-        for number, rows in self.by_object(asking, self.end).items():
-            if (own := candidates.get(number)) is not None:
-                found[rows] = np.append(NONE, own)[np.searchsorted(self.start[own], self.end[rows])]
+        found = np.full(len(asking), NONE)
+        found[asking] = self.latest_of(np.flatnonzero(asking), np.flatnonzero(among))
         return found
+
+    def latest_of(self, asking: Integers, among: Integers) -> Integers:
+        """Do as `latest` does, for lists of rows."""
+        rows = np.concatenate([asking, among])
+        order = np.lexsort((np.concatenate([self.end[asking], self.start[among]]), self.object[rows]))
+        places = np.maximum.accumulate(np.where(order < len(asking), NONE, np.arange(len(rows))))
+        found, last = np.empty(len(rows), np.int64), rows[order[places]]
+        found[order] = np.where((places != NONE) & (self.object[last] == self.object[rows[order]]), last, NONE)
+        return found[: len(asking)]
 
     def position_of(self, threads: Integers) -> Integers:
         """Return where each of these threads stands among all, or NONE for one that has no rows."""

@@ -35,6 +35,47 @@ def needs_of(monitor: Monitor, barriers: Container[int], start: Integers, timers
     return [edge for each in conditions for edge in _of_condition(monitor.visits, each, start, timers)]
 
 
+def turns_of(monitor: Monitor, barriers: Container[int], start: Integers) -> Iterator[tuple[Edges, int]]:
+    """For each condition on which threads took strict turns, yield what keeps them so, and how many they are.
+
+    A turn lasts from a silent visit to the thread's signal. None overlaps another, and no thread has two running.
+    """
+    for condition in (each for each in monitor.conditions if each not in barriers and not monitor.is_shared):
+        threads = {each.thread for each in monitor.visits if condition in each.signals}
+        visits = [each for each in monitor.visits if each.thread in threads]
+        if all(each.waits_on != condition for each in visits):
+            continue
+        edges: Edges = []
+        holder, passed = NONE, _Item()
+        for visit in (each for each in visits if each.signals or each.waits_on == NONE):
+            has_just_had_one = bool(passed) and passed[0][0].thread == visit.thread
+            if holder == NONE and not visit.signals and not has_just_had_one:
+                holder = visit.thread
+                edges += _edges(visit, passed, start)
+            elif visit.thread != holder and passed:
+                break
+            if condition in visit.signals:
+                holder, passed = NONE, [(visit, visit.signals[condition])]
+        else:
+            yield edges, len(threads)
+
+
+def is_ambiguous(monitor: Monitor, barriers: Container[int]) -> bool:
+    """Tell whether a visit may have needed only some of the signals before it, and the calls cannot say which.
+
+    That is so unless each condition leads one way, from a single thread or to a single thread.
+    """
+    for condition in (each for each in monitor.conditions if each not in barriers):
+        if monitor.is_shared:
+            return True
+        signallers = {each.thread for each in monitor.visits if condition in each.signals}
+        waiters = {each.thread for each in monitor.visits if each.waits_on == condition}
+        takers = waiters or {each.thread for each in monitor.visits} - signallers
+        if signallers & waiters or (len(signallers) > 1 and len(takers) != 1):
+            return True
+    return False
+
+
 def _of_shared(visits: list[Visit], conditions: set[int], start: Integers) -> Edges:
     """Visits to many objects tally with nothing, and a silent one is no part of another's signal."""
     edges: Edges = []
@@ -91,8 +132,9 @@ def _channels(visits: list[Visit], condition: int) -> Iterator[_Channel]:
             yield _Channel(condition, signallers, takers, waiters, usual)
         return
     yield _Channel(condition, {master}, users - {master}, waiters - {master}, usual)
-    if master in waiters:
-        yield _Channel(condition, signallers - {master}, {master}, {master}, usual)
+    # The others signal for somebody's sake. If the master never had to wait, its silent visits are those that checked.
+    if answering := signallers - {master}:
+        yield _Channel(condition, answering, {master}, {master}, usual if master in waiters else set())
 
 
 def _master(visits: list[Visit], condition: int, signallers: set[int]) -> int | None:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jitterlab.recordings.sync import barriers
-from jitterlab.recordings.sync.calls import FUTEX_WAITS, NONE, WAITS, Calls, Flags, Integers
-from jitterlab.recordings.sync.conditions import needs_of
+from jitterlab.recordings.sync.calls import FUTEX_WAITS, NONE, SEMAPHORE_WAITS, WAITS, Calls, Flags, Integers
+from jitterlab.recordings.sync.conditions import Edges, is_ambiguous, needs_of, turns_of
 from jitterlab.recordings.sync.holds import Contention, Holds, contention_of, holds_of
 from jitterlab.recordings.sync.kinds import BROADCAST
 from jitterlab.recordings.sync.lock_words import on_lock_words
@@ -29,6 +30,8 @@ class Constraints(NamedTuple):
     contention: Contention
     idling: list[Idling]
     on_lock: Flags  # the calls that wait, if at all, only as a lock's holders happen to make them
+    is_guess: Flags  # for each of `rows`: it may need less
+    dropped: Integers  # pairs of a row and a need that are left out as accidents, but may be none
 
 
 def constraints_of(program: RecordedProgram) -> Constraints:
@@ -49,6 +52,11 @@ def constraints_of(program: RecordedProgram) -> Constraints:
     # A monitor explains why a wait went on, whichever signal it was that woke it.
     is_explained, objects = np.zeros(len(calls.start), bool), {each.object for each in built}
     of_monitors = [np.array(needs_of(each, objects, calls.start, timers.threads), np.int64) for each in monitors]
+    # On one CPU, a master's workers take turns too.
+    turns: Edges = []
+    chance_turns: Edges = []
+    for edges, threads in (each for monitor in monitors for each in turns_of(monitor, objects, calls.start)):
+        (turns if program.cores > 1 or threads == 2 else chance_turns).extend(edges)
     for monitor in monitors:
         is_explained[[each.take for each in monitor.visits if each.woken_from not in (NONE, each.waits_on)]] = True
     is_explained &= ~(calls.ended("cancelled") | np.isin(calls.object, [*objects]))
@@ -65,14 +73,31 @@ def constraints_of(program: RecordedProgram) -> Constraints:
         creator,
     )
     pairs = [np.stack([rows := np.flatnonzero(each != NONE), each[rows]], axis=1) for each in single]
-    pairs += [edges.reshape(-1, 2) for edges in of_monitors]
+    pairs += [edges.reshape(-1, 2) for edges in (*of_monitors, np.array(turns, np.int64))]
     rows, needs = np.concatenate([*pairs, *_notifications(calls)]).T
     is_sound = (needs != NONE) & (calls.thread[needs] != calls.thread[rows]) & (calls.start[needs] < calls.end[rows])
     rows, needs = np.divmod(np.unique((rows * len(rounds) + needs)[is_sound]), len(rounds))
 
     idling, is_accident = timers.idling(rows, needs)
     on_lock = on_word & ~calls.ended("late") | (contention.takes != NONE) & ~calls.are(*WAITS)
-    return Constraints(rows[~is_accident], needs[~is_accident], rounds, contention, idling, on_lock)
+    is_guess = _share_posts(calls)
+    for monitor in monitors:
+        if is_ambiguous(monitor, objects):
+            is_guess[[each.take for each in monitor.visits if each.take != NONE]] = True
+    dropped = np.concatenate(
+        [np.stack([rows, needs], axis=1)[is_accident], np.array(chance_turns, np.int64).reshape(-1, 2)]
+    )
+    rows, needs = rows[~is_accident], needs[~is_accident]
+    return Constraints(rows, needs, rounds, contention, idling, on_lock, is_guess[rows], dropped)
+
+
+def _share_posts(calls: Calls) -> Flags:
+    """Tell which rows wait on a semaphore that several threads post to and several wait on. Any post would do."""
+    waits = calls.are(*SEMAPHORE_WAITS)
+    for rows in (np.flatnonzero(waits), np.flatnonzero(calls.are("sem-post"))):
+        threads = pd.Series(calls.thread[rows]).groupby(calls.object[rows]).nunique()
+        waits &= np.isin(calls.object, threads.index[threads > 1])
+    return waits
 
 
 def _add_rounds(calls: Calls, barrier: barriers.Candidate, rounds: Integers) -> None:
@@ -102,10 +127,11 @@ def _let_go_at_barriers(holds: Holds, rounds: Integers, contention: Contention) 
 
 def _notifications(calls: Calls) -> Iterator[Integers]:
     """An OpenMP wait needs each other thread's latest notification."""
-    notes = calls.by_object(calls.are("omp-notify"), calls.thread)
-    for number, waits in calls.by_object(calls.are("omp-wait") & calls.ended("ok"), calls.thread).items():
-        rows = notes.get(number, waits[:0])
-        for own in np.split(rows, np.flatnonzero(np.diff(calls.thread[rows])) + 1):
-            needs = np.append(NONE, own)[np.searchsorted(calls.start[own], calls.end[waits])]
-            is_new = (np.diff(needs, prepend=NONE) != 0) | (np.diff(calls.thread[waits], prepend=NONE) != 0)
-            yield np.stack([waits[is_new], needs[is_new]], axis=1)
+    notes, waits = np.flatnonzero(calls.are("omp-notify")), np.flatnonzero(calls.are("omp-wait") & calls.ended("ok"))
+    waits = waits[np.argsort(calls.object[waits], kind="stable")]
+    objects = calls.object[waits]
+    for own in np.split(notes, np.flatnonzero(np.diff(calls.thread[notes])) + 1):
+        asking = waits[np.isin(objects, calls.object[own])]
+        needs = calls.latest_of(asking, own)
+        is_new = (np.diff(needs, prepend=NONE) != 0) | (np.diff(calls.thread[asking], prepend=NONE) != 0)
+        yield np.stack([asking[is_new], needs[is_new]], axis=1)

@@ -28,7 +28,7 @@ class Idling(NamedTuple):
 
 
 class Timers:
-    """A program's sleeps. The `threads` that do little but sleep, again and again, may be timers."""
+    """A program's sleeps. The `threads` that do little but sleep may be timers."""
 
     def __init__(self, program: RecordedProgram) -> None:
         self._program = program
@@ -38,7 +38,9 @@ class Timers:
         self._ticks = self._timed + np.where(before > 0, calls.sleeps.clip(1), 0)
         self._slept = before + within * self._timed
         self._work = program.rough_work
-        self.threads = set(calls.thread[calls.firsts[self._tick(np.ones(len(before), bool))]].tolist())
+        slept, work = (np.add.reduceat(each, calls.firsts) for each in (self._slept, self._work))
+        is_timer = self._tick(np.ones(len(before), bool)) & (work < _MOST_WORK * slept)
+        self.threads = set(calls.thread[calls.firsts[is_timer]].tolist())
 
     def _tick(self, counted: Flags) -> Flags:
         """Tell which threads tick. One that another's exit ended cannot have held the run up, so less will do."""
@@ -59,12 +61,13 @@ class Timers:
         for each in retries:
             counted[each.first : each.last] = False
         ticking, firsts, lasts = self._tick(counted), calls.firsts, calls.lasts
-        stopped = {}
+        stopped, by_futex = {}, calls.are("futex-wake")[needs]
         for first, last in zip(firsts[ticking].tolist(), lasts[ticking].tolist(), strict=True):
             if idling := self._until_stopped(first, last, lasts[~ticking]):
                 stopped[int(calls.thread[first])] = idling
                 own = (needs >= first) & (needs < idling.last)
-                is_accident |= own & self._only_assists(first, last, len(np.unique(needs[own])))
+                if by_futex[own].all() and self._only_assists(first, last, len(np.unique(needs[own]))):
+                    is_accident |= own
         return [*stopped.values(), *(each for each in retries if calls.thread[each.first] not in stopped)], is_accident
 
     def _retries(self, rows: Integers, needs: Integers) -> Iterator[Idling]:
@@ -106,8 +109,10 @@ class Timers:
         after = min(final + 1, last)
         is_woken = not calls.are("sleep")[final]
 
-        if calls.ended("unfinished")[last] and calls.end[ends_of_workers].max(initial=0) >= began:
-            return Idling(first, last, tuple(ends_of_workers.tolist()), True)
+        survives = calls.ended("unfinished")
+        ends = np.union1d(ends_of_workers, calls.lasts[~survives[calls.lasts]])
+        if survives[last] and calls.end[ends].max(initial=0) >= began:
+            return Idling(first, last, tuple(ends.tolist()), True)
         for join in np.flatnonzero(found.joined == last).tolist():
             if began - period // 2 <= calls.start[join] <= woke + period:
                 return Idling(first, after, (join,), is_woken)
@@ -122,4 +127,5 @@ class Timers:
         calls, own = self._calls, slice(first, last + 1)
         awake = calls.gap - self._program.asleep[0]
         others_are_busy = 2 * (awake.sum() - awake[own].sum()) > calls.end[last] - calls.start[first]
-        return bool(wake_ups < _RARELY * self._ticks[own].sum() and others_are_busy)
+        is_light = int(calls.thread[first]) in self.threads
+        return bool(is_light and wake_ups < _RARELY * self._ticks[own].sum() and others_are_busy)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
-from jitterlab.recordings.sync.kinds import BROADCAST, BROADCAST_WAIT
+from jitterlab.recordings.sync.kinds import BROADCAST, BROADCAST_WAIT, LOCK_UNLOCK, UNLOCK
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.delays import Delayed
@@ -45,10 +45,8 @@ class Playback:
             elif isinstance(step, Take):
                 yield from self._take(me, step, False)
             elif isinstance(step, Give):
-                if (lock := locks[step.lock]).holder is me:
-                    lock.holder = None
-                    me.held.remove(lock)
-                    yield _with(step.delay, lock.give, lock.wanted > 0)
+                if me in (lock := locks[step.lock]).holders:
+                    yield _with(step.delay, _give(me, lock), lock.wanted > 0)
             elif isinstance(step, Enter):
                 yield from self._enter(step)
             elif isinstance(step, Follow):
@@ -70,25 +68,31 @@ class Playback:
             yield Release(gates, None)
 
     def _take(self, me: Player, step: Take, has_blocked: bool) -> ops.Program:
-        lock = me.lock = self._locks[step.lock]
-        holder = lock.holder
-        if holder is not None and (holder.lock or holder.awaited) and me.circle():
+        lock = me.lock = self._locks[step.claim.lock]
+        _, permits, lock.permits = step.claim
+        is_full = bool(lock.holders) and sum(lock.holders.values()) + permits > lock.permits
+        if is_full and any(each.lock or each.awaited for each in lock.holders) and me.circle():
             me.lock = None  # it goes on without
             return
-        has_blocked |= holder is not None or lock.takers > 0
         lock.takers, self._takers = lock.takers + 1, self._takers + 1
-        yield lock.take
+        if lock.permits == 1:
+            has_blocked |= is_full or lock.takers > 1
+            yield lock.take
+        elif is_full:
+            lock.queue[me], has_blocked = permits, True
+            yield Await(me.permit, LOCK_UNLOCK)
+        else:
+            me.lock, lock.holders[me] = None, permits
+            yield _NO_WAIT
         lock.takers, self._takers = lock.takers - 1, self._takers - 1
-        me.lock, lock.holder = None, me
+        me.lock, lock.holders[me] = None, permits
         me.held.append(lock)
         if step.delay is not None and (has_blocked or step.delay.always):
             yield step.delay
 
     def _let_go(self, me: Player) -> ops.Program:
         while me.held:
-            lock = me.held.pop()
-            lock.holder = None
-            yield lock.give
+            yield _give(me, me.held[-1])
         me.must_let_go = False
 
     def _open(self, row: int) -> tuple[ops.Waitable, ...]:
@@ -122,7 +126,7 @@ class Playback:
         if step.then is None:
             yield from self._wait(me, me.call, step.kind, step.delay)
             return
-        lock = self._locks[step.then.lock]
+        lock = self._locks[step.then.claim.lock]
         lock.wanted += 1
         has_blocked = yield from self._wait(me, me.call, step.kind, step.delay)
         lock.wanted -= 1
@@ -179,6 +183,12 @@ class Playback:
 def _new_lock() -> Lock:
     mutex = ops.Mutex("recorded mutex")
     return Lock(ops.Lock(mutex), ops.Unlock(mutex))
+
+
+def _give(me: Player, lock: Lock) -> ops.Operation:
+    del lock.holders[me]
+    me.held.remove(lock)
+    return lock.give if lock.permits == 1 else Release(tuple(each.permit for each in lock.admit()), UNLOCK)
 
 
 def _with(delay: Delayed | None, call: ops.Operation, in_kernel: bool = False) -> ops.Operation:

@@ -11,13 +11,26 @@ from jitterlab.workloads import ops
 
 @dataclass(slots=True, eq=False)
 class Lock:
-    """A mutex in one run."""
+    """A lock in one run. With one permit it is a mutex of the engine's. With more, the playback hands them out."""
 
     take: ops.Lock
     give: ops.Unlock
-    holder: "Player | None" = None
+    permits: int = 1
+    holders: "dict[Player, int]" = field(default_factory=dict)  # and how many permits each has
+    queue: "dict[Player, int]" = field(default_factory=dict)  # and how many each wants
     takers: int = 0  # that wait for it, or have been handed it and have yet to run
     wanted: int = 0  # by waits, which block on their signal first
+
+    def admit(self) -> "list[Player]":
+        """Hand permits to the queue, in order. Readers come before writers, as they do by default in glibc."""
+        admitted, free = [], self.permits - sum(self.holders.values())
+        for player in sorted(self.queue, key=self.queue.__getitem__):
+            if self.queue[player] > free:
+                break
+            self.holders[player], player.lock = self.queue.pop(player), None
+            free -= self.holders[player]
+            admitted.append(player)
+        return admitted
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +39,7 @@ class Player:
 
     call: ops.Waitable = field(default_factory=lambda: ops.Waitable("recorded call"))
     barrier: ops.Waitable = field(default_factory=lambda: ops.Waitable("recorded barrier"))
+    permit: ops.Waitable = field(default_factory=lambda: ops.Waitable("recorded lock"))
     held: list[Lock] = field(default_factory=list)
     lock: Lock | None = None  # for which it waits
     awaited: "dict[int, Player]" = field(default_factory=dict)  # what else it waits for, and whose doing each is
@@ -53,10 +67,10 @@ class Player:
     def _blockers(self) -> "list[Player]":
         if self.lock is None:
             return list(self.awaited.values())
-        holder = self.lock.holder
-        return [] if holder is None or holder.must_let_go else [holder]
+        return [holder for holder in self.lock.holders if not holder.must_let_go]
 
     def in_the_way(self) -> "Player | None":
         """Return a thread in a circle with this one, which holds a lock of that circle through a recorded wait."""
-        holders = (each.lock.holder for each in self.circle() if each.lock is not None)
-        return next((each for each in holders if each is not None and each.lock is None), None)
+        circle = self.circle()
+        pairs = zip(circle, circle[1:] + circle[:1], strict=True)
+        return next((holder for taker, holder in pairs if taker.lock is not None and holder.lock is None), None)

@@ -6,6 +6,7 @@ import numpy as np
 
 from jitterlab.recordings.recording import Recording
 from jitterlab.recordings.sync.constraints import constraints_of
+from jitterlab.recordings.sync.doubts import Doubts
 from jitterlab.recordings.sync.kinds import SYNC_KINDS
 from jitterlab.recordings.sync.lock_words import on_lock_words
 from jitterlab.recordings.sync.program import RecordedProgram
@@ -15,11 +16,13 @@ from jitterlab.workloads.replay.steps import Follow
 
 
 class Prepared:
-    """A recording's `program` and `scripts`, and the `kinds` of delay that it has."""
+    """A recording's `program` and `scripts`, the `doubts` about those, and the `kinds` of delay that it has."""
 
     def __init__(self, recording: Recording) -> None:
         self.program = program = RecordedProgram(recording)
-        self.scripts = script_of(program, constraints_of(program))
+        constraints = constraints_of(program)
+        self.doubts = Doubts(program, constraints)
+        self.scripts = script_of(program, constraints)
         self.steps = sum(len(script.steps) for script in self.scripts)
         self.kinds = tuple(SYNC_KINDS[kind] for kind in np.unique(program.dependencies.kind[program.delay > 0]))
         steps = (step for script in self.scripts for step in script.steps)

@@ -156,9 +156,9 @@ class _Writer:
             self.threads.append(ThreadScript(thread_name(number), number, parent, steps))
         self._needs = [*zip(constraints.needs.tolist(), position[constraints.needs].tolist(), strict=True)]
         # Calls share these steps, of which there can be millions. The last entry is that of NONE.
-        groups = [*constraints.contention.groups, range(0)]
-        self._takes = [[Take(lock) for lock in group] for group in groups]
-        self._gives = [[Give(lock) for lock in group] for group in groups]
+        claims = constraints.contention.claims
+        self._takes = [*(Take(claim) for claim in claims), None]
+        self._gives = [*(Give(claim.lock) for claim in claims), None]
         self._rounds: defaultdict[int, Round] = defaultdict(lambda: Round([]))
         self._idle = {each.last: Idle(None) for each in constraints.idling}
         self._idle |= {
@@ -170,7 +170,8 @@ class _Writer:
         steps = self.threads[thread].steps
         if is_plain:
             _add_time(steps, folded + work_before)
-            steps += self._takes[takes] or self._gives[gives]
+            if step := self._takes[takes] or self._gives[gives]:
+                steps.append(step)
             return
         row = _Row(*values)
         _add_time(steps, folded)
@@ -181,15 +182,15 @@ class _Writer:
 
     def _add_call(self, steps: list[Step], row: _Row) -> None:
         delay = Delayed(None, row.kind, row.delay, not row.entered_kernel) if row.delay else None
-        takes, gives = self._takes[row.takes], self._gives[row.gives]
+        take, give = self._takes[row.takes], self._gives[row.gives]
         needs = dict(self._needs[row.first_need : row.last_need])
         wakes = row.kind in (SIGNAL, BROADCAST, UNLOCK) and row.round == NONE
 
         if row.child != NONE:
             steps.append(Create(row.child))
-        if wakes and gives:
-            gives, delay = [*gives[:-1], Give(gives[-1].lock, delay)], None
-        steps += gives
+        if give:
+            steps.append(Give(give.lock, delay) if wakes else give)
+            delay = None if wakes else delay
         if row.awaited:
             steps.append(Enter(row.row, _or_none(row.waker_kind), delay if wakes else None))
             delay = None if wakes else delay
@@ -201,14 +202,15 @@ class _Writer:
         sleeps_first = row.by_the_clock or row.round != NONE
         if sleeps_first:
             _add_time(steps, row.work, row.asleep, 1, row.preempted)
-        if takes:
-            takes, delay = [*takes[:-1], Take(takes[-1].lock, delay)], None
+        if take:
+            take, delay = Take(take.claim, delay), None
         if needs:
-            if takes and row.preempted and not sleeps_first:  # it does not hold the mutex while it has no core
+            if take and row.preempted and not sleeps_first:  # it does not hold the mutex while it has no core
                 delay, row = Delayed(None, PREEMPTION, row.preempted, True), row._replace(preempted=0)
-            steps.append(Follow(needs, _or_none(row.waiter_kind), delay, takes[0] if takes else None))
-            takes, delay = takes[1:], None
-        steps += takes
+            steps.append(Follow(needs, _or_none(row.waiter_kind), delay, take))
+            delay = None
+        elif take:
+            steps.append(take)
         if delay:
             steps.append(Delayed(None, delay.kind, delay.time_ns))
         if row.joined != NONE:

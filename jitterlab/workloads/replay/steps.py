@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jitterlab.recordings.sync.holds import Claim
 from jitterlab.workloads import ops
 from jitterlab.workloads.delays import Delayed
 
 
 class Take(NamedTuple):
-    """Take a lock, when its holder in this run lets it go."""
+    """Take a lock, when its holders in this run leave enough of it."""
 
-    lock: int
+    claim: Claim
     delay: Delayed | None = None
 
 

@@ -244,6 +244,18 @@ class ProgramReplay(Workload):
                 "only when contended, as Rust's do. A replay lets any number of threads into those, so it may be too "
                 "short."
             )
+        if (ratio := prepared.doubts.too_short(cores)) > 1 + _NOTABLE_SHARE:
+            warnings.append(
+                "The replay leaves out waits that look like accidents of the recorded run, such as for a timer, or for "
+                "a turn on its one CPU. If the program needs them, the time is too short, by a factor of up to about "
+                f"{ratio:.1f}."
+            )
+        if cores > program.cores and (ratio := prepared.doubts.too_long(cores)) > 1 + _NOTABLE_SHARE:
+            warnings.append(
+                "Several threads signal and wait on one condition or semaphore, and the recording cannot tell which "
+                f"signal each needed. The replay keeps their recorded order, so on {cores} cores its time is an upper "
+                f"bound, and may be too long by a factor of up to about {ratio:.1f}."
+            )
         if cores > program.cores and len(prepared.scripts) > program.cores:
             warnings.append(
                 f"The program's {len(prepared.scripts)} threads were recorded on {counted(program.cores, 'CPU')}. In a "

@@ -1,6 +1,7 @@
 """Record an invented program on one CPU, where each thread runs until it blocks. Times are in microseconds.
 
-A thread is a generator of amounts of work, and of calls such as ("lock", 0) or ("wait", condition, mutex).
+A thread is a generator of amounts of work, of calls such as ("lock", 0) or ("wait", condition, mutex), and of None
+where it lets the others run.
 """
 
 from collections import defaultdict, deque
@@ -19,7 +20,9 @@ class _Machine:
     def run(self):
         while self.ready:
             thread = self.ready.popleft()
-            if (awaited := next(thread[1], None)) is not None:
+            if (awaited := next(thread[1], None)) == "cpu":
+                self.ready.append(thread)
+            elif awaited is not None:
                 self.waiters[awaited].append(thread)
         assert not any(self.waiters.values())
 
@@ -32,6 +35,11 @@ class _Machine:
     def thread(self, number, program):
         queued = self.now
         for step in _with_exit(program):
+            if step is None:
+                since = self.now
+                yield "cpu"
+                queued += self.now - since
+                continue
             if isinstance(step, int):
                 self.now += step
                 continue

@@ -1,5 +1,6 @@
 """A replay on many cores keeps what a program depends on, and no more. Times are in microseconds."""
 
+import random
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -18,6 +19,11 @@ EVERYONE = 2**31 - 1
 
 def ideal(made, cores=8):
     return pytest.approx(jl.simulate(scenario(made, cores, delays="none")).summary["ideal_ns"] / US, abs=1)
+
+
+def doubts(made, cores=8):
+    warnings = " ".join(jl.simulate(scenario(made, cores, delays="none")).warnings)
+    return [each for each in ("too short", "upper bound") if each in warnings]
 
 
 def locked(*steps, mutex=MUTEX, site=0):
@@ -113,19 +119,71 @@ def test_a_master_waits_for_all_its_workers_and_they_not_for_each_other(done, al
             yield from [("broadcast", done)] * (all_signal or not state.busy)
             yield "unlock", MUTEX
 
-    assert ideal(recorded(master(), *map(worker, works))) == 5 * 350
+    made = recorded(master(), *map(worker, works))
+    assert ideal(made) == 5 * 350
+    assert done == FIRST or not doubts(made)
 
 
-def test_threads_that_pass_one_token_round_stay_in_turn():
-    state = SimpleNamespace(turn=0)
+def ring(count, seed, cpus):
+    """Threads pass one token round, and lose the CPU at random between their visits."""
+    state, chance = SimpleNamespace(turn=0), random.Random(seed)
 
     def thread(number):
+        slowness = chance.choice([1, 4, 12])
         for _ in range(5):
-            yield from locked(until(lambda: state.turn % 3 == number, FIRST))
+            yield from locked(until(lambda: state.turn % count == number, FIRST))
+            yield from [None] * chance.randrange(2)
             yield 100
             yield from locked(change(state, turn=1), ("broadcast", FIRST))
+            yield from [None] * chance.randrange(slowness)
 
-    assert ideal(recorded(*map(thread, (2, 1, 0)))) == 1500
+    return replace(recorded(*map(thread, chance.sample(range(count), count))), cpus=tuple(range(cpus)))
+
+
+@pytest.mark.parametrize(("count", "cpus"), [(2, 1), (2, 2), (3, 2), (4, 2)])
+def test_threads_that_pass_one_token_round_stay_in_turn(count, cpus):
+    assert [ideal(ring(count, seed, cpus)) for seed in range(15)] == [500 * count] * 15
+
+
+def test_turns_on_one_cpu_are_kept_or_else_the_time_is_said_to_be_too_short():
+    outcomes = {(ideal(made) == 1500, "too short" in doubts(made)) for made in (ring(3, seed, 1) for seed in range(15))}
+    assert outcomes == {(True, False), (False, True)}
+
+
+def test_a_master_that_never_had_to_wait_still_needs_its_workers():
+    state = SimpleNamespace(round=0)
+
+    def master():
+        for _ in range(5):
+            yield 50
+            yield from locked(change(state, round=1), ("broadcast", FIRST))
+            yield from (None, None)
+            yield from locked()
+
+    def worker(work):
+        for number in range(5):
+            yield from locked(until(lambda number=number: state.round > number, FIRST))
+            yield from (None, work)
+            yield from locked(("broadcast", FIRST))
+
+    assert ideal(recorded(worker(300), worker(100), master())) == 5 * 350
+
+
+def test_progress_counters_on_one_condition_give_an_upper_bound_and_say_so():
+    done = [0] * 4
+
+    def stage(number):
+        for item in range(8):
+            yield from locked(until(lambda item=item: not number or done[number - 1] > item, FIRST))
+            yield 100
+            done[number] += 1
+            yield from locked(("broadcast", FIRST))
+            yield None
+
+    made = recorded(*map(stage, (3, 2, 1, 0)))
+    assert ideal(made).expected >= (8 + 3) * 100
+    assert "upper bound" in doubts(made)
+    assert not doubts(made, cores=1)
 
 
 def condition_barrier(state, parties, site=0):
@@ -201,6 +259,39 @@ def test_readers_share_a_lock_and_a_writer_waits_for_them():
     assert ideal(recording(*readers, holds("lock", 400, 50), cpus=1)) == 151
 
 
+def one_by_one(*threads):
+    """Each thread is a list of calls on WORD and of work. They ran one after another."""
+    now, table = 0, []
+    for steps in threads:
+        table.append(rows := [])
+        queued = now
+        for step in steps:
+            if isinstance(step, int):
+                now += step
+            else:
+                rows.append(call(step[0], now := now + 0.001, on=WORD, value=step[1], **away(0 if rows else queued)))
+    whole = [[{k: round(v) if k.endswith("_ns") else v for k, v in row.items()} for row in rows] for rows in table]
+    return recording(*whole, cpus=1)
+
+
+def test_a_writer_waits_for_all_readers_at_once_and_keeps_none_out_meanwhile():
+    writer = [("lock", 0), 100, ("unlock", 0)] * 10
+    readers = [[7 * number, *[("read-lock", 0), 100, ("unlock", 0)] * 10] for number in range(1, 8)]
+    assert 2000 <= ideal(one_by_one(writer, *readers)).expected <= 2050
+
+
+@pytest.mark.parametrize(("permits", "expected"), [(1, 4000), (2, 2000), (4, 1000), (8, 500), (100, 500)])
+def test_a_semaphores_permits_are_contended_anew(permits, expected):
+    worker = [("sem-wait", 0), 100, ("sem-post", 0)] * 5
+    assert ideal(one_by_one([("sem-init", permits)], *[worker] * 8), cores=9) == expected
+
+
+def test_posts_that_any_of_several_waiters_could_have_used_give_an_upper_bound_and_say_so():
+    poster, waiter = [100, ("sem-post", 0)] * 4, [("sem-wait", 0), 150] * 4
+    assert doubts(one_by_one(poster, poster, waiter, waiter)) == ["upper bound"]
+    assert doubts(one_by_one(poster, waiter)) == []
+
+
 def test_a_semaphore_that_is_used_as_a_mutex_is_contended_anew():
     def holds(at, after):
         return [call("sem-wait", at, on=WORD, **away(at - 1)), call("sem-post", at + 10, on=WORD), call("exit", after)]
@@ -233,23 +324,27 @@ def test_refused_tries_in_a_row_are_waiting():
     assert ideal(made) == 51
 
 
+# How each of three locks is taken, and given.
+_NAMES = [(["lock"], ["unlock"]), (["lock", "read-lock"], ["unlock"]), (["sem-wait"], ["sem-post"])]
+
+
 @st.composite
 def tangles(draw):
     """Threads that ran one after another, and so could nest locks in any order and hold them while they waited."""
-    threads, now, posts = [], 0, 0
+    threads, now, posts = [[call("sem-init", 0, on=2, value=2)]], 0, 0
     for _ in range(draw(st.integers(2, 4))):
         rows, held, queued, posted = [], [], now, posts
         for choice in draw(st.lists(st.integers(0, 5), min_size=2, max_size=12)):
             now += draw(st.integers(1, 20))
             if choice < 3:
-                name, on = "unlock" if choice in held else "lock", choice
+                name, on = draw(st.sampled_from(_NAMES[choice][choice in held])), choice
                 held.remove(choice) if choice in held else held.append(choice)
             elif choice == 3 or not posted:
                 name, on, posts = "sem-post", WORD, posts + 1
             else:
                 name, on, posts, posted = "sem-wait", WORD, posts - 1, posted - 1
             rows.append(call(name, now, on=on, **away(0 if rows else queued)))
-        rows += [call("unlock", now := now + 1, on=each) for each in held]
+        rows += [call(_NAMES[each][True][0], now := now + 1, on=each) for each in held]
         threads.append(rows)
     return recording(*threads, cpus=1)
 

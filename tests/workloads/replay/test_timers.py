@@ -2,8 +2,9 @@
 
 import pytest
 
+import jitterlab as jl
 from tests.analysis.sync.timelines import CONDITION, SEMAPHORE, call, lock, recording, unlock, wait
-from tests.workloads.replay.test_replay import times
+from tests.workloads.replay.test_replay import scenario, times
 
 SLOWED = {"off_before": 9000, "queued_before": 9000}
 
@@ -68,4 +69,25 @@ def test_a_monitor_that_seldom_wakes_a_thread_of_a_busy_program_does_not_hold_it
     monitor = sleeps(then=lambda at: [call("futex-wake", at + 1, on=9, value=1, parties=1)] * (at == 9000))
     helper = [call("futex-wait", 5, 9002, 9, off=8997), call("exit", 9100)]
     ended = [*monitor, call("sleep", 10_002, result="unfinished")]
-    assert ideal([call("exit", 10_050, **SLOWED)], ended, helper) == 1050
+    threads = [call("exit", 10_050, **SLOWED)], ended, helper
+    assert ideal(*threads) == 1050
+    assert any("time is too short" in each for each in jl.simulate(scenario(recording(*threads))).warnings)
+
+
+@pytest.mark.parametrize(
+    ("wake", "awaits", "work"),
+    [(*pair, work) for pair in (("sem-post", "sem-wait"), ("omp-notify", "omp-wait")) for work in (2, 70)]
+    + [("futex-wake", "futex-wait", 70)],
+)
+def test_a_worker_that_sleeps_and_outlives_main_is_still_waited_for(wake, awaits, work):
+    worker = [call("sleep", at + work, at + 100, off=100 - work) for at in range(0, 2000, 100)]
+    worker += [call(wake, 2001, on=9, value=1, parties=1), call("exit", 5000, result="unfinished", off_before=2999)]
+    main = [call(awaits, 10, 2002, 9, off=1992), call("exit", 5000)]
+    assert ideal(main, worker) == pytest.approx(5000, abs=3)
+
+
+def test_a_main_thread_that_sleeps_still_waits_for_its_pool():
+    worker = [*sleeps(20), call("sem-post", 2001, on=SEMAPHORE), call("sleep", 2002, result="unfinished")]
+    main = [*sleeps(3), call("sem-wait", 301, 2003, SEMAPHORE, off=1702), call("exit", 2004)]
+    idle = [call("exit", 2004, result="unfinished", off_before=2004)]
+    assert ideal(main, worker, idle) == pytest.approx(2004, abs=3)
