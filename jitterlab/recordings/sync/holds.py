@@ -56,7 +56,7 @@ def holds_of(calls: Calls) -> tuple[Holds, Flags]:
     places = np.flatnonzero(is_take[outer])
     following = np.append(np.where(is_take[outer], NONE, rows[outer]), NONE)[places + 1]
     held = mutex[outer[places]]
-    holds = Holds(held, rows[outer[places]], following, permits.reindex(held, fill_value=1).to_numpy(np.int64))
+    holds = Holds(held, rows[outer[places]], following, np.asarray(permits.reindex(held, fill_value=1), np.int64))
     on_mutex = np.zeros(len(mutexes), bool)
     on_mutex[rows[~np.isin(mutex, others)]] = True
     return holds, on_mutex
