@@ -129,8 +129,9 @@ def growth_of(programs: Sequence[MpiProgram], ranks: int) -> Growth:
     for chosen in (~has_law, *np.flatnonzero(has_law)[:, None]):
         total, squares, _ = np.moveaxis(sums[:, :, chosen].sum(axis=2), -1, 0)
         work[chosen] = _site_factors(squares / np.maximum(total, 1), sizes, ranks)
+    named: list[tuple[str, str]] = sites.tolist()
     for site in np.flatnonzero(has_law):  # a site's usual stretch may follow another law than its few long ones
-        _, least, most = _work_factors(sizes, [_usual_length(program, sites[int(site)]) for program in programs], ranks)
+        _, least, most = _work_factors(sizes, [_usual_length(program, named[site]) for program in programs], ranks)
         work[site, :, 1], work[site, :, 2] = np.minimum(work[site, :, 1], least), np.maximum(work[site, :, 2], most)
     work = work[:, (np.arange(sizes[0]) == 0).astype(int)]
 
