@@ -3,7 +3,7 @@
 python examples/benchmarks/hardware.py FOLDER [KEY=VALUE]...
 
 It needs QEMU, a C compiler and a quiet machine. The machine is measured as `record machine` does, and each KEY gives
-what that cannot, as in machine.core.width=6. Recordings that FOLDER lacks are made there.
+what that cannot, as in machine.pipeline.width=6. Recordings that FOLDER lacks are made there.
 """
 
 import os

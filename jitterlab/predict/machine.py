@@ -140,7 +140,12 @@ def describe(topology: Topology, timings: Timings) -> Result:
         "load_latency": round(hit_ns / timings.cycle),
         "miss_buffers": max(round(memory.latency / timings.overlapped), 1),
     }
-    machine = {"cores": len(topology.cpus), "frequency": f"{1 / timings.cycle:.3f}GHz", "core": core, "memory": table}
+    machine = {
+        "cores": len(topology.cpus),
+        "frequency": f"{1 / timings.cycle:.3f}GHz",
+        "pipeline": core,
+        "memory": table,
+    }
     summary = {
         "frequency_hz": 1e9 / timings.cycle,
         "memory_latency_ns": memory.latency,

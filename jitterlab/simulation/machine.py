@@ -35,7 +35,7 @@ class Machine(Pictured, Config):
     frequency: Frequency = "3GHz"
     work_frequency: Frequency | None = None
     groups: Parsed[tuple[Count, ...]] = ()
-    core: Parsed[OutOfOrderCore] | None = None
+    pipeline: Parsed[OutOfOrderCore] | None = None
     memory: Parsed[Memory] | None = None
     numa: Parsed[Numa] | None = None
     bus: Parsed[Bus] | None = None

@@ -47,7 +47,7 @@ def test_latencies_are_stalls_beyond_a_first_level_hit():
     result = described(staircase(32 * MIB))
     machine = jl.Machine.of(result.provenance["machine"])
     caches = machine.memory.caches
-    assert (machine.frequency, machine.core.load_latency, machine.core.miss_buffers) == (2e9, 4, 12)
+    assert (machine.frequency, machine.pipeline.load_latency, machine.pipeline.miss_buffers) == (2e9, 4, 12)
     assert [(caches[name].size, caches[name].latency) for name in ("l1d", "l2", "l3")] == [
         (32 * KIB, 0),
         (MIB, 10),

@@ -232,8 +232,8 @@ def every_operation():
 def _caches():
     recorded = {"workload": {"kind": "replay", "recording": every_operation()}}
     large = MEMORY | {"caches": CACHES | {"l2": CACHES["l2"] | {"size": "64KiB"}}, "pages": "scattered"}
-    yield "core", Case("machine.core machine.memory.pages", on(1, core={}, memory=large) | recorded)
-    yield "core without instructions", Case("machine.core", on(1, core={}) | {"workload": PHASES})
+    yield "core", Case("machine.pipeline machine.memory.pages", on(1, pipeline={}, memory=large) | recorded)
+    yield "core without instructions", Case("machine.pipeline", on(1, pipeline={}) | {"workload": PHASES})
     plain = BRIEF | {"profile": {"data": {"heap": {"size": "64KiB", "writes": 0.2}}}}
     for kind, spared in (("detailed", "level allocate pages"), ("analytic", "level recurrence burst")):
         transfer = "20ns" if kind == "detailed" else 0  # analytic memory refuses transfers that would matter

@@ -1,4 +1,4 @@
-"""The description of an out-of-order core: `[machine.core]`."""
+"""The description of an out-of-order core: `[machine.pipeline]`."""
 
 from typing import Annotated
 

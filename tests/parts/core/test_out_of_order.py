@@ -28,7 +28,7 @@ def loop(tmp_path):
 
 
 def scenario(recording, memory=None, cores=1, **core):
-    machine = {"cores": cores, "frequency": "1GHz", "core": core, "memory": memory}
+    machine = {"cores": cores, "frequency": "1GHz", "pipeline": core, "memory": memory}
     return jl.Scenario(machine=machine, workload=jl.ProgramReplay(recording=recording), replications=1)
 
 
