@@ -45,7 +45,7 @@ COMMANDS = {
     "fit node.parquet --source jitterd": "best fit",
     "convert node.parquet node.csv": "Wrote",
     "scale --noise node.parquet --ranks 1,16,64 --what-if --map 100us,1ms": "slower",
-    "scale --goal two.goal --noise node.parquet": "schedule takes",
+    "scale --goal two.goal --noise node.parquet": "slower",
     "validate --duration 5s --cpus {cpu}": "prediction",
     "cache loop.din": "misses",
     "place mcf-like swim-like gcc-like eon-like --machine core2-quad": "more done",

@@ -23,7 +23,7 @@ CAPPED = """
 import contextlib, io, json, resource, signal, sys
 from jitterlab.cli.app import main
 import jitterlab.recordings.formats.reading, jitterlab.experiments.sweep
-import jitterlab.doe.analysis, jitterlab.predict.schedules
+import jitterlab.doe.analysis, jitterlab.predict.scale
 
 used = next(int(line.split()[1]) * 1024 for line in open("/proc/self/status") if line.startswith("VmData"))
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**30,) * 2)

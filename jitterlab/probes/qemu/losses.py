@@ -22,7 +22,9 @@ def require_instructions(name: str, region: Region, outcome: Outcome) -> None:
     if outcome.collector.counts:
         return
     if outcome.collector.shortage:
-        raise JitterlabError(f"There is no {outcome.collector.shortage} space for any of the recording. Free some.")
+        raise JitterlabError(
+            f"The recording could not be written: the {outcome.collector.shortage} is full. Free some space."
+        )
     if not facts["opened"]:
         raise NotStartedError(f"QEMU could not start {name} with the plugin ({status}). Its own message says why.")
     skipped = region.budgets[0] - facts["to_skip"]
