@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError
+from jitterlab.base.structs import entry_point, zeros
 from jitterlab.parts.core.config import CoreConfig
-from jitterlab.parts.memory.kernels import predictor
-from jitterlab.parts.memory.kernels.structs import entry_point, zeros
 from jitterlab.parts.memory.kernels.window import REMEMBERED, Fill, Store, Window, dispatch_until
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.recordings.instructions.store import Chunks, InstructionTrace
+from jitterlab.workloads.instructions import predictor
 from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, Decoder, instructions_of
 
 _LONGEST_FETCH = 64  # bytes

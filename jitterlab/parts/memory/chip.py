@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jitterlab.base.errors import InputError
+from jitterlab.base.intrinsics import LANES
 from jitterlab.base.limits import require_memory
 from jitterlab.base.streams import fold
+from jitterlab.base.structs import zeros
 from jitterlab.parts.memory.config import (
     MAX_LEVELS,
     OS_CACHE,
@@ -21,8 +23,6 @@ from jitterlab.parts.memory.config import (
 )
 from jitterlab.parts.memory.counters import Counters
 from jitterlab.parts.memory.kernels import layout
-from jitterlab.parts.memory.kernels.intrinsics import LANES
-from jitterlab.parts.memory.kernels.structs import zeros
 from jitterlab.parts.memory.modules import CacheModule, CacheShape
 from jitterlab.workloads.references import FETCH, MISCELLANEOUS, PAUSE, READ, WRITE
 

@@ -18,10 +18,10 @@ from numba import types
 
 from jitterlab.base.errors import PlugInError, suggest
 from jitterlab.base.plug_ins import naming_plug_ins
+from jitterlab.base.structs import Struct, StructType, lay_out
 from jitterlab.parts.memory import modules
 from jitterlab.parts.memory.kernels.hooks import NoSuchWay
 from jitterlab.parts.memory.kernels.layout import CacheAccess, Hooks
-from jitterlab.parts.memory.kernels.structs import Struct, StructType, lay_out
 from jitterlab.parts.memory.lowering import LINE_BITS, MOST_TURNS, EndlessLoop, guarded
 from jitterlab.parts.memory.modules import CacheModule, CacheShape, names_in
 

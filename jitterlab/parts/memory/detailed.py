@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from jitterlab.base.errors import InputError
 from jitterlab.base.limits import require_memory
 from jitterlab.base.streams import fold
+from jitterlab.base.structs import entry_point, zeros
 from jitterlab.engine.events import Identity
 from jitterlab.engine.memory import Traffic
 from jitterlab.parts.memory import caveats
@@ -22,7 +23,6 @@ from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, CacheMisses, Ca
 from jitterlab.parts.memory.kernels import layout
 from jitterlab.parts.memory.kernels.numa import rehash
 from jitterlab.parts.memory.kernels.running import LONGEST_NS, advance
-from jitterlab.parts.memory.kernels.structs import entry_point, zeros
 from jitterlab.parts.memory.kernels.window import Window
 from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
 from jitterlab.parts.memory.streams import Feeds

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.base.structs import zeros
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.kernels.layout import Pair, Stream
-from jitterlab.parts.memory.kernels.structs import zeros
 from jitterlab.workloads.profile import Profile
 
 _LOGGED, _MARGIN, _SEEN = 2**15, 2**8, 2**17  # the margin takes a whole buffer of references

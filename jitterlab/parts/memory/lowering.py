@@ -12,8 +12,8 @@ from llvmlite.ir import IntType
 from numba import types
 from numba.core import cgutils, compiler, compiler_machinery, errors, ir, ir_utils, lowering, typed_passes
 
+from jitterlab.base.structs import StructType
 from jitterlab.parts.memory.kernels.layout import CacheAccess
-from jitterlab.parts.memory.kernels.structs import StructType
 
 MOST_TURNS = 10**6  # of the loops in one call
 LINE_BITS = 32

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from jitterlab.base import files
 from jitterlab.base.config import ConfigError
 from jitterlab.base.streams import Streams, fold
+from jitterlab.base.structs import entry_point
 from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.contention import USUAL_TRANSFER_NS
 from jitterlab.parts.memory.kernels import maintenance
 from jitterlab.parts.memory.kernels.layout import Stream
-from jitterlab.parts.memory.kernels.structs import entry_point
 from jitterlab.parts.memory.kernels.window import REMEMBERED, Window
 from jitterlab.workloads import generator
 from jitterlab.workloads.profile import Profile

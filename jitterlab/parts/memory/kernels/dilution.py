@@ -1,7 +1,7 @@
 """SLICC's monitor, which stops a core at the fetch miss that makes its thread better off elsewhere."""
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.memory.kernels.intrinsics import stay_apart
+from jitterlab.base.intrinsics import stay_apart
 from jitterlab.parts.memory.kernels.layout import RECENT_MISSES, Core, Monitor
 from jitterlab.parts.memory.kernels.sets import find
 from jitterlab.workloads.references import FETCH

@@ -6,8 +6,8 @@ it is rebuilt from the caches. Results are therefore those of a directory withou
 """
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.intrinsics import lowest_bit, shifted, stay_apart
 from jitterlab.parts.memory.kernels.accounts import hold, push, tally
-from jitterlab.parts.memory.kernels.intrinsics import lowest_bit, shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     ACCOUNT_SHIFT,
     ANY_CLEAN,

@@ -1,8 +1,8 @@
 """Bringing a line into a cache, and what becomes of the one that it replaces."""
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.intrinsics import stay_apart
 from jitterlab.parts.memory.kernels.accounts import hold, push, tally
-from jitterlab.parts.memory.kernels.intrinsics import stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     ACCOUNT_SHIFT,
     ACTIVE,

@@ -3,8 +3,8 @@
 from typing import Any
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.intrinsics import remainder, shifted
 from jitterlab.base.streams import fold
-from jitterlab.parts.memory.kernels.intrinsics import remainder, shifted
 from jitterlab.parts.memory.kernels.layout import (
     Cache,
     Core,

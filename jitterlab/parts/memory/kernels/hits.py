@@ -6,7 +6,7 @@ to another set, and so stands for none. A profile's references are too random to
 """
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
+from jitterlab.base.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     COUNT_BITS,
     DIRTY,

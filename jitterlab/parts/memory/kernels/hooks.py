@@ -10,8 +10,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.intrinsics import stay_apart
 from jitterlab.base.streams import below, fold
-from jitterlab.parts.memory.kernels.intrinsics import stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     BACKGROUND,
     DEMAND,

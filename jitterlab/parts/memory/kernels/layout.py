@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from jitterlab.parts.memory.kernels.structs import Rows, Struct, lay_out
+from jitterlab.base.structs import Rows, Struct, lay_out
 from jitterlab.parts.memory.kernels.window import Window
 from jitterlab.workloads.generator import CURSOR, PLACE, REGION
 from jitterlab.workloads.references import REFERENCE

@@ -4,11 +4,11 @@ Levels are neither inclusive nor exclusive. The level below sees a miss's fetch,
 """
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.accounts import push, tally
 from jitterlab.parts.memory.kernels.directory import acquire
 from jitterlab.parts.memory.kernels.eviction import install
 from jitterlab.parts.memory.kernels.hooks import choose_slot, observe
-from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     ALIEN,
     ALL_ACCESSES,

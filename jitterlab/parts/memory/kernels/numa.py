@@ -1,8 +1,8 @@
 """Which NUMA node has a page."""
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.intrinsics import remainder, shifted, stay_apart
 from jitterlab.base.streams import fold
-from jitterlab.parts.memory.kernels.intrinsics import remainder, shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import Numa, Pair, System
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.accounts import tally
 from jitterlab.parts.memory.kernels.dilution import note_miss
 from jitterlab.parts.memory.kernels.eviction import install
 from jitterlab.parts.memory.kernels.fetching import extend_trace, heat, predict_call
 from jitterlab.parts.memory.kernels.hits import forget, forget_all, hit_state, take_hits, take_noted_hits, translates
-from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import (
     ACCOUNT_SHIFT,
     DEMAND,

@@ -1,8 +1,7 @@
 """Finding a line in a cache, and choosing the one that makes room. A slot is set x ways + way."""
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.base.streams import below, fold
-from jitterlab.parts.memory.kernels.intrinsics import (
+from jitterlab.base.intrinsics import (
     LANES,
     least,
     lowest_bit,
@@ -11,6 +10,7 @@ from jitterlab.parts.memory.kernels.intrinsics import (
     shifted,
     stay_apart,
 )
+from jitterlab.base.streams import below, fold
 from jitterlab.parts.memory.kernels.layout import ALIEN, EMPTY, PRIVILEGED, RANDOM, VALID, Cache
 
 _SPARED = 2**62

@@ -5,7 +5,7 @@ using it long after it came is a transfer that the turn has lost.
 """
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
+from jitterlab.base.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import Core
 from jitterlab.parts.memory.kernels.window import (
     REMEMBERED,

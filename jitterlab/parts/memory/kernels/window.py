@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.parts.memory.kernels.intrinsics import shifted, stay_apart
-from jitterlab.parts.memory.kernels.predictor import digest, predicts
-from jitterlab.parts.memory.kernels.structs import Rows, Struct, lay_out
+from jitterlab.base.intrinsics import shifted, stay_apart
+from jitterlab.base.structs import Rows, Struct, lay_out
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.workloads.instructions.decoding import ADDRESSES_BY, KIND_SHIFT, LOW, READS, UNREAD, WRITES
+from jitterlab.workloads.instructions.predictor import digest, predicts
 from jitterlab.workloads.references import FETCH, WRITE
 
 Words = NDArray[np.int64]

@@ -7,7 +7,7 @@ target, and a confidence.
 from typing import Any
 
 from jitterlab.base.compiled import inlined
-from jitterlab.parts.memory.kernels.intrinsics import shifted
+from jitterlab.base.intrinsics import shifted
 
 TABLES, _INDEX_BITS = 4, 12  # with the last 0, 7, 21 and 63 outcomes
 ENTRIES = TABLES << _INDEX_BITS
