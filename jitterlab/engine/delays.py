@@ -8,10 +8,11 @@ import numpy as np
 
 from jitterlab.base.sampling import Components, draw_many
 from jitterlab.base.streams import Streams
+from jitterlab.engine.board import Board
 from jitterlab.engine.events import Delaying, Events
 from jitterlab.engine.ledger import FIRST_SOURCE
 from jitterlab.engine.system import System
-from jitterlab.engine.task import Task
+from jitterlab.engine.task import KernelDelay, Task
 from jitterlab.noise.emitters import Emitters
 from jitterlab.noise.model import NoiseModel
 from jitterlab.noise.primitives import CallDelay
@@ -63,14 +64,17 @@ class Delays:
     """Adds one run's delays to tasks' pending steps, and carries them out."""
 
     def __init__(
-        self, emitters: Emitters, events: Events, system: System, handlers: dict[type[Any], Handler], start: int
+        self, emitters: Emitters, events: Events, system: System, handlers: dict[type[Any], Handler], board: Board
     ) -> None:
         """It adds the `handlers` of its own steps, and wraps those of the operations that can bear a delay.
 
-        No delay is borne before the time `start`.
+        No delay is borne during the board's warm-up.
         """
         self.of_calls = False
-        self._start = start
+        # A memory system sets it. It gives the stall-free work of the kernel that lasts about so long with its stalls.
+        self.work_of: Callable[[int], float] = int
+        self._start, self._work_factor = board.warm_up_ns, board.work_factor
+        self._is_kernel_delay: list[bool] = []
         self._emitters, self._system, self._handlers = emitters, system, handlers
         self._listeners = events.listeners(Delaying)
         self._of_phases = [
@@ -99,7 +103,7 @@ class Delays:
             else:
                 key, cores = streams.key(f"noise\0{item.stream}"), None if item.mask is None else item.mask.tolist()
                 self._drawn[kind].append(_Drawn(item.accounts[0], sizes.components, key, item.aligned, cores))
-        self.of_calls = noise.has_sync_delays
+        self.of_calls, self._is_kernel_delay = noise.has_sync_delays, noise.is_kernel_delay
         if self.of_calls:
             self._handlers |= {call: self._counted(self._handlers[call]) for call in _CALLS}
 
@@ -161,6 +165,9 @@ class Delays:
         source, time, cores = delay
         if time and self._system.now >= self._start and (cores is None or cores[(task.core or 0) % len(cores)]):
             task.left, task.account = time, FIRST_SOURCE + source
+            if self._is_kernel_delay[source]:
+                task.left = max(round(self.work_of(time) * self._work_factor), 1)
+                task.delay = KernelDelay(task.account, time, task.left)
             if self._listeners:
                 self._announce(task, source, entering=True)
                 task.pending.append(_Return(source))

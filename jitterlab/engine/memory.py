@@ -20,8 +20,13 @@ class Caches(Protocol):
         Private caches follow the `clock`, which by default is the `speed`.
         """
 
+    def run_kernel(
+        self, core: int, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
+    ) -> tuple[int, int, Traffic, float]:
+        """Do as `run` does with the core's stream of the kernel. Also return the stall that no frequency shortens."""
+
     def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
-        """Fill this much time, stalls included, with the kernel's references."""
+        """Fill this much time, stalls included, with that stream's references."""
 
     def switched(self, core: int, now: int, owner: int) -> None:
         """Note that a core turns to another task."""
@@ -30,7 +35,7 @@ class Caches(Protocol):
 class Channel(Protocol):
     """What a core's traffic queues for."""
 
-    def carry(self, core: int, now: int, time_ns: int, traffic: Traffic, waits: bool) -> int:
+    def carry(self, core: int, now: int, time_ns: int, traffic: Traffic, waits: bool, is_delay: bool = False) -> int:
         """Take the traffic of a batch that would last `time_ns` alone, and return its queueing delay."""
 
     def expect_departure(self, core: int) -> None:

@@ -10,6 +10,7 @@ from jitterlab.engine.clock import SCHEDULER_RANK, Alarm, Process
 from jitterlab.engine.core import FOREVER, Core, Job
 from jitterlab.engine.events import Dispatched, Events, Occupied, SpeedChanged, make
 from jitterlab.engine.memory import Caches, Channel, Cursor
+from jitterlab.engine.task import KernelDelay
 
 _ROUNDING = 1e-6
 _BATCHES_AN_OPERATION, _WORTH_SPLITTING_NS = 16, 2000
@@ -20,6 +21,7 @@ class PacedJob(Job, Protocol):
 
     number: int
     cursor: Cursor | None
+    delay: KernelDelay  # the one that it is in, while its account is a source's
     stall: int  # of the batch, still to be paid; it comes before the batch's work, unless it is spread
     covered: int  # the part of `left` that is in the batch
     batches_ns: int  # the stalls of all its batches, and the time that their work has taken
@@ -33,19 +35,26 @@ class PacedCore(Core):
     """Asks the memory system for a quantum of work at a time, and pays for it in time that can be cut exactly.
 
     So caches run at most one quantum ahead of the clock and are never rolled back, and nothing lands late.
+    A kernel delay is paced as work is, but all its time goes to its source, and none to the task's own counts.
     """
 
     __slots__ = (
-        "_account", "_dispatch_listeners", "_in_kernel", "_intruded", "_last", "_memory", "_poked", "_quantum",
-        "_settled_at", "_speed_listeners", "_spreads_stalls", "_transition", "bus", "clocks", "has_siblings", "horizon",
-        "speeds", "splits_operations", "stall_ns", "work_ns",
+        "_account", "_dispatch_listeners", "_in_kernel", "_intruded", "_is_paced", "_last", "_memory", "_poked",
+        "_quantum", "_settled_at", "_speed_listeners", "_spreads_stalls", "_transition", "batched_ns", "bus", "clocks",
+        "delay_fixed_stall_ns", "delay_stall_ns", "has_siblings", "horizon", "speeds", "splits_operations", "stall_ns",
+        "unbatched_ns", "work_ns",
     )  # fmt: skip
 
-    def __init__(self, *core: Any, events: Events) -> None:
+    def __init__(self, *core: Any, events: Events, is_paced: Sequence[bool]) -> None:
+        """`is_paced` tells, for each account, whether it is that of instructions: work, or a kernel delay."""
         super().__init__(*core, events=events)  # type: ignore[misc]
+        self._is_paced = is_paced
         self.horizon = MAX_TIME_NS  # no batch is asked for beyond it
         self.work_ns = 0  # done here, at nominal frequency
         self.stall_ns = 0  # of the batches taken here, so like the caches' counters it runs ahead
+        self.batched_ns = self.unbatched_ns = 0  # the work of those batches, and the work done without references
+        self.delay_stall_ns = 0  # paid in kernel delays, which are in none of the above
+        self.delay_fixed_stall_ns = 0.0  # the part of their batches' stalls that no frequency shortens
         self.has_siblings, self._settled_at = False, -1  # whose tasks at an instant decide the speed of a batch
         self.bus: Channel | None = None
         self.splits_operations = False  # into several batches, since each keeps the wait for the bus that it began with
@@ -67,11 +76,6 @@ class PacedCore(Core):
         With `spreads_stalls`, any part of a batch has its share of work and stall, as long batches need.
         """
         self._memory, self._quantum, self._in_kernel, self._spreads_stalls = memory, quantum, in_kernel, spreads_stalls
-
-    @property
-    def issued_ns(self) -> int:
-        """The work done here, with the rest of the present batch."""
-        return self.work_ns + int(getattr(self._job, "covered", 0))
 
     def scale(self, part: str, now: int, speed: float, clock: float, stall_ns: int) -> None:
         """Set one part's factors of the speed and the clock. It first stalls for `stall_ns`, which detours stretch."""
@@ -102,7 +106,7 @@ class PacedCore(Core):
 
     def _run(self) -> Process:
         env, number, dispatcher, alarms, memory = self._env, self.number, self._dispatcher, self._alarms, self._memory
-        alarm = alarms.events[number]
+        alarm, is_paced = alarms.events[number], self._is_paced
         alarms.set(number, 0)
         while True:
             yield alarm
@@ -128,7 +132,7 @@ class PacedCore(Core):
                 end = now + self._transition
             elif job is None:
                 end = now + FOREVER
-            elif job.account != ledger.WORK:
+            elif not is_paced[job.account]:
                 end = now + job.left
             elif self.has_siblings and self._settled_at != now and not cast(PacedJob, job).covered:
                 Alarm(env, 0, SCHEDULER_RANK).callbacks.append(self._settle)
@@ -153,14 +157,14 @@ class PacedCore(Core):
 
     def _slice(self, job: PacedJob, now: int) -> int:
         """Return the time to the end of the job's batch, or without references of its operation."""
-        work, cursor = job.left, job.cursor
+        work = job.left
         if memory := self._memory:
             if job is not self._last:
                 self._last = job
                 memory.switched(self.number, now, job.number + 1)
-            if cursor is not None:
+            if job.cursor is not None or job.account != ledger.WORK:
                 if not job.covered:
-                    self._take_batch(memory, job, cursor, now)
+                    self._take_batch(memory, job, now)
                 work = job.covered
         return job.stall + (work if self.speed == 1 else self._time_for(job, work))
 
@@ -171,20 +175,30 @@ class PacedCore(Core):
         time = math.ceil((work - job.carry) / speed - _ROUNDING / 4)
         return time if time > 1 else 1
 
-    def _take_batch(self, memory: Caches, job: PacedJob, cursor: Cursor, now: int) -> None:
+    def _take_batch(self, memory: Caches, job: PacedJob, now: int) -> None:
         time = min(self._quantum, self._arrival - now, self.horizon - now) or 1
-        most = min(job.left, cursor.left)
+        most, cursor = job.left, job.cursor if job.account == ledger.WORK else None
         if self.splits_operations:
             if job.left != job.uncovered:  # a new operation
                 job.batch_limit = -(-job.left // _BATCHES_AN_OPERATION) if job.left >= _WORTH_SPLITTING_NS else 0
             most = min(most, job.batch_limit or most)
-        work, stall, traffic = memory.run(self.number, cursor.stream, now, most, time, self.speed, self.clock)
+        if cursor is None:
+            work, stall, traffic, fixed = memory.run_kernel(self.number, now, most, time, self.speed, self.clock)
+        else:
+            most = min(most, cursor.left)
+            work, stall, traffic = memory.run(self.number, cursor.stream, now, most, time, self.speed, self.clock)
+        queued = 0
         if self.bus:
-            stall += self.bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True)
+            queued = self.bus.carry(self.number, now, round(work / self.speed) + stall, traffic, True, cursor is None)
+            stall += queued
             if work == job.left and job.batch_limit:
                 self.bus.expect_departure(self.number)
         job.covered, job.uncovered, job.stall = work, job.left - work, stall
+        if cursor is None:
+            self.delay_fixed_stall_ns += fixed + queued
+            return
         self.stall_ns += stall
+        self.batched_ns += work
         job.batches_ns += stall
         job.batches_work_ns += work
         cursor.left -= work
@@ -217,19 +231,24 @@ class PacedCore(Core):
             if self._booked == until:
                 return
         job: PacedJob | None = self._job  # type: ignore[assignment]
-        if job is None or job.account != ledger.WORK:
+        if job is None or not self._is_paced[job.account]:
             if job is not None and self._in_kernel[job.account]:
                 self._intruded += until - self._booked
             Core._credit_job(self, until)
             return
-        time = until - self._booked
-        job.cpu_ns += time
+        time, account = until - self._booked, job.account
         if job.stall:
             paid = min(job.stall, time)
             if self._spreads_stalls and time < (whole := job.stall + self._time_for(job, job.covered)):
                 paid = -(-time * job.stall // whole)  # rounded up, so that the work ends last
             job.stall, time = job.stall - paid, time - paid
-            self._spend(ledger.STALL, job.name, paid)
+            if account == ledger.WORK:
+                job.cpu_ns += paid
+                self._spend(ledger.STALL, job.name, paid)
+            else:
+                job.delay.stall_ns += paid
+                self.delay_stall_ns += paid
+                self._spend(account, job.name, paid)
             if not time:
                 return
         done = time
@@ -239,12 +258,19 @@ class PacedCore(Core):
             done = done if done < most else most  # here, `min` would show in a run's time
             job.carry = exact - done if exact - done < speed else speed
         job.left -= done
-        job.work_ns += done
-        self.work_ns += done
+        if account == ledger.WORK:
+            job.cpu_ns += time
+            job.work_ns += done
+            self.work_ns += done
+            if job.covered:
+                job.batches_ns += time
+            else:
+                self.unbatched_ns += done
+        else:
+            job.delay.slowed_ns += time - done
         if job.covered:
             job.covered -= done
-            job.batches_ns += time
-        self.ledger[ledger.WORK] += time
+        self.ledger[account] += time
         for listener in self._listeners:
-            listener(make(Occupied, (self.number, ledger.WORK, job.name, self._booked, until)))
+            listener(make(Occupied, (self.number, account, job.name, self._booked, until)))
         self._booked = until

@@ -112,6 +112,9 @@ class Part(Kind):
         kind = getattr(kind, "__name__", kind)
         return [Box(name if kind == name else f"{name}: {kind}", key_lines(keys))]
 
+    def calibrate_for(self, board: Board) -> None:
+        """Do what takes too long for `attach`, such as a run of its own. It is called before all but ideal runs."""
+
     def attach(self, run: Run) -> None:
         """Start its processes and listeners. It is called once for each run, before any thread starts."""
         raise ConfigError(run.key, f"{type(self).__name__} has no attach(). Add one that starts its processes.")

@@ -4,6 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -61,14 +62,20 @@ class Simulator(Run):
         self._has_plug_in = has_plug_in([board.workload, *board.parts.values()])
 
         keys = [key for key in board.parts if self._takes(key)]
-        build = PacedCore if paced or any(board.parts[key].varies_pace for key in keys) else Core
+        with naming_plug_ins():
+            for key in () if ideal else keys:
+                board.parts[key].calibrate_for(board)
+        build: Callable[..., Core] = Core
+        if paced or any(board.parts[key].varies_pace for key in keys):
+            is_work = [account == ledger.WORK for account in range(ledger.FIRST_SOURCE)]
+            build = partial(PacedCore, is_paced=is_work + noise.is_kernel_delay)
         alarms, cursors = CoreAlarms(env, board.cores), Cursors.allocate(emitters, board.cores)
         rewind(emitters, cursors, 0, board.cores)
         for number in range(board.cores):
             detours = detours_of(emitters, cursors, number)
             if board.warm_up_ns:
                 detours = _postponed(detours, board.warm_up_ns)
-            self.cores.append(build(env, alarms, number, self.system, detours, len(noise.names), events=events))  # type: ignore[arg-type]
+            self.cores.append(build(env, alarms, number, self.system, detours, len(noise.names), events=events))
 
         with self._guarded():
             for observe in observers:

@@ -1,6 +1,7 @@
 """A task: what a scheduler places."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jitterlab.engine.ledger import WORK
@@ -20,6 +21,21 @@ class Timing(NamedTuple):
 NO_FRAME = Timing()
 
 
+@dataclass(slots=True)
+class KernelDelay:
+    """A delay that runs as instructions: the length that was stated for it, and the stall-free work that it became."""
+
+    account: int
+    stated_ns: int
+    work_ns: int
+    stall_ns: int = 0  # so far, like the next
+    slowed_ns: int = 0  # what the core's speed has added to the time of that work
+
+    def time_ns(self, left: int = 0) -> int:
+        """Return the time that it has taken, without detours, while so much of its work is `left`."""
+        return self.work_ns - left + self.slowed_ns + self.stall_ns
+
+
 def _no_frame(task: "Task") -> Timing:
     return NO_FRAME
 
@@ -30,9 +46,9 @@ class Task:
     # With thousands of cores the engine is bound by the host's caches, so what it touches is kept small.
     __slots__ = (
         "account", "awaited", "background", "batch_limit", "batches_ns", "batches_work_ns", "blocked", "calls", "carry",
-        "context", "core", "cores", "covered", "cpu_ns", "cursor", "cursors", "delays", "ended", "function", "left",
-        "name", "nice", "node", "number", "pending", "priority", "program", "queued", "released", "reply", "stall",
-        "state", "time_slice", "timing", "uncovered", "waiting_since", "work_ns",
+        "context", "core", "cores", "covered", "cpu_ns", "cursor", "cursors", "delay", "delays", "ended", "function",
+        "left", "name", "nice", "node", "number", "pending", "priority", "program", "queued", "released", "reply",
+        "stall", "state", "time_slice", "timing", "uncovered", "waiting_since", "work_ns",
     )  # fmt: skip
 
     name: str
@@ -91,6 +107,7 @@ class Task:
         self.program = thread.program(context)
         self.reply: object = None  # what its last yield gives back
         self.delays: Iterator[list[int]] | None = None
+        self.delay: KernelDelay | None = None  # the one that it is in, or was in last
         self.calls: Any = None  # its draws of synchronisation delays
         self.awaited: object = None  # what it spins or blocks for
         self.waiting_since = 0

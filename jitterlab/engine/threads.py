@@ -54,7 +54,7 @@ class Threads:
         self._call_listeners = events.listeners(SystemCall)
         self.events = events
         self.handlers: dict[type[Any], Callable[[Task, Any], object]] = {ops.Phase: self._compute}
-        self.delays = Delays(noise, events, self.dispatcher, self.handlers, self._warm_up)
+        self.delays = Delays(noise, events, self.dispatcher, self.handlers, board)
         self.waits = Waits(env, self.dispatcher, events, self.delays, self.tasks, self.handlers)
         self._sync = sync = self.waits.sync
         self.handlers |= {

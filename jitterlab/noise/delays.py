@@ -31,10 +31,11 @@ class SyncDelay(Config):
 
 @register("sync")
 class SyncDelays(NoiseSource):
-    """Delays of synchronisation calls that enter the kernel, by kind. Detours stretch them, as they do work.
+    """Delays of synchronisation calls that enter the kernel, by kind. They run as the kernel's instructions.
 
     A thread that wakes a blocked one bears `signal`, `broadcast` or `unlock`. The woken thread bears
     `signal_wait`, `broadcast_wait` or `lock_unlock` once it has a core. A barrier opens by a broadcast.
+    A `duration` is the time at nominal frequency, without a remedy in the caches. Detours stretch it, as they do work.
     """
 
     signal: Parsed[SyncDelay] | None = None

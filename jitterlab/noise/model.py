@@ -170,8 +170,13 @@ class NoiseModel:
 
     @property
     def in_kernel(self) -> list[bool]:
-        """For each source, whether the kernel's references fill its time."""
-        return [cause == KERNEL or cause in SYNC_KINDS for cause in self.causes]
+        """For each source, whether the kernel's references fill its time, which is fixed."""
+        return [cause == KERNEL for cause in self.causes]
+
+    @property
+    def is_kernel_delay(self) -> list[bool]:
+        """For each source, whether it runs as the kernel's instructions, as the delays of synchronisation calls do."""
+        return [cause in SYNC_KINDS for cause in self.causes]
 
     @property
     def delaying(self) -> list[int]:

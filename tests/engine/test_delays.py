@@ -3,8 +3,11 @@ import pytest
 import jitterlab as jl
 from jitterlab import ops
 from jitterlab.noise.delays import RecordedDelays
+from jitterlab.noise.primitives import RECORDED_KINDS
 from jitterlab.recordings.sync.kinds import LOCK_UNLOCK
+from jitterlab.simulation.plan import Plan
 from jitterlab.workloads.delays import Delayed
+from jitterlab.workloads.replay.script import PREEMPTION
 from tests.engine.programs import plan_of, thread
 
 
@@ -85,3 +88,42 @@ def test_a_bad_source_is_explained(source, words):
 def test_a_source_that_delays_no_call_says_so(kind, warned):
     result = jl.simulate(barriers({"kind": "sync", kind: {"duration": "5us"}}, phases=3))
     assert any(warning.startswith("noise.calls delayed no call") for warning in result.warnings) == warned
+
+
+@pytest.mark.parametrize(
+    ("changes", "taken"),
+    [
+        ({"machine.dvfs": {"kind": "fixed"}}, 24),
+        ({"machine.dvfs": {"kind": "fixed", "factor": 1.2}}, 20),
+        ({"machine.core_types": {"little": {"cores": "0-3", "frequency": "1.5GHz", "cpi": 2}}}, 96),
+        ({"machine.smt": {"speed": 0.75}}, 32),
+        ({"machine.frequency": "6GHz"}, 12),
+    ],
+)
+def test_a_calls_delay_follows_its_cores_speed_and_a_phases_does_not(changes, taken):
+    calls = {"kind": "sync", "broadcast": {"duration": "24us"}, "broadcast_wait": {"duration": "24us"}}
+    scenario = barriers(calls, phases=6, late={"kind": "per-phase", "duration": "7us"})
+    result = jl.simulate(scenario.update(changes | {"parts.log": {"kind": "sync-delays"}}))
+    assert stolen(result) == pytest.approx(
+        {"calls/broadcast": 5 * taken * 1000, "calls/broadcast-wait": 15 * taken * 1000, "late": 24 * 7000}, abs=15
+    )
+    delays = result.tables["sync_delays"]
+    assert list(delays["duration_ns"]) == pytest.approx([taken * 1000] * 40, abs=1)
+    assert set(delays["stated_ns"]) == {24_000}
+
+
+@pytest.mark.parametrize(("kind", "runtime"), [(LOCK_UNLOCK, 100), (PREEMPTION, 120)])
+def test_a_recorded_delay_follows_the_frequency_and_recorded_preemption_does_not(kind, runtime):
+    scenario = plan_of([thread("a", Delayed(None, kind, 120))], recorded=RecordedDelays(kinds=RECORDED_KINDS)).scenario
+    assert Plan(scenario.update({"machine.dvfs": {"kind": "fixed", "factor": 1.2}})).run(1).runtime == runtime
+
+
+def test_a_change_of_frequency_and_a_detour_take_effect_within_a_delay():
+    class Halves(jl.Part):
+        def attach(self, run):
+            run.system.after(40, lambda: run.set_speed(0, 0.5))
+
+    tick = jl.Periodic(period="1s", offset="50ns", duration="7ns")
+    scenario = plan_of([thread("a", Delayed(None, LOCK_UNLOCK, 100))], recorded=RecordedDelays(), tick=tick).scenario
+    run = Plan(scenario.update({"parts.halves": Halves()})).run(1)
+    assert (run.runtime, sorted(run.stolen)[-2:], run.work, run.cpu["a"]) == (40 + 120 + 7, [7, 40 + 120], 0, 0)

@@ -33,7 +33,7 @@ class Interconnect:
     ) -> None:
         """`bandwidths` are those of the bus and of main memory."""
         self.delay_ns = [0] * cores  # that each core's tasks have been charged, in all
-        self.interference_ns = [0.0] * cores  # the part of it that detours and `foreign` cores caused
+        self.interference_ns = [0.0] * cores  # the part of it that detours, kernel delays and `foreign` cores caused
         self.foreign = [False] * cores
         self.messages = 0
         self.limited = bool(quantum and any(bandwidths))  # otherwise `carry` is never called
@@ -41,7 +41,7 @@ class Interconnect:
         self._bus_ns, self._memory_ns = (  # a byte
             1 / bytes_a_nanosecond(each) if each else 0.0 for each in bandwidths
         )
-        self._bus_bytes = self._memory_bytes = 0
+        self._bus_bytes = self._memory_bytes = self._in_delays_ns = 0
         self._owed_ns = [0.0] * cores
         self._departures: list[int] = []
         self._asleep: Alarm | None = None
@@ -56,10 +56,11 @@ class Interconnect:
                 self._arbiter, self._ask, self._arbitrate = arbiter, self._ask_plug_in, self._arbitrate_by_plug_in
             env.process(self._each_quantum())
 
-    def carry(self, core: int, now: int, time_ns: int, traffic: Traffic, waits: bool) -> int:
+    def carry(self, core: int, now: int, time_ns: int, traffic: Traffic, waits: bool, is_delay: bool = False) -> int:
         """Take the traffic of a batch that would last `time_ns` alone, and return its queueing delay.
 
         A detour's length is fixed, so it never `waits`. It is known only once it is over, and loads the bus then.
+        A kernel delay waits, but as a part of its own time, and others suffer from it as from a detour.
         """
         transfers, on_bus, to_memory = traffic
         self._bus_bytes += on_bus
@@ -79,13 +80,16 @@ class Interconnect:
             float(transfers or max(on_bus / _USUAL_TRANSFER, 1)),
             on_bus * self._bus_ns,
             to_memory * self._memory_ns,
-            self.foreign[core] or not waits,
+            self.foreign[core] or is_delay or not waits,
         )
         if not (waits and (transfers or on_bus)):
             return 0
         whole, self._owed_ns[core] = divmod(delay + self._owed_ns[core], 1)
-        self.delay_ns[core] += int(whole)
-        self.interference_ns[core] += interference
+        if is_delay:
+            self._in_delays_ns += int(whole)
+        else:
+            self.delay_ns[core] += int(whole)
+            self.interference_ns[core] += interference
         return int(whole)
 
     def expect_departure(self, core: int) -> None:
@@ -103,7 +107,7 @@ class Interconnect:
     def summary(self, runtime: int) -> dict[str, float]:
         """Return the run's summary keys."""
         busy = {"bus": (self._bus_bytes, self._bus_ns), "memory": (self._memory_bytes, self._memory_ns)}
-        return {"bus_delay_ns": float(sum(self.delay_ns))} | {
+        return {"bus_delay_ns": float(sum(self.delay_ns) + self._in_delays_ns)} | {
             f"{name}_busy_share": min(moved * each_ns / max(runtime, 1), 1.0)  # batches run ahead of the clock
             for name, (moved, each_ns) in busy.items()
             if each_ns

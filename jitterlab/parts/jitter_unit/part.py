@@ -197,7 +197,8 @@ class JitterEstimator(UnitKeys, Part):
         fixed = counts.fixed_stall_ns + bus.delay_ns[core.number]
         lines = counts.evicted_lines - self._lines_before[core.number] if self._lines_before else 0
         evictions = lines * (memory.latency / memory.banks)
-        return MemoryCounts(core.issued_ns, core.stall_ns - fixed, fixed, bus.interference_ns[core.number], evictions)
+        work = core.batched_ns + core.unbatched_ns
+        return MemoryCounts(work, core.stall_ns - fixed, fixed, bus.interference_ns[core.number], evictions)
 
     def end_run(self, run: Run) -> report.Findings:
         units, protocol = self.units, self._protocol

@@ -141,17 +141,29 @@ class DetailedMemory:
                     addresses = own["line"] << np.uint64(cache.shift)
                     listener(CacheMisses(name, core, self._task_of(stream), own["time_ns"], addresses, own["kind"]))
 
-    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
-        """Fill this much time with the kernel's references. Each core has its own stream of them."""
+    def _kernel_stream(self, core: int) -> layout.Stream:
         if core not in self._kernels:
             self._kernels[core] = self.open(KERNEL, int(fold(self._key, core)), self._config.kernel, bool(PRIVILEGED))
+        return self._kernels[core]
+
+    def run_kernel(
+        self, core: int, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
+    ) -> tuple[int, int, Traffic, float]:
+        """Go on with the kernel's references, of which each core has its own stream."""
+        own, stream = self._cores[core], self._kernel_stream(core)
+        if self._is_timed:
+            own.start_ns = now
+        work, stall, traffic = self._advance(core, stream, now, work_ns, time_ns, speed, clock)
+        return work, stall, traffic, own.waited_fixed_ns * self._sample
+
+    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
+        """Fill this much time with the kernel's references."""
+        stream = self._kernel_stream(core)
         left, waits, on_bus, to_memory = time_ns - self._overshoot[core], 0, 0, 0
         while left >= 1:
             if self._is_timed:
                 self._cores[core].start_ns = now + time_ns - left
-            work, stall, traffic = self._advance(
-                core, self._kernels[core], now, LONGEST_NS, math.floor(left), speed, clock
-            )
+            work, stall, traffic = self._advance(core, stream, now, LONGEST_NS, math.floor(left), speed, clock)
             left -= work / speed + stall
             waits, on_bus, to_memory = waits + traffic[0], on_bus + traffic[1], to_memory + traffic[2]
         self._overshoot[core] = -left

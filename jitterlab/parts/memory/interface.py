@@ -1,8 +1,8 @@
 """The one interface of detailed and analytic memory.
 
 Both are built as `Kind(config, cores, frequency_hz, key, smt)`, where `key` seeds what is random in them, and `smt`
-cores are one core's hardware threads. An owner is a number: `KERNEL` for the code of detours, and a task's number plus
-one for a task. Every count is cumulative, and already scaled up by the config's `sample`.
+cores are one core's hardware threads. An owner is a number: `KERNEL` for the code of detours and delays, and a task's
+number plus one for a task. Every count is cumulative, and already scaled up by the config's `sample`.
 """
 
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class TaskCounts(NamedTuple):
 
 
 class CoreCounts(NamedTuple):
-    """What a core's performance counters hold. Detours are not in the first three."""
+    """What a core's performance counters hold. Detours and delays are not in the first three."""
 
     instructions: float
     misses: float  # demand misses in the last level
@@ -43,7 +43,7 @@ class CacheMisses(NamedTuple):
 
     cache: str
     core: int
-    task: str | None  # None in a detour
+    task: str | None  # None in a detour or a delay
     time_ns: NDArray[np.int64]
     address: NDArray[np.uint64]
     kind: NDArray[np.uint8]

@@ -19,7 +19,7 @@ from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.rules import Rule
 from jitterlab.engine.run import Run
 from jitterlab.parts.bus.part import Bus
-from jitterlab.parts.memory import caveats, report, rules
+from jitterlab.parts.memory import caveats, kernel_delays, report, rules
 from jitterlab.parts.memory.config import PREFETCH_COUNTS, Cache, MemoryConfig
 from jitterlab.parts.memory.interface import CacheMisses, MemorySystem
 from jitterlab.parts.memory.references import Cursor, TaskReferences
@@ -37,8 +37,9 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
     """Caches and main memory. `detailed` simulates each reference, and `analytic` miss-ratio curves and occupancy.
 
     `latency` is the whole stall of a reference that main memory serves, and `transfer` of one that another core's
-    cache serves. The core hides the share `overlap` of every data stall. `kernel` is what runs in a detour.
-    Physical `pages` are scattered for a recording of instructions, and by default contiguous for other work.
+    cache serves. The core hides the share `overlap` of every data stall. `kernel` is what runs in a detour or in
+    the delay of a call. Physical `pages` are scattered for a recording of instructions, and by default contiguous
+    for other work.
     """
 
     registry: ClassVar[Registry] = Registry("memory system")
@@ -149,12 +150,18 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
             raise InputError(f"There is no cache {shown(cache)}. {suggest(cache, memory.geometries, 'caches')}")
         memory.detailed.listen_to_misses(cache, listener)
 
+    def calibrate_for(self, board: Board) -> None:
+        if any(board.noise.is_kernel_delay):
+            kernel_delays.lengths_on(board, self)
+
     def attach(self, run: Run) -> None:
         board = run.board
         self.system = system = self.build(board, run.streams.key("memory"))
         if self.kind == "detailed":
             self.detailed.tasks = run.tasks
         run.threads.point = TaskReferences(system, self.kernel, run.streams.key("references"), board.work_factor).point
+        if any(run.noise.is_kernel_delay):
+            run.threads.delays.work_of = kernel_delays.lengths_on(board, board.parts[run.key]).work_of
         in_kernel = [account == ledger.SCHEDULING for account in range(ledger.FIRST_SOURCE)] + run.noise.in_kernel
         for core in cast(list[PacedCore], run.cores):
             core.connect(system, self.quantum_ns, in_kernel, spreads_stalls=self.kind == "analytic")

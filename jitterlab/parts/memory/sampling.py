@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from jitterlab.base.config import ConfigError
 from jitterlab.base.units import exact_time
 from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
+from jitterlab.engine.ledger import WORK
 from jitterlab.engine.run import Run
 from jitterlab.parts.memory.interface import CacheStats, MemorySystem
 
@@ -55,12 +56,15 @@ class Monitor:
         tasks = run.tasks[: len(stats.instructions) - 1]
         if self._interval and (not samples or samples[-1].time < run.now):
             self._sampler.take(stats, run.now)
-        ahead = [round(task.covered / run.cores[task.core or 0].speed) for task in tasks]
+        # A batch of a kernel delay is none of the task's own.
+        covered = [task.covered * (task.account == WORK) for task in tasks]
+        stalls = [task.stall * (task.account == WORK) for task in tasks]
+        ahead = [round(work / run.cores[task.core or 0].speed) for task, work in zip(tasks, covered, strict=True)]
         times = [task.batches_ns + time for task, time in zip(tasks, ahead, strict=True)]
-        if sum(ahead) + sum(task.stall for task in tasks) > NOTABLY_AHEAD * sum(times):
-            reached = np.array([1, *(1 - task.covered / max(task.batches_work_ns, 1) for task in tasks)])
+        if sum(ahead) + sum(stalls) > NOTABLY_AHEAD * sum(times):
+            reached = 1 - np.array([0, *covered]) / [1, *(max(task.batches_work_ns, 1) for task in tasks)]
             stats, samples = _cut(stats, reached), [_cut_sample(sample, reached) for sample in samples]
-            times = [task.batches_ns - task.stall for task in tasks]
+            times = [task.batches_ns - stall for task, stall in zip(tasks, stalls, strict=True)]
         return Findings(
             [KERNEL_NAME, *(task.name for task in tasks)],
             stats,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jitterlab.engine.core import Core
 from jitterlab.engine.ledger import FIRST_SOURCE, IDLE, SCHEDULING, SPIN, STALL, TRANSITION
+from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.run import Run
 from jitterlab.noise.model import THROTTLING
 
@@ -25,14 +26,15 @@ class PowerMeter:
     """
 
     def __init__(self, run: Run, core: Core, fixed_stall: Callable[[int], float] | None, leakage: float) -> None:
-        """`fixed_stall` gives a core's stall so far that no frequency shortens."""
+        """`fixed_stall` gives a core's tasks' stall so far that no frequency shortens."""
         self.core, self._fixed_stall, noise = core, fixed_stall, run.noise
         self._shares = 1 - leakage, leakage / run.board.threads_per_core  # siblings leak as one
         self.voltage, self._clock, self._activity = 1.0, core.clock, core.speed / core.clock
         self.core_type: str | None = None
         self.nominal_clock = self._power = 1.0
         self._throttles = [account for account, cause in enumerate(noise.causes, FIRST_SOURCE) if cause == THROTTLING]
-        self._delays = [FIRST_SOURCE + source for source in noise.delaying]
+        is_kernel_delay = noise.is_kernel_delay
+        self._delays = [FIRST_SOURCE + source for source in noise.delaying if not is_kernel_delay[source]]
         self._read_at, self._readings = 0, (0, 0, 0, 0.0)
         self._start = self.busy_ns = 0  # stalls are busy time
         self._switching = self._leaked = self._nominal_switching = self._nominal_busy = 0.0
@@ -66,16 +68,18 @@ class PowerMeter:
             all_busy -= books[account]
         for account in self._delays:
             all_fixed += books[account]
-        fixed_stall = self._fixed_stall(core.number) if self._fixed_stall else 0.0
+        stalled, fixed_stall = books[STALL], self._fixed_stall(core.number) if self._fixed_stall else 0.0
+        if isinstance(core, PacedCore):
+            stalled, fixed_stall = stalled + core.delay_stall_ns, fixed_stall + core.delay_fixed_stall_ns
         busy, fixed = all_busy - was_busy, all_fixed - was_fixed  # no frequency shortens what is fixed
-        active = busy - books[STALL] + was_stalled
+        active = busy - stalled + was_stalled
         self._switching += active * factor * voltage * voltage * activity
         self._leaked += (now - self._read_at) * voltage
         # Detours arrive by the clock, so a core that needs longer meets more of them: they scale as work does.
         self._nominal_switching += ((active - fixed) * factor + fixed) * activity
         self._nominal_busy += busy + (busy - fixed - fixed_stall + was_fixed_stall) * (factor - 1)
         self.busy_ns += busy
-        self._read_at, self._readings = now, (all_busy, all_fixed, books[STALL], fixed_stall)
+        self._read_at, self._readings = now, (all_busy, all_fixed, stalled, fixed_stall)
         return all_busy
 
     def energy(self, now: int) -> Energy:

@@ -139,14 +139,26 @@ class AnalyticMemory:
             return self.run(core, stream, now, work_ns, time_ns, speed, clock)
         return work, stall, (transfers, moved, moved)
 
-    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
-        """Fill this much time with the kernel's references. Each core has its own copy of the kernel's lines."""
+    def _kernel_stream(self, core: int) -> int:
         if core not in self._kernels:
             self._kernels[core] = self.open(KERNEL, core, self._config.kernel, True)
+        return self._kernels[core]
+
+    def run_kernel(
+        self, core: int, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
+    ) -> tuple[int, int, Traffic, float]:
+        """Go on with the kernel's references. Each core has its own copy of the kernel's lines."""
+        stream, held = self._kernel_stream(core), self._users_lines(core)
+        work, stall, traffic = self.run(core, stream, now, work_ns, time_ns, speed, clock)
+        self._cores["evicted_lines"][core] += max(held - self._users_lines(core), 0)
+        return work, stall, traffic, float(self._cores["last_fixed_ns"][core])
+
+    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
+        """Fill this much time with the kernel's references."""
         transfers = moved = 0
-        held = self._users_lines(core)
+        stream, held = self._kernel_stream(core), self._users_lines(core)
         while time_ns > 0:
-            work, stall, traffic = self.run(core, self._kernels[core], now, MAX_TIME_NS, time_ns, speed, clock)
+            work, stall, traffic = self.run(core, stream, now, MAX_TIME_NS, time_ns, speed, clock)
             took = int(np.ceil(work / speed)) + stall
             transfers, moved, now, time_ns = transfers + traffic[0], moved + traffic[1], now + took, time_ns - took
         self._cores["evicted_lines"][core] += max(held - self._users_lines(core), 0)

@@ -219,10 +219,11 @@ def run_slice(
         history.core, history.began = core, start
 
     stream.core, stream.instructions = core, stream.instructions + instructions
+    state.last_fixed_ns = instructions * fixed
     if stream.owner:
         state.stream = index
         state.instructions += instructions
-        state.fixed_stall_ns += instructions * fixed
+        state.fixed_stall_ns += state.last_fixed_ns
     state.was_cut = work < most_work if stream.owner else state.was_cut
     state.going_on = stream.holder if work < most_work and stream.owner else FREE
     state.began, state.lasted = start, time

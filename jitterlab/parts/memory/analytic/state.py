@@ -38,6 +38,7 @@ CORE = np.dtype(
         ("instructions", np.float64),
         ("misses", np.float64),
         ("fixed_stall_ns", np.float64),
+        ("last_fixed_ns", np.float64),  # of its last slice, which may be the kernel's
         ("evicted_lines", np.float64),
         ("owed_ns", np.float64),  # parts of a nanosecond and of a transfer, carried to the next slice
         ("owed_transfers", np.float64),
