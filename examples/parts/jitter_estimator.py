@@ -23,9 +23,8 @@ def experiment(jobs):
             "unattributed": jl.Poisson(rate="200Hz", duration=jl.Exponential(mean="80us")),
         },
     ).record_noise("300ms")
-    scenario = jl.Scenario(
-        machine={"cores": 2, "dvfs": {"kind": "compensate"}}, workload=jl.Phases(phases=25, work="1ms")
-    ).with_noise(recorded)
+    machine = {"cores": 2, "dvfs": {"kind": "compensate", "feedback": False}}  # so that each count stands alone
+    scenario = jl.Scenario(machine=machine, workload=jl.Phases(phases=25, work="1ms")).with_noise(recorded)
     estimators = [{"kind": "jitter-units"}, {"kind": "retirement"}, {"kind": "retirement", "floor": "100us"}]
     return jl.sweep(scenario, factors={"machine.jitter_estimator": estimators}, replications=2, jobs=jobs)
 

@@ -170,6 +170,9 @@ def _cores():
     yield "core types", Case("machine.core_types machine.power machine.frequency", tables | on(2, **little))
     siblings = on(4, smt={"speed": 0.6}) | {"workload": PHASES | {"spin": "30us"}}
     yield "smt", Case("machine.smt workload.spin", tables | siblings)
+    stalling = {"machine": machine | {"dvfs": machine["dvfs"] | {"transition": "2us"}}}
+    yield "transitions", Case("machine.dvfs.hysteresis", tables | stalling)
+    yield "counted noise", Case("machine.dvfs.feedback", tables | {"noise": {"tick": TICK}})
     estimated = {"machine": machine | {"jitter_estimator": {"kind": "jitter-units"}}}
     yield "estimator", Case("machine.jitter_estimator", tables | estimated)
 

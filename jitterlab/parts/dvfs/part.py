@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from jitterlab.base.config import ConfigError, Count, Integer, Number, Parsed, PositiveTime, Time
 from jitterlab.base.errors import InputError, shown
-from jitterlab.base.kinds import Registry, is_built_in, register
+from jitterlab.base.kinds import Registry, has_plug_in, is_built_in, register
 from jitterlab.base.units import exact_time, format_time
 from jitterlab.display.boxes import Box
 from jitterlab.engine import ledger
@@ -21,13 +21,15 @@ from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
 from jitterlab.engine.core import Core
 from jitterlab.engine.part import Cost, Part
 from jitterlab.engine.report import Runs, Section
-from jitterlab.engine.rules import Rule
+from jitterlab.engine.rules import Facts, Rule
 from jitterlab.engine.run import Run
+from jitterlab.noise.model import UNATTRIBUTED
 from jitterlab.parts.dvfs import domains, report
 from jitterlab.parts.dvfs.regulator import Findings, Regulator
 from jitterlab.parts.jitter_unit.part import JitterEstimator, JitterUnits, UnitKeys
 from jitterlab.parts.jitter_unit.report import IMPLIED
 from jitterlab.parts.jitter_unit.unit import JitterEstimate
+from jitterlab.parts.memory.part import Memory
 from jitterlab.parts.power.part import Leakage, Power
 
 LEVELS = (0.8, 0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15, 1.2)  # Table 3 of Chandran et al. (2014)
@@ -120,6 +122,9 @@ class DvfsController(UnitKeys, Part):
             Rule(JitterMonitor, "transition ramp shared_by", lambda *_: True, why),
             Rule((FixedFrequency, JitterMonitor), "subframe", lambda dvfs, _: not dvfs.warm_up_subframes, why),
             Rule(Compensate, "shared_by", lambda _, facts: facts.board.cores == 1, "on one core."),
+            Rule(Compensate, "hysteresis", lambda dvfs, _: not dvfs.transition, "without a transition."),
+            Rule(Compensate, "feedback", _has_own_count, "with an estimator of your own, whose count is final."),
+            Rule(Compensate, "feedback", _leaves_no_error, "while the CPI is constant and the units count all noise."),
         ]
 
     def describe_boxes(self, board: Board) -> Iterable[Box]:
@@ -136,7 +141,7 @@ class DvfsController(UnitKeys, Part):
             run.part(JitterEstimator),
         )
         if estimator:
-            estimator.follow(run.key, int(self.subframe))
+            estimator.follow(run, int(self.subframe), self._feeds_back)
         self._regulators, governed = [], []
         for cores in config.domains(run.board):
             regulator = Regulator(run, [meters[core] for core in cores], self.levels, int(self.transition), self.ramp)
@@ -257,9 +262,25 @@ class DvfsController(UnitKeys, Part):
         return self._decides
 
     @property
+    def _feeds_back(self) -> bool:
+        return False
+
+    @property
     def _fixed_level(self) -> float | None:
         """The level that it keeps from start to end, if it is never asked."""
         return None if self._decides or self._governs else 1.0
+
+
+def _has_own_count(_: object, facts: Facts) -> bool:
+    return not cast(JitterEstimator, facts.board.find(JitterEstimator)).counts_as_the_paper
+
+
+def _leaves_no_error(_: object, facts: Facts) -> bool:
+    board = facts.board
+    if board.find(Memory) or board.threads_per_core > 1 or has_plug_in([board.workload, *board.parts.values()]):
+        return False
+    has_threshold = any(board.noise.is_kernel_delay) or any(task.background for task in facts.tasks)
+    return not has_threshold and UNATTRIBUTED not in board.noise.causes
 
 
 @register("fixed")
@@ -307,10 +328,13 @@ class JitterMonitor(DvfsController):
 class Compensate(DvfsController):
     """Makes up a thread's debt over the next `reactivity` subframes, or by its deadline if that is sooner.
 
-    It slows down when the thread is ahead. It changes level only if that gains more than the transitions cost.
+    It slows down when the thread is ahead. With `feedback`, the debt takes in each subframe's measured less its
+    predicted time. With `hysteresis`, which the paper lacks, it changes level only if that repays the transitions.
     """
 
     reactivity: Annotated[Number, Field(ge=1, le=10**6)] = 1
+    feedback: bool = True
+    hysteresis: bool = True
 
     def decide(self, estimate: JitterEstimate) -> float:
         debt, present, share, time_left = estimate[:4]
@@ -337,9 +361,17 @@ class Compensate(DvfsController):
     @cached_property
     def _terms(self) -> tuple[float, float, float, tuple[float, ...], list[float], Callable[[float, float], float]]:
         """What each decision reads. Plain floats in one tuple are much quicker than a config's fields."""
-        return float(self.subframe), float(self.transition), self.reactivity, self.levels, self._midpoints, self.speedup
+        return float(self.subframe), self._heeded_stall, self.reactivity, self.levels, self._midpoints, self.speedup
+
+    @property
+    def _heeded_stall(self) -> float:
+        return float(self.transition) if self.hysteresis else 0.0
+
+    @property
+    def _feeds_back(self) -> bool:
+        return self.feedback
 
     def _sure_debts(self) -> tuple[float, float]:
         step = min((abs(level - 1) for level in self.levels if level != 1), default=math.inf)
-        dead_band = 2.0 * self.transition if self.transition else 0.499 * step * self.subframe
+        dead_band = 2 * self._heeded_stall or 0.499 * step * self.subframe
         return dead_band, self.reactivity * self.subframe * (self.levels[-1] - 1)

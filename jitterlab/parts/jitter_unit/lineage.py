@@ -43,7 +43,7 @@ class Lineage:
         state = self.thread_list[thread.number] = JitterState(thread.name, 0.0, now)
         if core is not None and (parent := self._units[core].current) is not None:
             state.debt, state.origin, state.due = parent.owed(now), parent.origin, parent.due
-            state.debt_at_release = state.debt
+            state.debt_at_release, state.error = state.debt, parent.error
             self._units[core].resume(now, None)
 
     def _joined(self, event: Joined) -> None:
@@ -53,16 +53,20 @@ class Lineage:
         if state is None or joined is None:
             return
         debt = state.owed(now)
-        state.debt += (min(debt, now - joined.clock) if self.along_waits else max(debt, joined.debt)) - debt
+        if self.along_waits:
+            state.debt += min(debt, now - joined.clock) - debt
+        elif joined.debt + joined.error > debt + state.error:
+            state.debt, state.error = state.debt + joined.debt - debt, joined.error
         unit.resume(now, None)
 
     def _framed(self, event: Framed) -> None:
         unit, now = self._units[event.core], event.time
         if (state := unit.current) is None:
             return
-        state.origin, state.due = None, None
+        owed = state.owed(now)
+        state.origin, state.due, state.error = None, None, 0.0
         if event.frame:
-            debt = state.debt_at_release if event.frame.release < now else state.owed(now)
+            debt = state.debt_at_release if event.frame.release < now else owed
             frame = self._enter(event.frame, debt)
             state.origin, state.due = frame.origin if self.along_waits else debt, frame.due
         unit.resume(now, None)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 from jitterlab.base.config import Config, ConfigError, Count, Time
 from jitterlab.base.errors import InputError, shown, suggest
-from jitterlab.base.kinds import Registry, is_built_in, register
+from jitterlab.base.kinds import Registry, has_plug_in, is_built_in, register
 from jitterlab.display.boxes import Box
 from jitterlab.engine import events, ledger
 from jitterlab.engine.board import Board
@@ -114,7 +114,7 @@ class JitterEstimator(UnitKeys, Part):
         self._disturbing = [key for key, part in run.board.parts.items() if not part.in_ideal_run]
         self._lines_before: list[float] | None = None  # that the kernel had evicted as the warm-up ended
         self._marks = [(0, 0, 0, 0)] * len(run.cores)
-        self._warm_up = run.board.warm_up_ns
+        self._warm_up, self._cycles_a_nanosecond = run.board.warm_up_ns, run.board.frequency / 1e9
         alarms, detects = (
             CoreAlarms(run.env, len(run.cores), CONTROLLER_RANK),
             [each in self.detects for each in CAUSES],
@@ -147,11 +147,22 @@ class JitterEstimator(UnitKeys, Part):
             else:
                 start()
 
-    def follow(self, controller: str, subframe: int) -> None:
-        """Work for the part with this key, whose changes of frequency make up time, and are no throttling."""
-        self._controller = controller
+    @property
+    def counts_as_the_paper(self) -> bool:
+        """Whether its count is that of the paper's unit. Feedback would replace any other by the same time."""
+        own = type(self)
+        has_hooks = own.sample is not JitterEstimator.sample or own.observe is not JitterEstimator.observe
+        return not has_hooks and set(self.detects) == set(_DETECTABLE)
+
+    def follow(self, run: Run, subframe: int, feedback: bool) -> None:
+        """Work for the part with this view of the run, whose changes of frequency make up time."""
+        self._controller = run.key
+        others = [part for key, part in run.board.parts.items() if key != run.key]
+        cpi_varies = bool(self._memory) or run.board.threads_per_core > 1 or has_plug_in(others)
         for unit in self.units:
             unit.subframe = subframe
+            if feedback and self.counts_as_the_paper:
+                unit.feed_back(self._warm_up, cpi_varies)
 
     def feed(self, core: int, control: Callable[[JitterEstimate], None]) -> JitterUnit:
         """Hand `control` a core's estimate at the end of each subframe, and return that core's unit."""
@@ -198,13 +209,17 @@ class JitterEstimator(UnitKeys, Part):
         lines = counts.evicted_lines - self._lines_before[core.number] if self._lines_before else 0
         evictions = lines * (memory.latency / memory.banks)
         work = core.batched_ns + core.unbatched_ns
-        return MemoryCounts(work, core.stall_ns - fixed, fixed, bus.interference_ns[core.number], evictions)
+        instructions = counts.instructions + core.unbatched_ns * self._cycles_a_nanosecond
+        return MemoryCounts(
+            instructions, work, core.stall_ns - fixed, fixed, bus.interference_ns[core.number], evictions
+        )
 
     def end_run(self, run: Run) -> report.Findings:
         units, protocol = self.units, self._protocol
         for unit in units:
             unit.lost(run.now)
         truth = [sum(times) for times in zip(*(unit.slowed for unit in units), strict=True)]
+        slowed = truth[HIDDEN]
         for account, cause in enumerate(run.noise.causes, ledger.FIRST_SOURCE):
             truth[CAUSES.index(cause)] += sum(core.ledger[account] for core in run.cores)
         truth[OTHER_TASKS] = sum(task.cpu_ns for task in run.tasks if task.background)
@@ -222,6 +237,8 @@ class JitterEstimator(UnitKeys, Part):
             protocol.migrations,
             protocol.messages,
             units[0].control is not None,
+            units[0].feedback,
+            slowed,
         )
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from jitterlab.parts.jitter_unit.causes import (
     CAUSES,
     OTHER_TASKS,
     SAME_CORE,
+    UNCLASSIFIED,
     WAKE_UPS,
 )
 from jitterlab.parts.jitter_unit.lineage import Lineage
@@ -68,6 +69,11 @@ class JitterProtocol:
             allowed = self._threshold if cause < len(SYNC_KINDS) else 0
         if time > allowed:
             unit.detect(cause, time - allowed)
+        # After an overflow, nothing tells the delay from the wait before it.
+        is_fed_back = unit.feedback and 0 < allowed < math.inf
+        if is_fed_back:
+            unit.count(UNCLASSIFIED, min(time, allowed))
+        if time > allowed or is_fed_back:
             unit.resume(now, now)
 
     def _waiting(self, event: Waiting) -> None:
@@ -103,7 +109,7 @@ class JitterProtocol:
             state.in_flight += 1
             if state.buffer is not None:  # after an overflow, no unit knows what the message is about
                 if clock is not None:
-                    state.debt = now - max(state.clock, clock)
+                    state.debt, state.error = now - max(state.clock, clock), 0.0
                 unit.core.book(now)
                 self._go_live(unit, state, now)
             elif unit.current is state:
@@ -127,7 +133,7 @@ class JitterProtocol:
         clock = own = now - waker.debt - unit.lost(now)
         if at_barrier:  # undisturbed, any of them might have come last
             clock = max([own, *[state.clock for state in woken if state.buffer is not None]])
-            waker.debt -= clock - own
+            waker.debt, waker.error = waker.debt - (clock - own), 0.0
             unit.resume(now, now)
         return clock
 
@@ -201,8 +207,11 @@ class JitterProtocol:
         if foreign > 0:
             within = min(foreign, self._threshold)
             state.allowance -= within
-            state.debt -= within
             unit.charged[OTHER_TASKS] -= within
+            if unit.feedback:
+                unit.charged[UNCLASSIFIED] += within
+            else:
+                state.debt -= within
 
     def _migrate(self, state: JitterState, unit: JitterUnit, now: int) -> int:
         """Move a thread's state to a unit. Return the time for which other tasks kept it from running."""

@@ -34,6 +34,8 @@ class Findings(NamedTuple):
     migrations: int
     messages: int
     controlled: bool
+    feedback: bool
+    slowed: float  # the unattributed time in which work went on more slowly, which feedback takes for the program's CPI
 
 
 def summarise(runs: Runs) -> dict[str, Any]:
@@ -82,7 +84,10 @@ def _warnings(runs: Runs, jitter: pd.DataFrame) -> list[str]:
             f"jitter of those waits. Raise {keys}.buffer_entries, or put fewer threads on a core."
         )
     goes_by_events = not any(each.seen[HIDDEN] or each.seen[UNCLASSIFIED] for each in runs.findings)
-    if goes_by_events and (hidden := truth.get(CAUSES[HIDDEN], 0)):
+    hidden = truth.get(CAUSES[HIDDEN], 0) if goes_by_events else 0
+    if runs.findings[0].feedback:
+        goes_by_events, hidden = False, np.mean([each.slowed for each in runs.findings])
+    if hidden > 0:
         share = format_percent(hidden / truth.sum())
         found.append(f"{share} of the lost time is unattributed. No jitter unit sees it, so none of it is made up.")
     if goes_by_events and any(not recording.sources for recording in runs.board.noise.recordings):

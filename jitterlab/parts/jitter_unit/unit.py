@@ -9,7 +9,17 @@ import simpy
 from jitterlab.engine.clock import NOT_SET, CoreAlarms, Process
 from jitterlab.engine.events import make
 from jitterlab.engine.paced_core import PacedCore
-from jitterlab.parts.jitter_unit.causes import BUS, CAUSES, EVICTIONS, HIDDEN, OTHER_TASKS, THROTTLED, TRANSITIONS
+from jitterlab.parts.jitter_unit.causes import (
+    BUS,
+    CAUSES,
+    EVICTIONS,
+    HIDDEN,
+    OTHER_TASKS,
+    THROTTLED,
+    TRANSITIONS,
+    UNCLASSIFIED,
+)
+from jitterlab.parts.jitter_unit.prediction import Prediction
 
 
 class JitterEstimate(NamedTuple):
@@ -32,8 +42,8 @@ class JitterState:
     """
 
     __slots__ = (
-        "allowance", "buffer", "call_ns", "clock", "debt", "debt_at_release", "due", "foreign", "home", "in_flight",
-        "live", "lost", "name", "origin", "since", "waiting", "woken",
+        "allowance", "buffer", "call_ns", "clock", "debt", "debt_at_release", "due", "error", "foreign", "home",
+        "in_flight", "live", "lost", "name", "origin", "prediction", "since", "waiting", "woken",
     )  # fmt: skip
 
     def __init__(self, name: str, debt: float, now: int) -> None:
@@ -42,6 +52,8 @@ class JitterState:
         self.debt_at_release = debt  # as it was created or last woken
         self.origin: float | None = 0.0  # the debt as its frame began; None between frames
         self.due: int | None = None  # its frame's deadline
+        self.prediction: Prediction | None = None
+        self.error = 0.0  # of the predictions in this frame. The controller takes it for debt, but it is no lateness
         self.home: JitterUnit | None = None
         self.live = False
         self.in_flight = 0  # messages about it that are still on the bus
@@ -65,6 +77,7 @@ class JitterState:
 class MemoryCounts(NamedTuple):
     """What a core's memory counters have reached, in nanoseconds."""
 
+    instructions: float  # a count; work without references has one a cycle
     work: float  # that the stalls below belong to
     core_stall: float  # stalls that shrink as the core speeds up
     fixed_stall: float
@@ -78,14 +91,17 @@ class JitterUnit:
     Subframes end at multiples of `subframe`. An end that finds no time-sensitive thread at work is put off until
     there is one. While the debt is within `dead_band` or above `saturation` the controller would change nothing, and
     is not asked.
+
+    With `feedback`, it also takes in the time that a subframe took beyond the predicted one, less what it has counted
+    already. That is the time in which the thread's own cycle counter stood still, and the change in its CPI.
     """
 
     __slots__ = (
         "_alarms", "_counted", "_detects", "_env", "_foreign_marks", "_hindrance", "_memory", "_memory_marks", "_pace",
-        "_polls", "_progress", "_rate", "_sample", "_skipped_at", "_throttle", "_worked", "aside", "busy_cause",
-        "busy_since", "busy_until", "charged", "control", "core", "current", "dead_band", "factor", "foreign", "last",
-        "left_at", "lock_buffer", "memory_share", "number", "present", "saturation", "seen", "slowed", "subframe",
-        "wait_buffer",
+        "_polls", "_predicts_from", "_progress", "_rate", "_sample", "_skipped_at", "_throttle", "_worked", "aside",
+        "busy_cause", "busy_since", "busy_until", "charged", "control", "core", "current", "dead_band", "factor",
+        "feedback", "foreign", "last", "left_at", "lock_buffer", "memory_share", "number", "present", "saturation",
+        "seen", "slowed", "subframe", "wait_buffer",
     )  # fmt: skip
 
     def __init__(
@@ -105,6 +121,7 @@ class JitterUnit:
         self._pace, self._worked = core.speed, 0  # the speed but for `factor` and the throttle
         self.slowed = [0.0] * len(CAUSES)  # the time that those two truly took, which the ledger does not tell
         self.control: Callable[[JitterEstimate], None] | None = None
+        self.feedback, self._predicts_from = False, math.inf
         self.dead_band = self.saturation = math.inf
         self.factor, self.memory_share = 1.0, 0.0
         self.wait_buffer: set[JitterState] = set()
@@ -122,7 +139,7 @@ class JitterUnit:
         self._counted, self._rate = 0.0, 0.0
         self._skipped_at = NOT_SET  # the last end of a subframe at which the controller was not asked
         self._foreign_marks: tuple[int, int, int] | None = None
-        self._memory, self._memory_marks = memory, MemoryCounts(0, 0, 0, 0, 0)
+        self._memory, self._memory_marks = memory, MemoryCounts(0, 0, 0, 0, 0, 0)
         self._progress = [0.0, 0.0]  # in this subframe, at nominal frequency: what scales with it, and what does not
         env.process(self._run())
 
@@ -135,6 +152,12 @@ class JitterUnit:
     def is_at_work(self) -> bool:
         """Whether a time-sensitive thread has the core, and is not waiting."""
         return self.current is not None and not self.current.waiting
+
+    def feed_back(self, start: int, cpi_varies: bool) -> None:
+        """Take in each subframe's error from the time `start`. Equation 1 is exact unless the CPI can vary."""
+        self.feedback = True
+        if cpi_varies:
+            self._polls, self._predicts_from = True, start
 
     def skip(self, dead_band: float, saturation: float) -> None:
         """Spare the controller the decisions that it is sure of, unless the debt can change unannounced."""
@@ -149,14 +172,22 @@ class JitterUnit:
         return self._counted - self.core.work_ns * self._rate
 
     def _poll(self) -> None:
+        work, self._worked = self.core.work_ns - self._worked, self.core.work_ns
         if self._memory:
             self._read_memory_counters(self._memory())
-        work, self._worked = self.core.work_ns - self._worked, self.core.work_ns
+        elif work and self.current:
+            self._predict(self.current, work, work / self._pace, 0, 0)
         if (self._throttle != 1 or self._hindrance != 1) and not self._foreign_marks:
             self._count_throttling(work / (self._pace * self.factor * self._throttle))
             self.slowed[HIDDEN] += work / self._pace * (1 - self._hindrance)
         if self._sample:
             self._sample(self)
+
+    def _predict(self, state: JitterState, instructions: float, time: float, stall: float, counted: float) -> None:
+        if self._env.now > self._predicts_from:
+            state.prediction = prediction = state.prediction or Prediction(round(self.subframe * self.core.capacity))
+            scale = self.core.capacity  # so that a move to another type of core is no surprise
+            state.error += prediction.advance(instructions, time * scale, stall * scale, counted * scale) / scale
 
     def _count_throttling(self, time: float) -> None:
         self.slowed[THROTTLED] += time * (1 - self._throttle)
@@ -175,10 +206,12 @@ class JitterUnit:
             self.charged[cause] += time
 
     def detoured(self, cause: int, start: int, end: int) -> None:
-        """Note the kernel's entry and exit, or throttling. What it misses stops the unit's own clock too."""
+        """Note the kernel's entry and exit, or throttling. What it misses shows only in the feedback."""
         self.aside += end - start
         if not self._detects[cause]:
-            return
+            if not self.feedback:
+                return
+            cause = UNCLASSIFIED
         self.count(cause, end - start)
         if start != self.busy_until:
             self.busy_since = start
@@ -209,10 +242,16 @@ class JitterUnit:
             if self._throttle != 1:
                 self._count_throttling(core_stall)
             self._counted -= core_stall * self._throttle * (self.factor - 1)
-            self.detect(BUS, counts.bus - marks.bus)
-            self.detect(EVICTIONS, counts.evictions - marks.evictions)
-            self._progress[0] += (counts.work - marks.work) / (self._pace * self._throttle) + core_stall * self.factor
-            self._progress[1] += counts.fixed_stall - marks.fixed_stall
+            bus, evictions = counts.bus - marks.bus, counts.evictions - marks.evictions
+            self.detect(BUS, bus)
+            self.detect(EVICTIONS, evictions)
+            scaled = (counts.work - marks.work) / (self._pace * self._throttle) + core_stall * self.factor
+            fixed = counts.fixed_stall - marks.fixed_stall
+            self._progress[0] += scaled
+            self._progress[1] += fixed
+            if self.feedback:
+                time = scaled * self._throttle + fixed
+                self._predict(state, counts.instructions - marks.instructions, time, fixed, bus + evictions)
         self._memory_marks = counts
 
     def vacate(self, now: int) -> None:
@@ -274,15 +313,16 @@ class JitterUnit:
                 alarms.due[number] = NOT_SET
                 continue
             debt = state.debt + self.lost(now)
-            debt = 0.0 if state.origin is None else debt - state.origin
+            debt = 0.0 if state.origin is None else debt - state.origin + state.error
             if self._memory:
                 self._update_memory_share()
-            time_left = None if state.due is None else state.due - now
+            time_left, factor = None if state.due is None else state.due - now, self.factor
             if self.control:
-                fields = debt, self.factor, self.memory_share, time_left, now, number, state.name
+                fields = debt, factor, self.memory_share, time_left, now, number, state.name
                 self.control(make(JitterEstimate, fields))
             # A dead band means nominal frequency. The debt then changes only by events, which all call `resume`.
-            if not self.dead_band or (time_left is not None and abs(debt) >= self.dead_band):
+            # The transition that has just led there is none of those, so its stall needs one more look.
+            if not self.dead_band or self.factor != factor or (time_left is not None and abs(debt) >= self.dead_band):
                 due = now + subframe
                 if debt > self.saturation:
                     due = max(due, now + int((debt - self.saturation) / (self.factor - 1)))

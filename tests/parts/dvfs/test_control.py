@@ -97,6 +97,14 @@ def test_a_debt_too_small_to_repay_its_transitions_is_left():
     assert changes(simulate(worker(), 1, PAPERS, a=once(100, 19))) == []
 
 
+def test_without_hysteresis_each_subframe_has_the_level_nearest_to_the_papers_equation():
+    # 46 us ask for 1.139. Each change adds 10, and the rest of its subframe makes up 320 times the level's excess.
+    result = simulate(worker("3ms"), 1, COMPENSATE | {"transition": "10us", "hysteresis": False}, a=once(100, 46))
+    assert changes(result) == [(330, 1.15), (660, 1), (990, 1.05), (1650, 1)]
+    assert lateness(result) == (46 + 4 * 10 - 48 - 16 - 16.5,) * 2
+    assert changes(simulate(worker(), 1, PAPERS | {"hysteresis": False}, a=once(100, 19)))[0] == (332.5, 1.05)
+
+
 def test_a_growing_debt_does_not_leave_a_core_one_level_short():
     result = simulate(worker("20ms"), 1, PAPERS, a=once(100, 30), b=once(400, 3000))
     assert [factor for _, factor in changes(result)][:2] == [1.15, 1.2]
@@ -200,6 +208,8 @@ def test_a_debt_that_changes_as_a_skipped_subframe_ends_is_acted_on_at_once():
         {
             "transition": st.sampled_from([0, "10us"]),
             "ramp": st.sampled_from([0, "20us"]),
+            "hysteresis": st.booleans(),
+            "feedback": st.booleans(),
             "reactivity": st.sampled_from([1, 4]),
             "rule": st.sampled_from(["critical-path", "per-thread"]),
         }

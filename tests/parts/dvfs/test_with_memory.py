@@ -58,8 +58,9 @@ def test_the_hook_is_told_the_memory_share(kind):
 
 
 @both_kinds
-def test_without_noise_caches_leave_the_frequency_nominal(kind):
-    summary = phases(2, {"kind": "compensate"}, None, machine(kind), phases=3, profile=heap("96KiB")).summary
+def test_without_noise_or_feedback_caches_leave_the_frequency_nominal(kind):
+    dvfs = {"kind": "compensate", "feedback": False}
+    summary = phases(2, dvfs, None, machine(kind), phases=3, profile=heap("96KiB")).summary
     assert (summary["slowdown"], summary["transitions"]) == (0, 0)
 
 

@@ -174,7 +174,7 @@ def test_throttling_at_a_raised_level_is_still_accounted_exactly():
 
 
 def test_slower_work_at_the_same_clock_is_unseen():
-    result = slowed(COMPENSATE, clock=False)
+    result = slowed(COMPENSATE | {"feedback": False}, clock=False)
     assert (lateness(result), by_cause(result, "truth_ns")) == ((33, 0), {"unattributed": 33})
 
 

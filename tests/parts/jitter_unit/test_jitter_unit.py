@@ -131,10 +131,10 @@ def test_unattributed_noise_is_invisible_even_within_a_wake_up():
     assert any("unattributed" in warning for warning in result.warnings)
 
 
-def test_a_recordings_unattributed_time_is_invisible_and_is_not_made_up():
+def test_a_recordings_unattributed_time_is_invisible_and_without_feedback_is_not_made_up():
     sources = {name: {"kind": "periodic", "period": "1ms", "duration": "50us"} for name in ("timer", "unattributed")}
     recording = jl.Scenario(machine={"cores": 1}, noise=sources).record_noise("20ms")
-    result = phases(1, {"kind": "compensate"}, {"kind": "replay", "recording": recording})
+    result = phases(1, {"kind": "compensate", "feedback": False}, {"kind": "replay", "recording": recording})
     assert set(by_cause(result)) == {"kernel"}
     assert result.summary["slowdown"] == pytest.approx(1 / 0.95 - 1, abs=0.002)
 
