@@ -99,17 +99,20 @@ def compare(
 @commands.command()
 @reporting
 def fit(
-    file: Annotated[str, Argument(metavar="FILE", help="A recording with events or a histogram.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A recording with events, a histogram or a program.")],
     source: Annotated[str | None, Option(metavar="NAME", help="Fit only this source's events.")] = None,
     output: Annotated[
-        str | None, Option("--output", "-o", metavar="SCENARIO", help="Write a scenario, checked against replay.")
+        str | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Write a scenario, checked against replay, or a program's clone."
+        ),
     ] = None,
     seed: options.Seed = None,
     format: options.Format = None,
     unit: options.Unit = None,
     threshold: options.Threshold = None,
 ) -> "jl.Result":
-    """Fit distributions to the lengths of a recording's events, and test them."""
+    """Fit distributions to the lengths of a recording's events and test them, or clone a recorded program."""
     seed = 1 if seed is None else seed
     return jl.fit(file, source=source, output=output, seed=seed, format=format, unit=unit, threshold=threshold)
 

@@ -25,7 +25,7 @@ def load(name: str | None) -> "jl.Scenario":
             raise
     if recording is None or recording.mpi is not None:
         raise jl.InputError(f"{name} holds a program, not a scenario. Give it as: jitterlab scale --program {name}")
-    if recording.has_calls:
+    if recording.has_threads:
         raise jl.InputError(f"{name} holds a recorded program, not a scenario. Give it as: run --program {name}")
     raise jl.InputError(f"{name} holds recorded noise, not a scenario. Give it as: --noise {name}")
 

@@ -1,4 +1,4 @@
-"""Fit distributions to a recording, and write a scenario that is checked against its replay."""
+"""Fit distributions to a recording, and write a scenario that is checked against its replay, or a clone."""
 
 import os
 from numbers import Integral
@@ -40,12 +40,20 @@ def fit(
 
     For a recorded program it fits a log-normal to each kind of synchronisation jitter, or to the kind that `source`
     names, and the scenario replays the program with delays drawn from those.
+
+    For a recording of `record_program`, `output` is its clone: a file under 1 MB that runs wherever the recording does.
     """
     if isinstance(seed, bool) or not isinstance(seed, Integral):
         raise InputError(f"seed: {shown(seed)} is not a whole number. Give one, such as 1.")
     if output is not None:
         files.require_writable(output, inputs=[recording.path] if isinstance(recording, Recording) else ())
     loaded, origin = _load(recording, format, unit, threshold)
+    if loaded.instructions is not None:
+        from jitterlab.predict.clones.report import clone_program
+
+        if source is not None:
+            raise InputError(f"source: {loaded.name} holds a program's instructions, and no noise. Leave it out.")
+        return clone_program(loaded, output, int(seed))
     loaded.refuse_program("there is nothing to fit")
     require_room([loaded], _BYTES_AN_EVENT, "Fitting")
     if loaded.has_calls:

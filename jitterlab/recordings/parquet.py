@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,8 +17,8 @@ from jitterlab.display import privacy
 from jitterlab.display.export import jsonable
 
 # A recording is written in the first version that can hold it, so that older releases read all they can.
-PLAIN, WITH_MPI, WITH_INSTRUCTIONS = 1, 2, 3
-FORMAT_VERSION = WITH_INSTRUCTIONS
+PLAIN, WITH_MPI, WITH_INSTRUCTIONS, OF_A_CLONE = 1, 2, 3, 4
+FORMAT_VERSION = OF_A_CLONE
 _KEY = b"jitterlab.recording"
 _BYTES_A_CELL = 28  # Arrow's copy, pandas' and the checks'
 
@@ -89,6 +90,16 @@ def naming_damage(path: files.PathLike) -> Iterator[None]:
         raise InputError(f"{path} is cut short or damaged ({str(error).strip()}). Copy it again.") from None
 
 
+def columns_of(path: files.PathLike) -> list[str]:
+    """Return the names of a file's columns, which its end has, or none if it cannot be read in place."""
+    import pyarrow.parquet
+
+    try:
+        return list(pyarrow.parquet.read_metadata(path).schema.names) if os.path.isfile(path) else []
+    except (pyarrow.ArrowException, OSError):
+        return []
+
+
 def read(path: files.PathLike) -> dict[str, Any] | None:
     """Return the fields of the stored recording, or None for a Parquet file that holds something else."""
     import pyarrow.parquet
@@ -98,7 +109,7 @@ def read(path: files.PathLike) -> dict[str, Any] | None:
         if _KEY not in (header := stored.schema_arrow.metadata or {}):
             return None
         fields = fields_in(path, header)
-        if fields["rows"] == "chunks":
+        if fields["rows"] in ("chunks", "arrays"):
             raise InputError(f"{path} holds a program's instructions, which are read in place. Unpack it first.")
         cells = stored.metadata.num_rows * stored.metadata.num_columns
         require_memory(_BYTES_A_CELL * cells, f"Reading {path}", "Use fewer or shorter recordings.")

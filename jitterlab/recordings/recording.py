@@ -14,11 +14,12 @@ from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, format_time, parse_option_time
 from jitterlab.recordings import mpi_table, parquet
-from jitterlab.recordings.instructions import store
+from jitterlab.recordings.instructions import clone, store
 from jitterlab.recordings.mpi_details import require_sound_details
 from jitterlab.recordings.overlaps import count_overlaps, without_overlaps
 
 Quantity = Literal["stolen", "wakeup", "sync", "activity", "program"]
+Instructions = store.InstructionTrace | clone.Clone
 TABLES = ("events", "sync", "mpi", "histogram", "totals")
 
 
@@ -37,6 +38,7 @@ class Recording:
     - `mpi`: a message-passing program's calls, with the quantity `program` (docs/mpi-programs.md).
 
     A `program` of threads has `sync` and its `instructions`, which stay in its file (docs/recording-programs.md).
+    Its clone has only `instructions` (docs/clones.md).
     """
 
     quantity: Quantity = "stolen"
@@ -50,7 +52,7 @@ class Recording:
     totals: pd.DataFrame | None = None
     sync: pd.DataFrame | None = None
     mpi: pd.DataFrame | None = None
-    instructions: store.InstructionTrace | None = None
+    instructions: Instructions | None = None
     lost: Mapping[str, int] = field(default_factory=dict)  # counts of what is missing, by kind
     notes: tuple[str, ...] = ()  # what a user of these figures must know
     details: Mapping[str, Any] = field(default_factory=dict)  # the tool's other facts, as JSON values
@@ -60,7 +62,7 @@ class Recording:
     def __post_init__(self) -> None:
         if self.quantity not in get_args(Quantity):
             raise InputError(f"{shown(self.quantity)} is not a quantity. Use {', '.join(get_args(Quantity))}.")
-        if self.instructions is not None and (self.quantity != "program" or not self.has_calls):
+        if self.instructions is not None and (self.quantity != "program" or not self.has_threads):
             raise InputError(f"{self.name}: instructions need the quantity program and the table sync. Give both.")
         if self.instructions is None and (self.quantity == "program") != (self.mpi is not None):
             raise InputError(f"{self.name}: the quantity program and the table mpi go together. Give both or neither.")
@@ -113,6 +115,16 @@ class Recording:
         """Whether it is a program's calls, from which any events are still to be worked out."""
         only_calls = self.sync is not None and self.events is None and self.histogram is None
         return only_calls and "call" in self.tables["sync"] and not self.tables["sync"].empty
+
+    @property
+    def is_clone(self) -> bool:
+        """Whether it is what `fit` made of a program's instructions."""
+        return isinstance(self.instructions, clone.Clone)
+
+    @property
+    def has_threads(self) -> bool:
+        """Whether it is a program of threads, which can be replayed."""
+        return self.has_calls or self.is_clone
 
     @property
     def ranks(self) -> int:
@@ -217,12 +229,17 @@ class Recording:
         """Write the recording as Parquet, whole or not at all."""
         if self.instructions is None:
             parquet.write(path, self.metadata(), self.tables)
+        elif isinstance(self.instructions, clone.Clone):
+            clone.write(path, self.metadata(), self.instructions)
         else:
             store.write(path, self.metadata(), self.instructions, self.tables["sync"])
 
     def __repr__(self) -> str:
         span = f", {format_time(self.span_ns)}" if self.span_ns else ""
-        tables = ", ".join(f"{name}: {len(table):,} rows" for name, table in self.tables.items())
+        tables = (
+            ", ".join(f"{name}: {len(table):,} rows" for name, table in self.tables.items())
+            or "a clone" * self.is_clone
+        )
         size = counted(self.ranks, "rank") if self.ranks else f"{len(self.cpus)} CPUs"
         return f"<Recording of {self.quantity}, {size}{span}, {tables}>"
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from jitterlab.base.config import ConfigError, PositiveTime
 from jitterlab.base.kinds import Kind, Registry, is_built_in
 from jitterlab.noise.sources import NoiseSource
-from jitterlab.recordings.instructions.store import InstructionTrace
-from jitterlab.recordings.recording import Recording
+from jitterlab.recordings.recording import Instructions, Recording
 from jitterlab.workloads.ops import Thread
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
@@ -54,7 +53,7 @@ class Workload(Kind):
         return False
 
     @property
-    def _instructions(self) -> InstructionTrace | None:
+    def _instructions(self) -> Instructions | None:
         """The recorded instructions that its threads execute."""
         return None
 

@@ -27,6 +27,7 @@ class CoreConfig(Config):
     """The keys of `OutOfOrderCore`."""
 
     width: Annotated[Count, Field(le=64)] = 4
+    in_order: bool = False
     window: Annotated[Count, Field(le=2**14)] = 192
     miss_buffers: Annotated[Count, Field(le=256)] = 10
     store_buffer: Annotated[Count, Field(le=2**12)] = 56

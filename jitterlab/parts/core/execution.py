@@ -12,9 +12,10 @@ from jitterlab.parts.core.pipeline import Work, feed, new_window, work_of
 from jitterlab.parts.memory.kernels.layout import Stream
 from jitterlab.parts.memory.kernels.window import Window
 from jitterlab.parts.memory.part import Memory
-from jitterlab.recordings.instructions.store import InstructionTrace
+from jitterlab.recordings.recording import Instructions
 from jitterlab.workloads import ops
 from jitterlab.workloads.execute import Execute
+from jitterlab.workloads.instructions.sources import opened
 
 _LONGEST_STRETCH = 2**17  # instructions, over which the stall-free work is spread evenly
 
@@ -45,13 +46,13 @@ class _Thread:
 class Execution:
     """Carries out `Execute` in one run."""
 
-    def __init__(self, run: Run, core: CoreConfig, trace: InstructionTrace) -> None:
+    def __init__(self, run: Run, core: CoreConfig, trace: Instructions) -> None:
         self._run, self._core, self._trace, self._files = run, core, trace, ExitStack()
         self._threads = {number: _Thread(work) for number, work in work_of(trace, core).items()}
         self._slot_ns = 1e9 / run.board.frequency / core.width
         self._work_ns = self._slot_ns / run.board.work_factor  # work is time at the workload's frequency
         self._compute, self._has_caches = run.threads.handlers[ops.Compute], run.board.find(Memory) is not None
-        self._chunks = self._files.enter_context(trace.opened())
+        self._blocks_of = self._files.enter_context(opened(trace))
         run.handle(Execute, self._execute)
 
     def _execute(self, task: Task, operation: Execute) -> None:
@@ -81,7 +82,7 @@ class Execution:
         memory, window = self._run.part(Memory), new_window(self._core)
         assert memory is not None
         window.slot_ns = self._slot_ns
-        blocks = feed(window, self._trace, self._chunks, thread)
+        blocks = feed(window, self._trace, self._blocks_of, thread)
         return _Cursor(memory.detailed.open_recorded(task.number + 1, window, blocks), window)
 
     def end(self) -> dict[str, float]:

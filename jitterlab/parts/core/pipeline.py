@@ -13,9 +13,10 @@ from jitterlab.base.structs import entry_point, zeros
 from jitterlab.parts.core.config import CoreConfig
 from jitterlab.parts.memory.kernels.window import REMEMBERED, Fill, Store, Window, dispatch_until
 from jitterlab.recordings.instructions.encoding import OPERATIONS
-from jitterlab.recordings.instructions.store import Chunks, InstructionTrace
+from jitterlab.recordings.recording import Instructions
 from jitterlab.workloads.instructions import predictor
-from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, Decoder, instructions_of
+from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, instructions_of
+from jitterlab.workloads.instructions.sources import BlocksOf, opened
 
 _LONGEST_FETCH = 64  # bytes
 
@@ -24,6 +25,7 @@ def new_window(core: CoreConfig) -> Window:
     """Return an empty window, with a predictor that has seen nothing."""
     width = core.width
     window = Window(width=width, size=core.window, store_buffer=core.store_buffer, miss_buffers=core.miss_buffers)
+    window.is_in_order = core.in_order
     window.load_latency, window.mispredict_penalty = core.load_latency * width, core.mispredict_penalty * width
     window.latencies[: len(OPERATIONS)] = [
         width * getattr(core.latencies, name.replace("-", "_"), 1) for name in OPERATIONS
@@ -38,12 +40,13 @@ def new_window(core: CoreConfig) -> Window:
     return window
 
 
-def feed(window: Window, trace: InstructionTrace, chunks: Chunks, thread: int) -> Iterator[NDArray[np.void]]:
+def feed(window: Window, trace: Instructions, blocks_of: BlocksOf, thread: int) -> Iterator[NDArray[np.void]]:
     """Yield a thread's references, block by block. The window must have dispatched one before the next is taken."""
-    decoder = Decoder(trace, chunks, thread, min(1 << window.line_shift, _LONGEST_FETCH))
-    window.references, window.rows = decoder.buffers
     window.code, window.addresses = instructions_of(trace), trace.code["address"].to_numpy()
-    for decoded in decoder:
+    for decoded in blocks_of(thread, min(1 << window.line_shift, _LONGEST_FETCH)):
+        window.references, window.rows = decoded.references.view(np.int64), decoded.rows
+        if decoded.outcomes is not None:
+            window.is_judged, window.outcomes = True, decoded.outcomes
         window.at, window.filled = 0, len(decoded.references)
         yield decoded.references
     raise InputError(f"{trace.path} is damaged: thread {thread} has too few instructions. Copy it again.")
@@ -65,13 +68,13 @@ class Work(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def work_of(trace: InstructionTrace, core: CoreConfig) -> dict[int, Work]:
+def work_of(trace: Instructions, core: CoreConfig) -> dict[int, Work]:
     """Return each thread's stall-free work. It is the same in every run, whatever the caches and the noise."""
     dispatch, found = entry_point(dispatch_until, Window, int), {}
-    with trace.opened() as chunks:
+    with opened(trace) as blocks_of:
         for thread, total in trace.by_thread.items():
             window, instructions, slots = new_window(core), [0], [0]
-            blocks = feed(window, trace, chunks, thread)
+            blocks = feed(window, trace, blocks_of, thread)
             while window.count < total:
                 dispatch(window, len(next(blocks)))
                 instructions.append(window.count)

@@ -82,7 +82,7 @@ def _target(out: Path, to: str | None) -> str:
 
 
 def _only(recording: Recording, cpus: tuple[int, ...]) -> Recording:
-    if recording.has_calls:
+    if recording.has_threads:
         raise InputError(f"{recording.name} holds a program's calls, which depend on one another. Keep all its CPUs.")
     if absent := sorted(set(cpus) - set(recording.cpus)):
         raise InputError(f"{recording.name} has no CPU {absent[0]}. Choose from {shown(list(recording.cpus))}.")

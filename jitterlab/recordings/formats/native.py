@@ -7,7 +7,7 @@ from jitterlab.recordings import parquet
 from jitterlab.recordings.formats.format import Format, InputFile
 from jitterlab.recordings.formats.soundness import require_sound_facts
 from jitterlab.recordings.formats.tables import AnyTable
-from jitterlab.recordings.instructions import store
+from jitterlab.recordings.instructions import clone, store
 from jitterlab.recordings.recording import Recording
 
 
@@ -19,7 +19,8 @@ class Parquet(Format):
         return file.start_bytes.startswith(files.PARQUET_MAGIC)
 
     def read(self, file: InputFile) -> Recording:
-        fields = (store if store.holds_instructions(file.path) else parquet).read(file.path)
+        columns = parquet.columns_of(file.path)
+        fields = (store if columns == store.COLUMNS else clone if columns == clone.COLUMNS else parquet).read(file.path)
         if fields is None:
             return AnyTable().read(file)
         require_sound_facts(file.path, fields)

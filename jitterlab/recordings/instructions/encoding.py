@@ -13,6 +13,7 @@ a whole block.
 """
 
 import numpy as np
+import pandas as pd
 
 SLOTS = 2**14
 DELTA_SHIFT, PLACE_SHIFT, SIZE_SHIFT = 14, 5, 2
@@ -37,3 +38,13 @@ CODE = {
     "addresses_by": np.uint64,
     "writes": np.uint64,
 }
+
+
+def require_sound_code(code: pd.DataFrame) -> None:
+    """Kernels check no index."""
+    blocks = code["block"].to_numpy(np.int64)
+    is_numbered = len(blocks) > 0 and blocks[0] == 0 and np.isin(np.diff(blocks), (0, 1)).all()
+    if not is_numbered or np.bincount(blocks).max() > LONGEST_BLOCK:
+        raise ValueError("its blocks are out of order")
+    if code["operation"].max() >= len(OPERATIONS) or not code["size"].all():
+        raise ValueError("it has an impossible instruction")

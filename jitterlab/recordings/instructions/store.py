@@ -5,7 +5,6 @@ a row. The metadata is that of any recording.
 """
 
 import io
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,9 +18,10 @@ from numpy.typing import NDArray
 from jitterlab.base import files
 from jitterlab.base.errors import InputError
 from jitterlab.recordings import parquet
-from jitterlab.recordings.instructions.encoding import CODE, LONGEST_BLOCK, OPERATIONS
+from jitterlab.recordings.instructions.encoding import CODE, require_sound_code
 
 Words = NDArray[np.uint32]
+COLUMNS = ["table", "content"]
 _TABLES = ("chunks", "code", "sync")
 _BYTES_A_ROW_GROUP = 400  # in the footer
 
@@ -85,7 +85,7 @@ class Writer:
     def __init__(self, sink: IO[bytes]) -> None:
         import pyarrow.parquet
 
-        self._schema = pyarrow.schema([("table", pyarrow.string()), ("content", pyarrow.binary())])
+        self._schema = pyarrow.schema(zip(COLUMNS, (pyarrow.string(), pyarrow.binary()), strict=True))
         self._writer = pyarrow.parquet.ParquetWriter(
             sink,
             self._schema,
@@ -134,16 +134,6 @@ def write(path: files.PathLike, metadata: Mapping[str, Any], trace: InstructionT
         writer.finish(metadata, trace.code, sync)
 
 
-def holds_instructions(path: files.PathLike) -> bool:
-    """Tell from its end whether a file is such a recording."""
-    import pyarrow.parquet
-
-    try:
-        return os.path.isfile(path) and pyarrow.parquet.read_metadata(path).schema.names == ["table", "content"]
-    except (pyarrow.ArrowException, OSError):
-        return False
-
-
 def read(path: files.PathLike) -> dict[str, Any]:
     """Return the fields of the stored recording. Its words stay in the file."""
     path = Path(path)
@@ -161,15 +151,9 @@ def read(path: files.PathLike) -> dict[str, Any]:
 
 
 def _require_sound(chunks: pd.DataFrame, code: pd.DataFrame, row_groups: int) -> None:
-    """Kernels check no index."""
-    blocks = code["block"].to_numpy(np.int64)
     if len(chunks) != row_groups or (chunks[["thread", "instructions"]].to_numpy(np.int64) < 0).any():
         raise ValueError("its list of chunks is wrong")
-    is_numbered = len(blocks) > 0 and blocks[0] == 0 and np.isin(np.diff(blocks), (0, 1)).all()
-    if not is_numbered or np.bincount(blocks).max() > LONGEST_BLOCK:
-        raise ValueError("its blocks are out of order")
-    if code["operation"].max() >= len(OPERATIONS) or not code["size"].all():
-        raise ValueError("it has an impossible instruction")
+    require_sound_code(code)
 
 
 def _version(path: Path) -> tuple[int, int]:

@@ -44,7 +44,7 @@ def read_program(source: Readable, unit: str | None = None) -> Recording:
         recording = _read_path(Path(source), unit)
     else:
         raise InputError(f"{shown(source)} is not a program. {_PROGRAMS}")
-    if recording.mpi is None and not recording.has_calls:
+    if recording.mpi is None and not recording.has_threads:
         raise InputError(f"{recording.name} holds recorded noise, which goes with --noise, and no program. {_PROGRAMS}")
     return recording
 

@@ -4,6 +4,8 @@ No run beats its longest chain of dependencies, nor its work shared evenly among
 simulation, and is found with the doubtful dependencies and without them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jitterlab.recordings.sync.calls import NONE, Integers
@@ -11,38 +13,44 @@ from jitterlab.recordings.sync.constraints import Constraints
 from jitterlab.recordings.sync.program import RecordedProgram
 
 
-class Doubts:
-    """Each method returns a ratio of two such bounds, which is 1 if there is no doubt."""
+class Doubts(NamedTuple):
+    """A program's `work`, the `cores` that it had, and its longest chains. Methods return a ratio of two bounds."""
 
-    def __init__(self, program: RecordedProgram, constraints: Constraints) -> None:
-        rows, needs, is_guess = constraints.rows, constraints.needs, constraints.is_guess
-        self._work, self._cores = int(program.rough_work.sum()), program.cores
-        self._kept = longest_chain(program, constraints, rows, needs)
-
-        def chain_with(more_rows: Integers, more_needs: Integers) -> int:
-            if not len(more_rows):
-                return self._kept
-            return longest_chain(program, constraints, np.append(rows, more_rows), np.append(needs, more_needs))
-
-        self._sure = self._kept
-        if is_guess.any():
-            self._sure = longest_chain(program, constraints, rows[~is_guess], needs[~is_guess])
-        self._with_dropped = chain_with(*constraints.dropped.T)
-        signaller = program.dependencies.signaller
-        woken = np.flatnonzero((signaller != NONE) & ~constraints.on_lock & (constraints.round == NONE))
-        self._as_recorded = chain_with(woken, signaller[woken])
+    work: int
+    cores: int
+    kept: int
+    sure: int
+    with_dropped: int
+    as_recorded: int
 
     def _ratio(self, longer: int, shorter: int, cores: int) -> float:
-        return max(longer, self._work / cores, 1) / max(shorter, self._work / cores, 1)
+        return max(longer, self.work / cores, 1) / max(shorter, self.work / cores, 1)
 
     def too_long(self, cores: int) -> float:
         """By how much guesses lengthen a replay."""
-        return self._ratio(self._kept, self._sure, cores)
+        return self._ratio(self.kept, self.sure, cores)
 
     def too_short(self, cores: int) -> float:
         """By how much a replay would grow with the needs that it drops, or on the recorded CPUs with every wake-up."""
-        as_recorded = self._ratio(self._as_recorded, self._kept, min(cores, self._cores))
-        return max(self._ratio(self._with_dropped, self._kept, cores), as_recorded)
+        as_recorded = self._ratio(self.as_recorded, self.kept, min(cores, self.cores))
+        return max(self._ratio(self.with_dropped, self.kept, cores), as_recorded)
+
+
+def doubts_of(program: RecordedProgram, constraints: Constraints) -> Doubts:
+    """Find the longest chains."""
+    rows, needs, is_guess = constraints.rows, constraints.needs, constraints.is_guess
+    kept = longest_chain(program, constraints, rows, needs)
+
+    def chain_with(more_rows: Integers, more_needs: Integers) -> int:
+        if not len(more_rows):
+            return kept
+        return longest_chain(program, constraints, np.append(rows, more_rows), np.append(needs, more_needs))
+
+    sure = longest_chain(program, constraints, rows[~is_guess], needs[~is_guess]) if is_guess.any() else kept
+    signaller = program.dependencies.signaller
+    woken = np.flatnonzero((signaller != NONE) & ~constraints.on_lock & (constraints.round == NONE))
+    chains = kept, sure, chain_with(*constraints.dropped.T), chain_with(woken, signaller[woken])
+    return Doubts(int(program.rough_work.sum()), program.cores, *chains)
 
 
 def longest_chain(program: RecordedProgram, constraints: Constraints, rows: Integers, needs: Integers) -> int:

@@ -13,7 +13,7 @@ from jitterlab.recordings.sync.kinds import BROADCAST, SIGNAL, SYNC_KINDS, UNLOC
 from jitterlab.recordings.sync.queueing import overtaken, own_queueing, stretches_of
 
 THRESHOLD_NS = 10_000  # what Chandran et al. (2014) allow any call
-_INSTRUCTIONS_A_NS = 3  # where a rough time will do
+INSTRUCTIONS_A_NS = 3  # where a rough time will do
 _SLEEPS_AT_A_START, _LONGEST_AT_A_START_NS = 4, 10**8
 
 
@@ -58,7 +58,7 @@ class RecordedProgram:
     @property
     def rough_work(self) -> Integers:
         """About how much time each row's gap and tail take on a CPU."""
-        return np.asarray(np.add(*self.work) // (_INSTRUCTIONS_A_NS if self.emulated else 1))
+        return np.asarray(np.add(*self.work) // (INSTRUCTIONS_A_NS if self.emulated else 1))
 
     @cached_property
     def spins(self) -> Flags:
@@ -121,8 +121,3 @@ class RecordedProgram:
     def span(self) -> int:
         """The time from the program's start to the last thing known of it."""
         return max(self.recording.span_ns or 1, int(self.calls.end.max()))
-
-    @property
-    def rough_length(self) -> int:
-        """About how long a replay may take."""
-        return max(int(self.rough_work.sum()), 1) if self.emulated else self.span

@@ -11,6 +11,7 @@ from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.errors import InputError
 from jitterlab.recordings.instructions.encoding import DELTA_SHIFT, FAR, PLACE_SHIFT, REGISTERS, SIZE_SHIFT, SLOTS
 from jitterlab.recordings.instructions.store import Chunks, InstructionTrace, Words
+from jitterlab.recordings.recording import Instructions
 from jitterlab.workloads.references import FETCH, REFERENCE
 
 Integers = NDArray[np.int64]
@@ -38,6 +39,7 @@ class Decoded(NamedTuple):
 
     references: NDArray[np.void]
     rows: Integers
+    outcomes: NDArray[np.uint8] | None = None  # a clone's: beside each fetch, that of the branch before it
 
 
 class _Fetches(NamedTuple):
@@ -56,7 +58,7 @@ def _registers(sets: NDArray[np.uint64], count: int, otherwise: int) -> list[Int
 
 
 @lru_cache(maxsize=4)
-def instructions_of(trace: InstructionTrace) -> Integers:
+def instructions_of(trace: Instructions) -> Integers:
     """Return the eight bytes of each row of the code."""
     code = {name: column.to_numpy() for name, column in trace.code.items()}
     fields = [
@@ -152,7 +154,7 @@ class Decoder:
         self._trace, self._chunks, self._thread = trace, chunks, thread
         self._code, self._slots = _fetches_of(trace, line), np.zeros(SLOTS, np.int64)
         self._references, self._rows = np.empty(MOST_REFERENCES, REFERENCE), np.empty(MOST_REFERENCES, np.int64)
-        self.buffers = self._references.view(np.int64), self._rows
+        self._buffers = self._references.view(np.int64), self._rows
 
     def __iter__(self) -> Iterator[Decoded]:
         """Yield all of the thread's references."""
@@ -163,7 +165,7 @@ class Decoder:
         """Yield the references of a chunk, which must be the thread's next."""
         words, at = self._chunks.words(row), 0
         while at < len(words):
-            at, count = _decode(words, at, self._code, self._slots, *self.buffers)
+            at, count = _decode(words, at, self._code, self._slots, *self._buffers)
             if at == _DAMAGED:
                 raise InputError(
                     f"{self._trace.path} is damaged: its chunk {row:,} does not fit its code. Copy it again."

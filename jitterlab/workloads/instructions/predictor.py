@@ -8,7 +8,10 @@ from typing import Any
 
 from jitterlab.base.compiled import inlined
 from jitterlab.base.intrinsics import shifted
+from jitterlab.recordings.instructions.encoding import OPERATIONS
 
+BRANCH, INDIRECT = OPERATIONS.index("branch"), OPERATIONS.index("indirect")
+TAKEN, MISPREDICTED = 1, 2
 TABLES, _INDEX_BITS = 4, 12  # with the last 0, 7, 21 and 63 outcomes
 ENTRIES = TABLES << _INDEX_BITS
 _GOLDEN, _MIXER = 0x9E3779B97F4A7C15 - 2**64, 0x2545F4914F6CDD1D
@@ -27,13 +30,13 @@ def _slot(key: int, table: int) -> int:
 
 
 @inlined
-def digest(target: int) -> int:
+def _digest(target: int) -> int:
     """Return what an entry keeps of a target."""
     return int(shifted(target * _GOLDEN, 46) & _TARGET)
 
 
 @inlined
-def predicts(entries: Any, history: int, address: int, target: int) -> bool:
+def _predicts(entries: Any, history: int, address: int, target: int) -> bool:
     """Tell whether the branch that ends at an address was expected to go to its target, and learn from it."""
     table = TABLES - 1
     while True:
@@ -42,7 +45,7 @@ def predicts(entries: Any, history: int, address: int, target: int) -> bool:
         if table == 0 or entries[slot] & _TAG == tag:
             break
         table -= 1
-    entry, seen = entries[slot], digest(target)
+    entry, seen = entries[slot], _digest(target)
     if entry & _TAG != tag:  # a new branch is not taken
         entries[slot] = tag | seen
         return target == address
@@ -58,3 +61,18 @@ def predicts(entries: Any, history: int, address: int, target: int) -> bool:
             break
         entries[slot] -= 1
     return False
+
+
+@inlined
+def outcome_of(entries: Any, history: int, operation: int, address: int, target: int) -> int:
+    """Return whether a branch was TAKEN and MISPREDICTED. Returns and direct jumps are always foreseen."""
+    is_wrong = operation in (BRANCH, INDIRECT) and not _predicts(entries, history, address, target)
+    return TAKEN * (target != address) | MISPREDICTED * is_wrong
+
+
+@inlined
+def history_after(history: int, operation: int, address: int, target: int) -> int:
+    """Return the history with one more branch."""
+    if operation == BRANCH:
+        return history << 1 | (target != address)
+    return history << 3 ^ _digest(target) >> 15 if operation == INDIRECT else history

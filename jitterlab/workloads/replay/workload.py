@@ -14,9 +14,8 @@ from jitterlab.base.kinds import register
 from jitterlab.base.units import counted, format_percent
 from jitterlab.noise.delays import RecordedDelays, SyncDelays
 from jitterlab.noise.sources import NoiseSource
-from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.mpi.reading import is_goal, read_program
-from jitterlab.recordings.recording import Recording
+from jitterlab.recordings.recording import Instructions, Recording
 from jitterlab.workloads import ops
 from jitterlab.workloads.execute import Execute
 from jitterlab.workloads.phases import Collective
@@ -161,7 +160,7 @@ class ProgramReplay(Workload):
         return self._sort == _TABLE
 
     @property
-    def _instructions(self) -> InstructionTrace | None:
+    def _instructions(self) -> Instructions | None:
         return next((each.instructions for each in self._recordings()), None)
 
     def _parts(self) -> tuple[str, ...]:
@@ -191,7 +190,7 @@ class ProgramReplay(Workload):
         from jitterlab.workloads.replay.playback import Playback
 
         prepared = self._prepared()
-        playback = Playback(prepared.scripts, Execute if prepared.program.emulated else self._compute)
+        playback = Playback(prepared.scripts, Execute if prepared.program is None else self._compute)
         return playback.first_threads + threads_of(self.tasks, cores)
 
     def _compute(self, thread: int, work_ns: int) -> ops.Operation:
@@ -217,12 +216,13 @@ class ProgramReplay(Workload):
 
     def _size(self) -> tuple[int, int]:
         prepared = self._prepared()
-        return prepared.program.rough_length, prepared.steps
+        length = max(prepared.doubts.work, 1) if prepared.program is None else prepared.program.span
+        return length, sum(len(script.steps) for script in prepared.scripts)
 
     def _warnings(self, cores: int, noise: Mapping[str, NoiseSource]) -> list[str]:
         prepared = self._prepared()
-        program, sources = prepared.program, [source for source in noise.values() if source.enabled]
-        warnings = list(program.recording.warnings)
+        recorded_on, sources = prepared.doubts.cores, [source for source in noise.values() if source.enabled]
+        warnings = list(self._recordings()[0].warnings)
         if self.delays != "none" and any(isinstance(source, SyncDelays) for source in sources):
             warnings.append(
                 f"Calls bear the scenario's delays on top of their {self.delays} ones. To replace those, set "
@@ -250,15 +250,15 @@ class ProgramReplay(Workload):
                 "a turn on its one CPU. If the program needs them, the time is too short, by a factor of up to about "
                 f"{ratio:.1f}."
             )
-        if cores > program.cores and (ratio := prepared.doubts.too_long(cores)) > 1 + _NOTABLE_SHARE:
+        if cores > recorded_on and (ratio := prepared.doubts.too_long(cores)) > 1 + _NOTABLE_SHARE:
             warnings.append(
                 "Several threads signal and wait on one condition or semaphore, and the recording cannot tell which "
                 f"signal each needed. The replay keeps their recorded order, so on {cores} cores its time is an upper "
                 f"bound, and may be too long by a factor of up to about {ratio:.1f}."
             )
-        if cores > program.cores and len(prepared.scripts) > program.cores:
+        if cores > recorded_on and len(prepared.scripts) > recorded_on:
             warnings.append(
-                f"The program's {len(prepared.scripts)} threads were recorded on {counted(program.cores, 'CPU')}. In a "
+                f"The program's {len(prepared.scripts)} threads were recorded on {counted(recorded_on, 'CPU')}. In a "
                 "replay each does the work that it did there. If they take their work from a queue, the program may "
                 f"gain more from {cores} cores than the replay does."
             )

@@ -1,34 +1,56 @@
-"""A recording of `record program` as one trace."""
+"""A recording of `record program`, or its clone, as one trace."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.recordings.instructions.store import InstructionTrace
-from jitterlab.workloads.instructions.decoding import Decoder
+from jitterlab.recordings.recording import Instructions
+from jitterlab.workloads.instructions.decoding import Decoded, Decoder
+from jitterlab.workloads.instructions.sources import opened
 from jitterlab.workloads.references import FETCH, REFERENCE
 
-_BLOCK_BYTES = 2**19
+_BLOCK_BYTES, _TURN = 2**19, 2**20  # the second is instructions
 
 
-def recorded_blocks(trace: InstructionTrace) -> Iterator[tuple[NDArray[np.void], float]]:
-    """Yield the references of all chunks in recorded order, each block with the share that has been read."""
+def recorded_blocks(trace: Instructions) -> Iterator[tuple[NDArray[np.void], float]]:
+    """Yield the references of all threads, which take turns, each block with the share that has been read."""
+    gathered = bytearray()
+    for decoded, share in _cloned(trace) if isinstance(trace, Clone) else _as_recorded(trace):
+        gathered += decoded.references.view(np.uint8).data
+        if len(gathered) >= _BLOCK_BYTES:
+            yield _as_block(gathered), share
+            gathered = bytearray()
+    yield _as_block(gathered), 1.0
+
+
+def _as_recorded(trace: InstructionTrace) -> Iterator[tuple[Decoded, float]]:
     threads = trace.chunks["thread"].tolist()
     last_rows = {thread: row for row, thread in enumerate(threads)}
     decoders: dict[int, Decoder] = {}
-    gathered = bytearray()
     with trace.opened() as chunks:
         for row, thread in enumerate(threads):
             decoder = decoders.pop(thread, None) or Decoder(trace, chunks, thread)
             for decoded in decoder.chunk(row):
-                gathered += decoded.references.view(np.uint8).data
-                if len(gathered) >= _BLOCK_BYTES:
-                    yield _as_block(gathered), row / len(threads)
-                    gathered = bytearray()
+                yield decoded, row / len(threads)
             if row < last_rows[thread]:
                 decoders[thread] = decoder
-    yield _as_block(gathered), 1.0
+
+
+def _cloned(clone: Clone) -> Iterator[tuple[Decoded, float]]:
+    """A clone has no recorded order, so its threads keep abreast."""
+    rounds = -(-max(clone.by_thread.values()) // _TURN)
+    with opened(clone) as blocks_of:
+        threads, done = {thread: blocks_of(thread, 1) for thread in clone.by_thread}, Counter[int]()
+        for number, (thread, total) in product(range(rounds), clone.by_thread.items()):
+            while done[thread] * rounds < total * (number + 1):
+                decoded = next(threads[thread])
+                done[thread] += int(decoded.references["instructions"].sum())
+                yield decoded, number / rounds
 
 
 def _as_block(gathered: bytearray) -> NDArray[np.void]:

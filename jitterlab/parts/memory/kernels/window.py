@@ -17,11 +17,11 @@ from jitterlab.base.intrinsics import shifted, stay_apart
 from jitterlab.base.structs import Rows, Struct, lay_out
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.workloads.instructions.decoding import ADDRESSES_BY, KIND_SHIFT, LOW, READS, UNREAD, WRITES
-from jitterlab.workloads.instructions.predictor import digest, predicts
+from jitterlab.workloads.instructions.predictor import BRANCH, MISPREDICTED, TAKEN, history_after, outcome_of
 from jitterlab.workloads.references import FETCH, WRITE
 
 Words = NDArray[np.int64]
-ATOMIC, BRANCH, INDIRECT = (OPERATIONS.index(name) for name in ("atomic", "branch", "indirect"))
+ATOMIC = OPERATIONS.index("atomic")
 _LONG_AGO, _GOLDEN = -(2**62), 0x9E3779B97F4A7C15 - 2**64
 REMEMBERED = 256  # lines on their way, and stores
 
@@ -48,6 +48,7 @@ class Window(Struct):
     """One thread's core. `references`, `rows` and `code` are as the decoder gives them."""
 
     width: int
+    is_in_order: bool  # an instruction is dispatched only with its operands, and a miss stops all
     size: int
     store_buffer: int
     miss_buffers: int
@@ -82,6 +83,8 @@ class Window(Struct):
     line_shift: int
     stores: Rows[Store]
 
+    is_judged: bool  # as a clone's branches are, since a predictor would learn its excerpts by heart
+    outcomes: NDArray[np.uint8]
     predictor: NDArray[np.int32]
     history: int
     next_in_line: int
@@ -163,18 +166,19 @@ def _line_ready(window: Window, at: int, start: int) -> int:
 
 
 @inlined
-def _after_branch(window: Window, operation: int, target: int, dispatch: int, resolved: int) -> int:
-    """Return the slot before the first instruction after a branch. Returns and direct jumps are always foreseen."""
-    next_in_line = window.next_in_line
-    if target != next_in_line:  # the front end follows one a cycle
+def _after_branch(window: Window, operation: int, at: int, dispatch: int, resolved: int) -> int:
+    """Return the slot before the fetch at a place, which follows a branch."""
+    if window.is_judged:
+        outcome = int(window.outcomes[at])
+    else:
+        history, next_in_line, target = window.history, window.next_in_line, window.references[2 * at]
+        outcome = outcome_of(window.predictor, history, operation, next_in_line, target)
+        window.history = history_after(history, operation, next_in_line, target)
+    if outcome & TAKEN:  # the front end follows one a cycle
         window.taken_at = dispatch = max(dispatch, window.taken_at + window.width)
-    if operation in (BRANCH, INDIRECT):
-        history = window.history
-        if not predicts(window.predictor, history, next_in_line, target):
-            window.mispredictions += 1
-            dispatch = max(dispatch, resolved + window.mispredict_penalty - 1)
-        is_taken = target != next_in_line
-        window.history = history << 1 | is_taken if operation == BRANCH else history << 3 ^ digest(target) >> 15
+    if outcome & MISPREDICTED:
+        window.mispredictions += 1
+        dispatch = max(dispatch, resolved + window.mispredict_penalty - 1)
     return dispatch
 
 
@@ -197,13 +201,17 @@ def dispatch_until(window: Window, end: int) -> None:
     references, rows, code, retires = window.references, window.rows, window.code, window.retires
     at, row, end_row, count = window.at, window.row, window.end_row, window.count
     dispatch, done, retire, size, mask = window.dispatch, window.done, window.retire, window.size, window.retire_mask
+    is_in_order = window.is_in_order
     while True:
         is_data = at < window.filled and references[2 * at + 1] >> KIND_SHIFT != FETCH
         until = rows[at] if is_data else end_row
         while row < until:
             instruction = code[row]
             dispatch = max(dispatch + 1, retires[(count - size) & mask])
-            done = _operands(window, instruction, dispatch) + window.latencies[instruction & 15]
+            ready = _operands(window, instruction, dispatch)
+            done = ready + window.latencies[instruction & 15]
+            if is_in_order:
+                dispatch = ready
             if instruction & 15 == ATOMIC:  # a fence
                 dispatch = done = max(dispatch, retire, window.commit) + window.latencies[ATOMIC]
             _write_back(window, instruction, done)
@@ -213,7 +221,7 @@ def dispatch_until(window: Window, end: int) -> None:
             break
         if not is_data:
             if end_row and code[end_row - 1] & 15 >= BRANCH:
-                dispatch = _after_branch(window, code[end_row - 1] & 15, references[2 * at], dispatch, done)
+                dispatch = _after_branch(window, code[end_row - 1] & 15, at, dispatch, done)
             if window.waits[at]:
                 dispatch += window.waits[at]
                 window.waits[at] = 0
@@ -228,9 +236,13 @@ def dispatch_until(window: Window, end: int) -> None:
         ready, start = _operands(window, instruction, dispatch), _address_ready(window, instruction, dispatch)
         if is_atomic:  # all that is older goes first
             ready = start = max(start, ready, retire, window.commit)
+        if is_in_order:
+            dispatch = start = max(start, ready)
         while True:
             address = references[2 * at]
             there, store = _line_ready(window, at, start), window.stores[shifted(address * _GOLDEN, 56)]
+            if is_in_order:
+                dispatch = start = there
             if is_atomic:
                 ready = max(ready, there)
                 dispatch = ready + latency

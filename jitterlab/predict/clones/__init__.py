@@ -1,0 +1,1 @@
+"""Reduce a recording of instructions to a clone."""

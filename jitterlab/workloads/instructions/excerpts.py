@@ -1,0 +1,146 @@
+"""A clone's excerpts, and the order in which each thread plays them.
+
+Each fetch of an excerpt is one block of the clone's code. These are the arrays, of which the marked ones are sorted by
+block or instruction, because each of those does much the same every time:
+
+    lengths         each excerpt's count of fetches
+    fetches         their blocks
+    fetch_codes *   their reuse
+    accesses *      each instruction's count of reads and writes
+    sizes *         of those, doubled, and 1 more for a write
+    offsets *       their places in their pages, each less the one before
+    codes *         their reuse
+    pages           for each reference from FAR or beyond, the number of its page within the excerpt
+    donors          for each foreign one, 0 for the first thread or else how many threads further on its donor is
+    labels          thread by thread, the excerpt that each `segment` of so many instructions plays
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitterlab.recordings.instructions.clone import Clone
+from jitterlab.recordings.parquet import naming_damage
+from jitterlab.workloads.instructions import reuse
+from jitterlab.workloads.instructions.decoding import COUNT, COUNT_SHIFT, KIND_SHIFT, MOST_REFERENCES
+from jitterlab.workloads.instructions.predictor import TAKEN
+from jitterlab.workloads.instructions.stacks import LINE_SHIFT, PAGE_SHIFT
+from jitterlab.workloads.references import FETCH
+
+Integers = NDArray[np.int64]
+PAGES = 256  # that an excerpt tells apart
+IN_PAGE, _LINE = 2**PAGE_SHIFT - 1, 2**LINE_SHIFT
+
+
+class Templates(NamedTuple):
+    """All the excerpts' references but for their pages. Excerpt i is from `starts[i]` to the next."""
+
+    starts: Integers
+    instructions: list[int]  # of each excerpt
+    seconds: Integers  # the second word of each reference
+    rows: Integers
+    outcomes: NDArray[np.uint8]
+    offsets: NDArray[np.uint16]
+    codes: NDArray[np.uint16]
+    pages: NDArray[np.uint8]
+    donors: NDArray[np.uint16]
+
+
+def order_of(keys: Integers) -> NDArray[np.intp]:
+    """Return the order in which the marked arrays are kept. NumPy sorts narrow numbers much faster."""
+    return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+
+
+def is_far(codes: NDArray[np.uint16]) -> NDArray[np.bool_]:
+    """Tell which references have a page."""
+    return codes & (reuse.SOURCE | reuse.DEPTH) >= reuse.FAR
+
+
+def rows_in(firsts: Integers, lengths: Integers) -> Integers:
+    """Return so many numbers from each first one on."""
+    return np.asarray(np.repeat(firsts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum()))
+
+
+def _unsorted(values: Integers, order: NDArray[np.intp]) -> Integers:
+    if len(values) != len(order):
+        raise ValueError("its arrays do not fit together")
+    found = np.empty(len(order), np.int64)
+    found[order] = values
+    return found
+
+
+@lru_cache(maxsize=2)
+def templates_of(clone: Clone, line: int) -> Templates:
+    """Unpack the excerpts. No fetch passes a `line`."""
+    with naming_damage(clone.path):
+        return _templates(clone, line)
+
+
+def _templates(clone: Clone, line: int) -> Templates:
+    arrays, blocks = clone.arrays, clone.arrays["fetches"]
+    address, size = clone.code["address"].to_numpy().view(np.int64), clone.code["size"].to_numpy(np.int64)
+    lengths = np.bincount(clone.code["block"])
+    rows = rows_in((np.cumsum(lengths) - lengths)[blocks], lengths[blocks])
+    whole = np.cumsum(lengths[blocks]) - lengths[blocks]  # the first instruction of each recorded fetch
+    begins = whole
+    if line < reuse.HALF:
+        begins = np.union1d(whole, np.flatnonzero(np.diff(address[rows] // line)) + 1)
+    counts, firsts = np.diff(begins, append=len(rows)), rows[begins]
+    targets, ends = address[firsts], (address + size)[firsts + counts - 1]
+
+    accesses = _unsorted(arrays["accesses"], order_of(rows))
+    if not 0 <= accesses.min() <= accesses.max() < MOST_REFERENCES or accesses.sum() != len(arrays["sizes"]):
+        raise ValueError("its arrays do not fit together")
+    data_rows = np.repeat(rows, accesses)
+    order = order_of(data_rows)
+    fetches = np.arange(len(begins)) + (np.cumsum(accesses) - accesses)[begins]
+    data = np.ones(len(begins) + len(data_rows), bool)
+    data[fetches] = False
+    recorded = fetches[np.searchsorted(begins, whole)]
+
+    def merged(of_fetches: Integers | int, of_data: Integers) -> Integers:
+        column = np.empty(len(data), np.int64)
+        column[fetches], column[data] = of_fetches, of_data
+        return column
+
+    offsets = merged(targets, _unsorted(arrays["offsets"].cumsum(), order)) & IN_PAGE
+    sizes = _unsorted(arrays["sizes"], order)
+    # The next line is another's, so a reference ends with its first.
+    seconds = merged(ends - targets, sizes >> 1).clip(1, _LINE - offsets % _LINE)
+    seconds |= merged(FETCH, sizes & 1) << KIND_SHIFT
+    seconds[np.append(fetches[1:], len(data)) - 1] |= counts << COUNT_SHIFT
+    codes = merged(0, _unsorted(arrays["codes"], order)).astype(np.uint16)
+    codes[recorded] = _unsorted(arrays["fetch_codes"], order_of(blocks))
+    outcomes = (codes >> reuse.OUTCOME_SHIFT).astype(np.uint8)
+    outcomes[fetches[1:][targets[1:] != ends[:-1]]] |= TAKEN
+    pages, donors = np.zeros(len(data), np.uint8), np.zeros(len(data), np.uint16)
+    pages[is_far(codes)], donors[codes & reuse.SOURCE == reuse.FOREIGN] = arrays["pages"], arrays["donors"]
+
+    first_fetches = np.cumsum(arrays["lengths"]) - arrays["lengths"]
+    starts = np.append(recorded[first_fetches], len(data))
+    if not 0 < np.diff(starts).min() <= np.diff(starts).max() <= MOST_REFERENCES:
+        raise ValueError("an excerpt has an impossible length")
+    segments = sum(-(-total // int(arrays["segment"][0])) for total in clone.by_thread.values())
+    if len(arrays["labels"]) != segments or not 0 <= arrays["labels"].min() <= arrays["labels"].max() < len(starts) - 1:
+        raise ValueError("its threads play excerpts that it has not")
+    instructions = np.diff(whole[first_fetches], append=len(rows)).tolist()
+    all_rows = merged(firsts | (firsts + counts) << 32, data_rows)
+    return Templates(starts, instructions, seconds, all_rows, outcomes, offsets.astype(np.uint16), codes, pages, donors)
+
+
+def plays_of(clone: Clone, templates: Templates, position: int) -> Iterator[tuple[int, int]]:
+    """Yield where the references of each excerpt that a thread plays begin and end, until it has its instructions."""
+    segment, totals, starts = int(clone.arrays["segment"][0]), [*clone.by_thread.values()], templates.starts.tolist()
+    first, total, count = sum(-(-each // segment) for each in totals[:position]), totals[position], 0
+    for number, label in enumerate(clone.arrays["labels"][first : first - (-total // segment)].tolist(), 1):
+        begin, end, length = starts[label], starts[label + 1], templates.instructions[label]
+        while count + length // 2 < number * segment or number * segment >= total:
+            if count + length >= total:
+                reached = count + np.cumsum((templates.seconds[begin:end] & COUNT) >> COUNT_SHIFT)
+                yield begin, begin + int(np.searchsorted(reached, total)) + 1
+                return
+            yield begin, end
+            count += length
