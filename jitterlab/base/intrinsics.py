@@ -70,6 +70,16 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def highest_bit(_: Any, bits: Any) -> Any:
+    """Return the number of the highest bit that is set. There must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.xor(builder.ctlz(arguments[0], ir.IntType(1)(1)), _WORD(63))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def shifted(_: Any, bits: Any, count: Any) -> Any:
     """Shift right as if unsigned. Addresses use all 64 bits, and Numba makes floats of mixed signs."""
 

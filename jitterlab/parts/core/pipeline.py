@@ -1,7 +1,7 @@
 """A recorded thread on its way through a window, and how long that takes without misses."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from jitterlab.base.structs import entry_point, zeros
 from jitterlab.parts.core.config import CoreConfig
 from jitterlab.parts.memory.kernels.window import REMEMBERED, Fill, Store, Window, dispatch_until
 from jitterlab.recordings.instructions.encoding import OPERATIONS
+from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.recordings.recording import Instructions
 from jitterlab.workloads.instructions import predictor
-from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, instructions_of
-from jitterlab.workloads.instructions.sources import BlocksOf, opened
+from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, Decoded, instructions_of
+from jitterlab.workloads.instructions.sources import opened
 
-_LONGEST_FETCH = 64  # bytes
+LONGEST_FETCH = 64  # bytes
 
 
 def new_window(core: CoreConfig) -> Window:
@@ -36,20 +37,20 @@ def new_window(core: CoreConfig) -> Window:
     window.retire_mask, window.commit_mask = len(window.retires) - 1, len(window.commits) - 1
     window.buffers, window.waits = np.zeros(core.miss_buffers, np.int64), np.zeros(MOST_REFERENCES, np.int32)
     window.fills, window.stores = zeros(REMEMBERED, Fill), zeros(REMEMBERED, Store)
-    window.predictor, window.line_shift = np.zeros(predictor.ENTRIES, np.int32), _LONGEST_FETCH.bit_length() - 1
+    window.predictor, window.line_shift = np.zeros(predictor.ENTRIES, np.int32), LONGEST_FETCH.bit_length() - 1
     return window
 
 
-def feed(window: Window, trace: Instructions, blocks_of: BlocksOf, thread: int) -> Iterator[NDArray[np.void]]:
+def feed(window: Window, trace: Instructions, blocks: Iterable[Decoded]) -> Iterator[NDArray[np.void]]:
     """Yield a thread's references, block by block. The window must have dispatched one before the next is taken."""
     window.code, window.addresses = instructions_of(trace), trace.code["address"].to_numpy()
-    for decoded in blocks_of(thread, min(1 << window.line_shift, _LONGEST_FETCH)):
+    for decoded in blocks:
         window.references, window.rows = decoded.references.view(np.int64), decoded.rows
         if decoded.outcomes is not None:
             window.is_judged, window.outcomes = True, decoded.outcomes
         window.at, window.filled = 0, len(decoded.references)
         yield decoded.references
-    raise InputError(f"{trace.path} is damaged: thread {thread} has too few instructions. Copy it again.")
+    raise InputError(f"{trace.path} is damaged: a thread has too few instructions. Copy it again.")
 
 
 class Work(NamedTuple):
@@ -70,14 +71,35 @@ class Work(NamedTuple):
 @lru_cache(maxsize=4)
 def work_of(trace: Instructions, core: CoreConfig) -> dict[int, Work]:
     """Return each thread's stall-free work. It is the same in every run, whatever the caches and the noise."""
+    if isinstance(trace, Clone):
+        return _work_of_clone(trace, core)
     dispatch, found = entry_point(dispatch_until, Window, int), {}
     with opened(trace) as blocks_of:
         for thread, total in trace.by_thread.items():
             window, instructions, slots = new_window(core), [0], [0]
-            blocks = feed(window, trace, blocks_of, thread)
+            blocks = feed(window, trace, blocks_of(thread, LONGEST_FETCH))
             while window.count < total:
                 dispatch(window, len(next(blocks)))
                 instructions.append(window.count)
                 slots.append(window.dispatch)
             found[thread] = Work(instructions, slots, window.mispredictions)
+    return found
+
+
+def _work_of_clone(clone: Clone, core: CoreConfig) -> dict[int, Work]:
+    """Each excerpt is timed once."""
+    from jitterlab.workloads.instructions.excerpts import plays_of, templates_of
+    from jitterlab.workloads.instructions.synthesis import Synthesis
+
+    dispatch, window, reached = entry_point(dispatch_until, Window, int), new_window(core), [(0, 0)]
+    templates = templates_of(clone, LONGEST_FETCH, 1)
+    blocks = feed(window, clone, Synthesis(clone).played(templates, 0, enumerate(templates.instructions)))
+    for _ in templates.instructions:
+        dispatch(window, len(next(blocks)))
+        reached.append((window.dispatch, window.mispredictions))
+    rates, found = np.diff(reached, axis=0).T / templates.instructions, {}
+    for position, thread in enumerate(clone.by_thread):
+        labels, counts = np.array([(0, 0), *plays_of(clone, templates.instructions, position)]).T
+        slots, mispredictions = (rates[:, labels] * counts).cumsum(axis=1).round().astype(np.int64)
+        found[thread] = Work(counts.cumsum().tolist(), slots.tolist(), int(mispredictions[-1]))
     return found

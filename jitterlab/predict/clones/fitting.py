@@ -23,6 +23,7 @@ from jitterlab.workloads.replay.timeline import Timeline
 Integers = NDArray[np.int64]
 MOST_BYTES = 950_000  # of the arrays, which leaves room for the metadata under 1 MB
 _MOST_SCRIPT_BYTES, _MOST_SEGMENTS, _MOST_EXCERPTS = 400_000, 2**17, 256
+_TURN = 2**14  # instructions, which is about a quantum of detailed memory
 _MEETINGS_KEPT, _FEW_HOLDS, _MOST_LOST = 0.95, 2**16, 0.005
 
 
@@ -47,7 +48,7 @@ def fit_clone(recording: Recording, path: Path, seed: int) -> Fitted:
     facts = {"inspection": facts_of(recording), "doubts": prepared.doubts, "unseen_locks": prepared.unseen_locks}
     fixed = {**scripts, **facts_array(facts), **{name: np.array(values) for name, values in numbers.items()}}
 
-    turns = timeline.turns(totals, EXCERPT)
+    turns = timeline.turns(totals, _TURN)
     with progress(f"Cloning {trace.path.name}", 3 * total) as show:
         done = 0
 

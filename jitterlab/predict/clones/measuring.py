@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +104,7 @@ def _find(stacks: Stacks, walker: _Walker, address: int, number: int, is_write: 
         narrow = narrow_misses(stacks, stack, depth) if depth < EXACT else 3
         code = reuse.code_of(depth) | narrow << NARROW_SHIFT
         lift(stacks, stack, depth)
-        counts[side + (1 + (depth > 3) + (depth > 7) if depth < EXACT else (code & reuse.DEPTH) >> 2)] += depth > 1
+        counts[side + reuse.octave_of(depth)] += 1
     elif not has_room(stacks, stack):
         return -1
     else:
@@ -196,6 +197,7 @@ class _Thread:
                 make_room(stacks)
 
 
+@cache
 def _compiled() -> Callable[[Stacks, _Walker, int], None]:
     return entry_point(_walk, Stacks, _Walker, int)
 

@@ -20,7 +20,7 @@ from jitterlab.predict.clones.selection import NEGLIGIBLE, beyond
 from jitterlab.recordings.recording import Recording, digests
 from jitterlab.workloads.instructions.stacks import PAGE_SHIFT
 
-_NOTABLE_ERROR, _NOTABLE_SHARE = 0.2, 0.8
+_NOTABLE_ERROR, _NOTABLE_PKI, _NOTABLE_SHARE = 0.2, 0.05, 0.8
 _SIZES = {"data": range(2, 15), "code": range(2, 7)}  # as powers of two of a page
 
 
@@ -64,6 +64,7 @@ def _events(counts: list[measuring.Integers]) -> dict[tuple[str, int | None], fl
     events["cold misses", None] = sums[COLD_LINES] + sums[SIDE + COLD_LINES]
     events["lines from other threads", None] = sums[NEAR_DONOR] + sums[FAR_DONOR]
     events["upgrades", None] = sums[UPGRADES]
+    events["misses that follow no stride", 2**18] = sums[measuring.STRAYS]
     return {key: 1000 * count / sums[measuring.INSTRUCTIONS] for key, count in events.items()}
 
 
@@ -79,7 +80,8 @@ def _checks(fitted: Fitted) -> pd.DataFrame:
 def _notes(fitted: Fitted, checks: pd.DataFrame) -> list[str]:
     """Return what every user of the clone must know."""
     notes, locks = [], fitted.locks
-    if len(wrong := checks[checks["error"].abs() > _NOTABLE_ERROR]):
+    is_costly = (checks["clone_pki"] - checks["recording_pki"]).abs() > _NOTABLE_PKI
+    if len(wrong := checks[(checks["error"].abs() > _NOTABLE_ERROR) & is_costly]):
         worst = wrong.loc[wrong["error"].abs().idxmax()].to_dict()
         cache = "" if pd.isna(worst["cache_bytes"]) else f" in a cache of {format_size(worst['cache_bytes'])}"
         notes.append(

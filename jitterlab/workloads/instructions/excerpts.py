@@ -27,11 +27,12 @@ from jitterlab.recordings.parquet import naming_damage
 from jitterlab.workloads.instructions import reuse
 from jitterlab.workloads.instructions.decoding import COUNT, COUNT_SHIFT, KIND_SHIFT, MOST_REFERENCES
 from jitterlab.workloads.instructions.predictor import TAKEN
-from jitterlab.workloads.instructions.stacks import LINE_SHIFT, PAGE_SHIFT
+from jitterlab.workloads.instructions.stacks import LINE_SHIFT, PAGE_SHIFT, is_sampled
 from jitterlab.workloads.references import FETCH
 
 Integers = NDArray[np.int64]
 PAGES = 256  # that an excerpt tells apart
+_PROBE_STEP = 12  # references to the page
 IN_PAGE, _LINE = 2**PAGE_SHIFT - 1, 2**LINE_SHIFT
 
 
@@ -46,6 +47,7 @@ class Templates(NamedTuple):
     offsets: NDArray[np.uint16]
     codes: NDArray[np.uint16]
     pages: NDArray[np.uint8]
+    probes: NDArray[np.int32]  # how far it is to a later reference to the same page, or 0
     donors: NDArray[np.uint16]
 
 
@@ -72,9 +74,15 @@ def _unsorted(values: Integers, order: NDArray[np.intp]) -> Integers:
     return found
 
 
+def templates_of(clone: Clone, line: int, sample: int) -> Templates:
+    """Unpack the excerpts. No fetch passes a `line`, and one set in `sample` is kept."""
+    return _kept(clone, min(line, reuse.HALF), sample)
+
+
 @lru_cache(maxsize=2)
-def templates_of(clone: Clone, line: int) -> Templates:
-    """Unpack the excerpts. No fetch passes a `line`."""
+def _kept(clone: Clone, line: int, sample: int) -> Templates:
+    if sample > 1:
+        return _sampled(_kept(clone, line, 1), sample)
     with naming_damage(clone.path):
         return _templates(clone, line)
 
@@ -128,19 +136,39 @@ def _templates(clone: Clone, line: int) -> Templates:
         raise ValueError("its threads play excerpts that it has not")
     instructions = np.diff(whole[first_fetches], append=len(rows)).tolist()
     all_rows = merged(firsts | (firsts + counts) << 32, data_rows)
-    return Templates(starts, instructions, seconds, all_rows, outcomes, offsets.astype(np.uint16), codes, pages, donors)
+    places = offsets.astype(np.uint16), codes, pages, _probes(starts, codes, pages), donors
+    return Templates(starts, instructions, seconds, all_rows, outcomes, *places)
 
 
-def plays_of(clone: Clone, templates: Templates, position: int) -> Iterator[tuple[int, int]]:
-    """Yield where the references of each excerpt that a thread plays begin and end, until it has its instructions."""
-    segment, totals, starts = int(clone.arrays["segment"][0]), [*clone.by_thread.values()], templates.starts.tolist()
+def _probes(starts: Integers, codes: NDArray[np.uint16], pages: NDArray[np.uint8]) -> NDArray[np.int32]:
+    far = np.flatnonzero(is_far(codes))
+    groups = PAGES * np.searchsorted(starts, far, side="right") + pages[far]
+    order = order_of(groups)
+    far, groups, probes = far[order], groups[order], np.zeros(len(codes), np.int32)
+    last = np.searchsorted(groups, groups, side="right") - 1
+    probes[far] = far[np.minimum(np.arange(len(far)) + _PROBE_STEP, last)] - far
+    return probes
+
+
+def _sampled(whole: Templates, sample: int) -> Templates:
+    """Keep the references to sampled sets, and each excerpt's last. Each takes the instructions since the one before."""
+    is_kept = is_sampled(whole.offsets, sample)
+    is_kept[whole.starts[1:] - 1] = True
+    kept = np.flatnonzero(is_kept)
+    counts = np.diff(np.cumsum((whole.seconds & COUNT) >> COUNT_SHIFT)[kept], prepend=0)
+    columns = {name: getattr(whole, name)[kept] for name in Templates._fields[2:]}
+    columns["codes"][~is_sampled(columns["offsets"], sample)] = 0
+    columns["seconds"] = columns["seconds"] & ~COUNT | counts << COUNT_SHIFT
+    starts = np.searchsorted(kept, whole.starts)
+    columns["probes"] = _probes(starts, columns["codes"], columns["pages"])
+    return Templates(starts, whole.instructions, **columns)
+
+
+def plays_of(clone: Clone, lengths: list[int], position: int) -> Iterator[tuple[int, int]]:
+    """Yield each excerpt that a thread plays, and for how many of its instructions. `lengths` has all of each one's."""
+    segment, totals = int(clone.arrays["segment"][0]), [*clone.by_thread.values()]
     first, total, count = sum(-(-each // segment) for each in totals[:position]), totals[position], 0
     for number, label in enumerate(clone.arrays["labels"][first : first - (-total // segment)].tolist(), 1):
-        begin, end, length = starts[label], starts[label + 1], templates.instructions[label]
-        while count + length // 2 < number * segment or number * segment >= total:
-            if count + length >= total:
-                reached = count + np.cumsum((templates.seconds[begin:end] & COUNT) >> COUNT_SHIFT)
-                yield begin, begin + int(np.searchsorted(reached, total)) + 1
-                return
-            yield begin, end
-            count += length
+        while count < total and (count + lengths[label] // 2 < number * segment or number * segment >= total):
+            yield label, min(lengths[label], total - count)
+            count += lengths[label]

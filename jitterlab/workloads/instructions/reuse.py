@@ -11,6 +11,7 @@ A depth is exact below EXACT, and then has four codes an octave.
 """
 
 from jitterlab.base.compiled import inlined
+from jitterlab.base.intrinsics import highest_bit
 from jitterlab.workloads.instructions.stacks import HALVES_SHIFT
 
 DEPTH, EXACT = 63, 16
@@ -21,12 +22,15 @@ HALF = 32  # bytes: the shortest line that a clone is made for
 
 
 @inlined
+def octave_of(depth: int) -> int:
+    """Return the number of a depth's highest bit, or 0."""
+    return int(highest_bit(depth | 1))
+
+
+@inlined
 def code_of(depth: int) -> int:
     """Return a depth's code."""
-    octaves = 0
-    while depth >> octaves >= 8:
-        octaves += 1
-    return depth if depth < EXACT else 4 + 4 * octaves + (depth >> octaves)
+    return depth if depth < EXACT else 4 * octave_of(depth) + (depth >> octave_of(depth) - 2 & 3)
 
 
 @inlined

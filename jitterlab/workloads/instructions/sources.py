@@ -11,12 +11,15 @@ BlocksOf = Callable[[int, int], Iterator[Decoded]]
 
 
 @contextmanager
-def opened(trace: Instructions) -> Iterator[BlocksOf]:
-    """Begin a run. The function takes a thread's number, and the bytes of a line, which no fetch passes."""
+def opened(trace: Instructions, sample: int = 1) -> Iterator[BlocksOf]:
+    """Begin a run. The function takes a thread's number, and the bytes of a line, which no fetch passes.
+
+    With a `sample`, references outside the sampled sets may be missing.
+    """
     if isinstance(trace, Clone):
         from jitterlab.workloads.instructions.synthesis import Synthesis
 
-        yield Synthesis(trace).blocks_of
+        yield Synthesis(trace, sample).blocks_of
     else:
         with trace.opened() as chunks:
             yield lambda thread, line: iter(Decoder(trace, chunks, thread, line))

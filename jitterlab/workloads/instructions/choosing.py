@@ -1,0 +1,283 @@
+"""Choose the line for a clone's reference: one that is where the recorded one was in the stacks, or about there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.intrinsics import shifted
+from jitterlab.base.structs import Struct, entry_point, lay_out
+from jitterlab.recordings.instructions.clone import Clone
+from jitterlab.workloads.instructions import reuse
+from jitterlab.workloads.instructions.decoding import COUNT, COUNT_SHIFT, KIND_SHIFT, LOW, Decoded
+from jitterlab.workloads.instructions.excerpts import PAGES, Templates, plays_of, templates_of
+from jitterlab.workloads.instructions.reuse import EXACT, FAR, FOREIGN, HALF, NARROW_SHIFT, NEW_HALF, WAS_SHARED
+from jitterlab.workloads.instructions.stacks import (
+    ENTRY_SHIFT,
+    HALVES,
+    LINE_SHIFT,
+    MOST_DEPTH,
+    PAGE_SHIFT,
+    SETS,
+    SHARED,
+    SWAPPED,
+    Stack,
+    Stacks,
+    acquire,
+    depth_of,
+    has_room,
+    holds,
+    lift,
+    line_of,
+    make_room,
+    narrow_misses,
+    new_stacks,
+    own,
+    stack_of,
+)
+from jitterlab.workloads.references import FETCH, REFERENCE, WRITE
+
+Integers = NDArray[np.int64]
+_REGION_SHIFT = 28  # a thread's own pages of data, and of code
+_RANKS, _SLACK = 32, 0.05
+_MOST_TRIES = 24  # on either side of a depth
+_NEAR_OCTAVE = 4  # and those below it are in any private cache of the donor's
+_PROBES, _STEPS_A_MISFIT = 2, 3
+
+
+class Tally(Struct):
+    """By rank, the references that have `wanted` it, and by how many those of that rank or above are in `excess`."""
+
+    ranks: int
+    wanted: Annotated[Integers, _RANKS]
+    excess: Annotated[Integers, _RANKS]
+
+
+class Player(Struct):
+    """A thread in an excerpt, whose columns are as `Templates` has them."""
+
+    thread: int
+    seconds: Integers
+    offsets: NDArray[np.uint16]
+    codes: NDArray[np.uint16]
+    pages: NDArray[np.uint8]
+    probes: NDArray[np.int32]
+    donors: NDArray[np.uint16]
+    begin: int
+    at: int
+    end: int
+    references: Integers
+    stand_ins: Integers  # by the excerpt's page, the one that last stood for it in this play, or 0
+    far: Tally
+    narrow: Tally  # of near references, by how many two-way caches they miss in
+    halves_owed: int  # first uses of half a line, which found both halves in use
+    pages_used: Annotated[Integers, 2]  # of its own, for data and for code
+
+
+lay_out([Tally, Player])
+
+
+@kernel
+def _can_afford(tally: Tally, wanted: int, rank: int) -> bool:
+    """Tell whether a reference may have another rank, while the count from each rank on stays near the recorded one."""
+    change, count = 1 if rank > wanted else -1, 0
+    for each in range(tally.ranks - 1, min(wanted, rank), -1):
+        count += tally.wanted[each]
+        excess = change * tally.excess[each]
+        if each <= max(wanted, rank) and excess >= 0 and excess >= _SLACK * count:
+            return False
+    return True
+
+
+@inlined
+def _book(tally: Tally, wanted: int, rank: int) -> None:
+    for each in range(min(wanted, rank) + 1, max(wanted, rank) + 1):
+        tally.excess[each] += 1 if rank > wanted else -1
+
+
+def new_player(thread: int, templates: Templates) -> Player:
+    """Return a thread that has played nothing."""
+    player = Player(thread=thread, stand_ins=np.zeros(PAGES, np.int64), far=Tally(ranks=_RANKS), narrow=Tally(ranks=4))
+    for name in ("seconds", "offsets", "codes", "pages", "probes", "donors"):
+        setattr(player, name, getattr(templates, name))
+    return player
+
+
+@inlined
+def _page_at(stacks: Stacks, stack: Stack, depth: int) -> int:
+    return int(shifted(stacks.arena[stack.end - 1 - depth], ENTRY_SHIFT))
+
+
+@inlined
+def _differs_in_sharing(stacks: Stacks, stack: Stack, depth: int, code: int) -> bool:
+    return bool((stacks.arena[stack.end - 1 - depth] & SHARED != 0) != (code & WAS_SHARED != 0))
+
+
+@inlined
+def _outwards(middle: int, step: int) -> int:
+    return middle + (step + 1 >> 1 if step & 1 else -(step >> 1))
+
+
+@kernel
+def _near(stacks: Stacks, tally: Tally, stack: Stack, code: int, is_write: bool) -> int:
+    """Return a short depth itself, or one near it if its line is too unlike the recorded one to a first level."""
+    height = stack.end - stack.start
+    wanted, narrow = min(code & reuse.DEPTH, height - 1), code >> NARROW_SHIFT & 3
+    if wanted < 2 and not (is_write and _differs_in_sharing(stacks, stack, wanted, code)):
+        return wanted
+    least, most = (FAR, EXACT) if wanted >= FAR else (min(wanted, 2), FAR)
+    best, lowest, missed = wanted, 1 << 30, 0
+    tally.wanted[narrow] += 1
+    for step in range(2 * FAR):
+        depth = _outwards(wanted, step)
+        if least <= depth < min(most, height):
+            misses = narrow_misses(stacks, stack, depth)
+            cost = 8 * (is_write and _differs_in_sharing(stacks, stack, depth, code)) + ((depth < 4) != (wanted < 4))
+            if misses != narrow and not _can_afford(tally, narrow, misses):
+                cost += 2 * abs(misses - narrow)
+            if cost < lowest:
+                best, lowest, missed = depth, cost, misses
+            if not cost:
+                break
+    _book(tally, narrow, missed)
+    return best
+
+
+@inlined
+def _foreign_rank(depth: int) -> int:
+    return _RANKS // 2 + max(reuse.octave_of(depth), _NEAR_OCTAVE)
+
+
+@inlined
+def _rank(code: int) -> int:
+    """Return a reference's place in the order of cost: by octave its own lines, then others', and last cold ones."""
+    source, depth = code & reuse.SOURCE, reuse.depths_of(code & reuse.DEPTH)[0]
+    return _RANKS - 1 if source == reuse.COLD else _foreign_rank(depth) if source else reuse.octave_of(depth)
+
+
+@kernel
+def _locate(stacks: Stacks, thread: int, number: int, page: int) -> tuple[int, int]:
+    """Return a line's depth in a thread's stack, or -1, and its rank."""
+    line = line_of(stacks, number, page)
+    depth = depth_of(stacks, stack_of(stacks, thread, number), page, 0, MOST_DEPTH) if holds(line, thread) else -1
+    if depth >= 0:
+        return depth, reuse.octave_of(depth)
+    theirs = depth_of(stacks, stack_of(stacks, line.last, number), page, 0, MOST_DEPTH) if line.holders else -1
+    return -1, _RANKS - 1 if theirs < 0 else _foreign_rank(theirs)
+
+
+@kernel
+def _misfits(stacks: Stacks, player: Player, page: int) -> int:
+    """Return how many of some later references to the excerpt's page would find a line of another rank in this one."""
+    count, at = 0, player.at
+    for _ in range(_PROBES):
+        if not player.probes[at]:
+            break
+        at += player.probes[at]
+        number = player.offsets[at] >> LINE_SHIFT | SETS * (player.seconds[at] >> KIND_SHIFT == FETCH)
+        count += _locate(stacks, player.thread, number, page)[1] != _rank(player.codes[at])
+    return count
+
+
+@kernel
+def _far(stacks: Stacks, player: Player, stack: Stack, code: int) -> int:
+    """Return the depth, near a long one, of a line that is like the recorded one, in a page that is too."""
+    (least, most), height = reuse.depths_of(code & reuse.DEPTH), stack.end - stack.start
+    middle = min((least + most) // 2, height - 1)
+    best, lowest = middle, 1 << 30
+    for step in range(2 * _MOST_TRIES):
+        depth = _outwards(middle, step)
+        if 0 <= depth < height and reuse.octave_of(depth) == reuse.octave_of(middle):
+            cost = 2 * _differs_in_sharing(stacks, stack, depth, code) + step // _STEPS_A_MISFIT
+            cost += _misfits(stacks, player, _page_at(stacks, stack, depth)) if cost < lowest else 0
+            if cost < lowest:
+                best, lowest = depth, cost
+        if lowest <= step // _STEPS_A_MISFIT:
+            break
+    return best
+
+
+@kernel
+def _foreign(stacks: Stacks, player: Player, number: int, code: int) -> int:
+    """Return the page of a line that another thread has and this one lacks, or 0."""
+    thread, (least, most) = player.thread, reuse.depths_of(code & reuse.DEPTH)
+    first, middle = player.donors[player.at] and thread + player.donors[player.at], (least + most) // 2
+    best, lowest, tries = 0, 1 << 30, 0
+    for other in range(first, first + min(stacks.threads, 64)):
+        stack = stack_of(stacks, other % stacks.threads, number)
+        height = stack.end - stack.start
+        for step in range(2 * _MOST_TRIES * (other % stacks.threads != thread)):
+            depth = _outwards(min(max(middle, 2), height - 1), step)
+            if not 0 <= depth < height:
+                continue
+            # A thread's newest lines are still in use, and two would fight over them.
+            cost = 2 * _differs_in_sharing(stacks, stack, depth, code) + 8 * (depth < 2) + tries // _STEPS_A_MISFIT
+            cost += 4 * (_foreign_rank(depth) != _foreign_rank(middle))
+            page = _page_at(stacks, stack, depth)
+            if cost < lowest and not holds(line_of(stacks, number, page), thread):
+                cost += _misfits(stacks, player, page)
+                if cost < lowest:
+                    best, lowest = page, cost
+            tries += best != 0
+            if lowest <= tries // _STEPS_A_MISFIT:
+                return best
+    return best
+
+
+@kernel
+def _cold(stacks: Stacks, player: Player, number: int) -> int:
+    """Return the page of a line that no thread has: a recent one with room for the lines to come, or else a new one."""
+    region = (2 * player.thread + 1 + (number >= SETS)) << _REGION_SHIFT
+    fresh = region + player.pages_used[number // SETS]
+    for page in range(max(fresh - _MOST_TRIES, region), fresh):
+        if not line_of(stacks, number, page).holders and not _misfits(stacks, player, page):
+            is_taken = 0
+            for each in range(PAGES):
+                is_taken |= player.stand_ins[each] == page
+            if not is_taken:
+                return page
+    player.pages_used[number // SETS] += 1
+    return int(fresh)
+
+
+@kernel
+def choose(stacks: Stacks, player: Player, number: int, code: int, is_write: bool) -> bool:
+    """Bring the line for a reference to the top of its stack, unless there is no room.
+
+    Prefetchers and TLBs need a page's lines to stay together. So a far reference keeps to the page that stands for its
+    own for as long as that can be afforded.
+    """
+    thread, source = player.thread, code & reuse.SOURCE
+    stack, is_far = stack_of(stacks, thread, number), code & (reuse.SOURCE | reuse.DEPTH) >= FAR
+    if (is_far or stack.end == stack.start) and not has_room(stacks, stack):
+        return False
+    page, wanted, depth = player.stand_ins[player.pages[player.at]] if is_far else 0, _rank(code) if is_far else 0, -1
+    player.far.wanted[wanted] += 1
+    if page:
+        depth, rank = _locate(stacks, thread, number, page)
+        if rank == wanted or _can_afford(player.far, wanted, rank):
+            _book(player.far, wanted, rank)
+        else:
+            page, depth = 0, -1
+    if not page and source == reuse.OWN and stack.end > stack.start:
+        depth = _near(stacks, player.narrow, stack, code, is_write) if code & reuse.DEPTH < EXACT else _far(stacks, player, stack, code)
+        if is_far:
+            _book(player.far, wanted, reuse.octave_of(depth))
+    elif not page:
+        page = (_foreign(stacks, player, number, code) if source == FOREIGN else 0) or _cold(stacks, player, number)
+        _book(player.far, wanted, _locate(stacks, thread, number, page)[1])
+    if depth < 0:
+        acquire(stacks, thread, number, page, is_write)
+    else:
+        lift(stacks, stack, depth)
+        if source != reuse.OWN or code >> NARROW_SHIFT & 3 > 1:
+            stacks.arena[stack.end - 1] &= ~(HALVES | SWAPPED)
+    if is_far:
+        player.stand_ins[player.pages[player.at]] = _page_at(stacks, stack, 0)
+    return True
+
+
