@@ -2,17 +2,19 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 from jitterlab.base.errors import InputError
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
 from jitterlab.parts.core.config import CoreConfig
-from jitterlab.parts.core.pipeline import Work, feed, new_window, work_of
+from jitterlab.parts.core.pipeline import LONGEST_FETCH, Work, feed, new_window, work_of
+from jitterlab.parts.core.sampling import sampled_references
 from jitterlab.parts.memory.kernels.layout import Stream
 from jitterlab.parts.memory.kernels.window import Window
 from jitterlab.parts.memory.part import Memory
-from jitterlab.recordings.recording import Instructions
+from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
 from jitterlab.workloads.execute import Execute
 from jitterlab.workloads.instructions.sources import opened
@@ -25,7 +27,7 @@ class _Cursor:
     """A recorded thread has one phase."""
 
     stream: Stream
-    window: Window
+    window: Window | None  # or its references are sampled, and each miss stalls in full
     left: int = MAX_TIME_NS
     references: None = None
 
@@ -46,13 +48,19 @@ class _Thread:
 class Execution:
     """Carries out `Execute` in one run."""
 
-    def __init__(self, run: Run, core: CoreConfig, trace: Instructions) -> None:
+    def __init__(self, run: Run, core: CoreConfig, recording: Recording) -> None:
+        trace, memory = recording.instructions, run.board.find(Memory)
+        assert trace is not None
         self._run, self._core, self._trace, self._files = run, core, trace, ExitStack()
         self._threads = {number: _Thread(work) for number, work in work_of(trace, core).items()}
         self._slot_ns = 1e9 / run.board.frequency / core.width
         self._work_ns = self._slot_ns / run.board.work_factor  # work is time at the workload's frequency
-        self._compute, self._has_caches = run.threads.handlers[ops.Compute], run.board.find(Memory) is not None
-        self._blocks_of = self._files.enter_context(opened(trace))
+        self._compute, self._has_caches = run.threads.handlers[ops.Compute], memory is not None
+        self._sample = 1 if memory is None else memory.sample
+        if self._sample > 1:
+            self._sampled = sampled_references(recording, self._sample)
+        elif memory is not None:
+            self._blocks_of = self._files.enter_context(opened(trace))
         run.handle(Execute, self._execute)
 
     def _execute(self, task: Task, operation: Execute) -> None:
@@ -73,16 +81,23 @@ class Execution:
             task.cursor = cursor = thread.cursor = thread.cursor or self._open(task, operation.thread)  # type: ignore[assignment]
             count, stream = thread.done - thread.issued, cursor.stream
             ahead = round(stream.ahead_ns / stream.instruction_ns) if thread.issued else 0  # a fetch is never cut
-            stream.instruction_ns = task.left / count
+            stream.instruction_ns = task.left / count * self._sample
             stream.ahead_ns = ahead * stream.instruction_ns
-            cursor.window.instruction_slots = (slots - thread.slots) / count
+            if cursor.window is not None:
+                cursor.window.instruction_slots = (slots - thread.slots) / count
         thread.issued, thread.slots, thread.work_ns = thread.done, slots, work_ns
 
     def _open(self, task: Task, thread: int) -> _Cursor:
-        memory, window = self._run.part(Memory), new_window(self._core)
+        memory = self._run.part(Memory)
         assert memory is not None
-        window.slot_ns = self._slot_ns
-        blocks = feed(window, self._trace, self._blocks_of, thread)
+        if self._sample > 1:
+            records = self._sampled[thread]
+            return _Cursor(
+                memory.detailed.open_recorded(task.number + 1, None, chain([records], repeat(records[-1:]))), None
+            )
+        window = new_window(self._core)
+        window.slot_ns, line = self._slot_ns, min(memory.grain, LONGEST_FETCH)
+        blocks = feed(window, self._trace, self._blocks_of(thread, line))
         return _Cursor(memory.detailed.open_recorded(task.number + 1, window, blocks), window)
 
     def end(self) -> dict[str, float]:

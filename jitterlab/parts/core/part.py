@@ -13,6 +13,7 @@ from jitterlab.engine.run import Run
 from jitterlab.parts.core.config import CoreConfig, Latencies
 from jitterlab.parts.memory.config import MemoryConfig
 
+_MOST_SAMPLE = 64  # the lines of a page
 _NO_INSTRUCTIONS = "but on a recording of `record program`. Other work has its own `cpi` and `overlap`."
 
 
@@ -22,7 +23,7 @@ class OutOfOrderCore(CoreConfig, Part):
 
     Misses overlap while the window and the `miss_buffers` have room, unless one needs another's data. Stores wait in
     the `store_buffer`. A first-level hit takes `load_latency` cycles, and a mispredicted branch `mispredict_penalty`
-    more than its operands.
+    more than its operands. With `in_order`, an instruction waits for its operands, and every miss stops the core.
     """
 
     exclusive_role = "core model"
@@ -36,16 +37,27 @@ class OutOfOrderCore(CoreConfig, Part):
         if memory.kind == "analytic":
             why = 'recorded instructions need each miss. Set it to "detailed", or to "none" for a core without misses.'
             raise board.conflict("machine.memory.kind", "workload.file", why)
-        if memory.sample != 1:
-            why = "it shrinks profiles, and cannot shrink a recording. Set it to 1."
-            raise board.conflict("machine.memory.sample", "workload.file", why)
+        if memory.sample != 1 and (why := self._against_sampling(memory)):
+            raise board.conflict("machine.memory.sample", "workload.file", f"{why} Set it to 1.")
+
+    def _against_sampling(self, memory: MemoryConfig) -> str | None:
+        if not self.in_order:
+            return "an out-of-order core needs each of a recording's misses, to know which overlap."
+        if memory.tlbs or any(cache.prefetcher for cache in memory.caches.values()):
+            return "TLBs and prefetchers need all of a recording's lines."
+        if memory.sample > _MOST_SAMPLE or not all(32 <= cache.line <= 64 for cache in memory.geometries.values()):
+            return f"a recording can be sampled at most one in {_MOST_SAMPLE}, and with lines of 32 or 64 bytes."
+        firsts = [memory.caches[name] for side in ("instructions", "data") for name in memory.path(side)[:1]]  # type: ignore[arg-type]
+        if any(cache.latency or cache.write != "back" or cache.sets * cache.line < 4096 for cache in firsts):
+            return "a recording is sampled only for a first level that writes back, has no `latency` and ways of 4 KiB."
+        return None
 
     def needs_event_engine(self, board: Board) -> str | None:
         return None if board.workload._instructions is None else "it runs recorded instructions"
 
     def estimate_cost(self, board: Board, run_ns: float) -> Cost:
-        trace = board.workload._instructions
-        return Cost(instructions=sum(trace.by_thread.values()) if trace and board.find(MemoryConfig) else 0)
+        trace, memory = board.workload._instructions, board.find(MemoryConfig)
+        return Cost(instructions=sum(trace.by_thread.values()) / memory.sample if trace and memory else 0)
 
     def reads_key(self, key: str) -> bool:
         return key == "frequency"
@@ -54,6 +66,7 @@ class OutOfOrderCore(CoreConfig, Part):
         return [
             Rule((OutOfOrderCore, Latencies), "*", lambda _, f: f.workload._instructions is None, _NO_INSTRUCTIONS),
             Rule(OutOfOrderCore, "miss_buffers", lambda _, f: not f.board.find(MemoryConfig), "without caches."),
+            Rule(OutOfOrderCore, "miss_buffers", lambda core, _: core.in_order and core.miss_buffers > 1, "in order."),
         ]
 
     def describe_boxes(self, board: Board) -> Iterable[Box]:
@@ -61,10 +74,10 @@ class OutOfOrderCore(CoreConfig, Part):
 
     def attach(self, run: Run) -> None:
         self._execution = None
-        if (trace := run.board.workload._instructions) is not None:
+        if run.board.workload._instructions is not None:
             from jitterlab.parts.core.execution import Execution
 
-            self._execution = Execution(run, CoreConfig(**dict(self)), trace)
+            self._execution = Execution(run, CoreConfig(**dict(self)), run.board.workload._recordings()[0])
 
     def end_run(self, run: Run) -> dict[str, float]:
         return self._execution.end() if self._execution else {}

@@ -12,8 +12,8 @@ from jitterlab.base.errors import InputError
 from jitterlab.base.structs import entry_point, zeros
 from jitterlab.parts.core.config import CoreConfig
 from jitterlab.parts.memory.kernels.window import REMEMBERED, Fill, Store, Window, dispatch_until
-from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.recordings.instructions.clone import Clone
+from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.recordings.recording import Instructions
 from jitterlab.workloads.instructions import predictor
 from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, Decoded, instructions_of

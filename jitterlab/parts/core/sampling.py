@@ -1,4 +1,4 @@
-"""A program's references to the sampled sets, kept once for all its runs. Only an in-order core can do without the rest.
+"""A program's references to the sampled sets, kept once for all its runs. An in-order core needs no others.
 
 Addresses close up over the other sets, as the caches do. A hit in the line that its set saw last changes nothing, so
 those of a turn are folded into the first one's `repeats`.
@@ -40,7 +40,7 @@ def _keep(block: Integers, sample: int, chosen: int, done: int, latest: Integers
             address = line // sample * _LINE + (address & (_LINE - 1))
             slot = (line & (SETS - 1)) * 2 + (address & HALF != 0) + 2 * SETS * (kind == FETCH)
             before, is_whole = latest[slot], (address & (HALF - 1)) + size <= HALF
-            is_hit = before >= 0 and is_whole and (kept[before] ^ address) < HALF and kept[before] ^ address >= 0
+            is_hit = before >= 0 and is_whole and 0 <= kept[before] ^ address < HALF
             if is_hit and (kind != WRITE or kept[before + 1] >> KIND_SHIFT & 255 == WRITE):
                 is_hit = kept[before + 1] >> _FLAGS_SHIFT & MOST_REPEATS < MOST_REPEATS
             else:
@@ -48,7 +48,10 @@ def _keep(block: Integers, sample: int, chosen: int, done: int, latest: Integers
             if is_hit:
                 kept[before + 1] += 1 << _FLAGS_SHIFT
             else:
-                kept[count], kept[count + 1] = address, size | done // sample - booked << COUNT_SHIFT | kind << KIND_SHIFT
+                kept[count], kept[count + 1] = (
+                    address,
+                    size | done // sample - booked << COUNT_SHIFT | kind << KIND_SHIFT,
+                )
                 if latest[slot ^ 1] >= 0 and (kept[latest[slot ^ 1]] ^ address) >> LINE_SHIFT:
                     latest[slot ^ 1] = -1
                 latest[slot], count, booked, is_due = count, count + 2, done // sample, False
@@ -60,7 +63,7 @@ def _keep(block: Integers, sample: int, chosen: int, done: int, latest: Integers
 
 @lru_cache(maxsize=2)
 def sampled_references(recording: Recording, sample: int) -> dict[int, NDArray[np.void]]:
-    """Return each thread's records, which end in a long pause. A clone's lines pass between threads as in an ideal run."""
+    """Return each thread's records, and a pause. A clone's lines pass between its threads as in an ideal run."""
     trace = recording.instructions
     assert trace is not None
     totals, chosen = trace.by_thread, sampled_set(sample)
@@ -76,4 +79,4 @@ def sampled_references(recording: Recording, sample: int) -> dict[int, NDArray[n
                 if (size := size + 16 * count) % 2**26 < 16 * count:
                     require_memory(2 * size, f"Sampling {recording.name}", "Give a larger machine.memory.sample.")
     end = np.array([(0, 1, 2**16 - 1, PAUSE, 0)], REFERENCE).tobytes()
-    return {thread: np.frombuffer(own.__iadd__(end), REFERENCE) for thread, own in pieces.items()}
+    return {thread: np.frombuffer(pieces.pop(thread) + end, REFERENCE) for thread in totals}

@@ -325,6 +325,11 @@ class MemoryConfig(Config):
         ]
 
     @property
+    def grain(self) -> int:
+        """The bytes within which no cache or TLB tells addresses apart."""
+        return min(*(cache.line for cache in self.geometries.values()), self.page)
+
+    @property
     def last_private(self) -> str | None:
         """The name of the last cache for data that each core has to itself."""
         return next((name for name in reversed(self.path("data")) if self.caches[name].shared_by == 1), None)

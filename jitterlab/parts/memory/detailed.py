@@ -67,8 +67,8 @@ class DetailedMemory:
             self._heatmaps.watch(stream, references)
         return stream
 
-    def open_recorded(self, owner: int, window: Window, blocks: Iterator[NDArray[Any]]) -> layout.Stream:
-        """Start the stream of a recorded thread. Its caller sets the pace, and its `window` the stalls."""
+    def open_recorded(self, owner: int, window: Window | None, blocks: Iterator[NDArray[Any]]) -> layout.Stream:
+        """Start the stream of a recorded thread. Its caller sets the pace, and any `window` hides stalls."""
         self.chip.counters.admit(owner)
         return self._feeds.open_recorded(owner, window, blocks)
 

@@ -61,7 +61,7 @@ class Feeds:
     def __init__(self, chip: Chip, cycle_ns: float, key: int, warnings: list[str]) -> None:
         self._chip, self._cycle_ns, self._shared_key, self._warnings = chip, cycle_ns, key, warnings
         lines = [cache.line for cache in chip.config.geometries.values()]
-        self._grain = min(*lines, chip.config.page)
+        self._grain = chip.config.grain
         self.blurs_tlbs = False  # some region is too small to shrink with them
         # Regions that `sample` has shrunk would crowd into the first sets of each whole page.
         self._alignment = max(*lines, chip.config.page // chip.config.sample)
@@ -95,15 +95,14 @@ class Feeds:
             self._traces[stream] = self._laps(references, self._start(references))
         return stream
 
-    def open_recorded(self, owner: int, window: Window, blocks: Iterator[Block]) -> Stream:
+    def open_recorded(self, owner: int, window: Window | None, blocks: Iterator[Block]) -> Stream:
         """Return a new stream in the one address space of a recorded program."""
-        config = self._chip.config
-        stream = Stream(
-            account=2 * owner, window=window, offset=generator.base_address(self._shared_key, self._alignment)
-        )
-        window.line_shift, window.turn_ns = self._grain.bit_length() - 1, config.quantum_ns
-        window.quantum_ns, window.rivals = config.quantum_ns, self._rivals
-        window.transfer = round((config.transfer or USUAL_TRANSFER_NS) / window.slot_ns)
+        config, offset = self._chip.config, generator.base_address(self._shared_key, self._alignment)
+        stream = Stream(account=2 * owner, window=window, offset=offset, exposed=float(window is None))
+        if window is not None:
+            window.line_shift, window.turn_ns = self._grain.bit_length() - 1, config.quantum_ns
+            window.quantum_ns, window.rivals = config.quantum_ns, self._rivals
+            window.transfer = round((config.transfer or USUAL_TRANSFER_NS) / window.slot_ns)
         self._check_sharing(owner, caveats.of_recorded_sharing(config, self._chip.core_count))
         self._traces[stream] = blocks
         return stream

@@ -48,7 +48,9 @@ def spanning(points: Floats, weights: Integers, most: int, seed: int) -> list[in
     norms, distances = (rows**2).sum(axis=1), np.ones(len(points))
     while len(chosen) < most and (odds := distances * weights).any():
         tries = random.choice(len(rows), 4, p=odds / odds.sum())
-        found = (norms[tries, None] + norms - 2 * np.einsum("ij,kj", rows[tries], rows)).clip(1e-9, distances if chosen else None)
+        found = (norms[tries, None] + norms - 2 * np.einsum("ij,kj", rows[tries], rows)).clip(
+            1e-9, distances if chosen else None
+        )
         best = int((found * weights).sum(axis=1).argmin())
         chosen.append(int(tries[best]))
         distances = found[best].astype(float)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import numpy as np
@@ -10,18 +9,16 @@ from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.intrinsics import shifted
-from jitterlab.base.structs import Struct, entry_point, lay_out
-from jitterlab.recordings.instructions.clone import Clone
+from jitterlab.base.structs import Struct, lay_out
 from jitterlab.workloads.instructions import reuse
-from jitterlab.workloads.instructions.decoding import COUNT, COUNT_SHIFT, KIND_SHIFT, LOW, Decoded
-from jitterlab.workloads.instructions.excerpts import PAGES, Templates, plays_of, templates_of
-from jitterlab.workloads.instructions.reuse import EXACT, FAR, FOREIGN, HALF, NARROW_SHIFT, NEW_HALF, WAS_SHARED
+from jitterlab.workloads.instructions.decoding import KIND_SHIFT
+from jitterlab.workloads.instructions.excerpts import PAGES, Templates
+from jitterlab.workloads.instructions.reuse import EXACT, FAR, FOREIGN, NARROW_SHIFT, WAS_SHARED
 from jitterlab.workloads.instructions.stacks import (
     ENTRY_SHIFT,
     HALVES,
     LINE_SHIFT,
     MOST_DEPTH,
-    PAGE_SHIFT,
     SETS,
     SHARED,
     SWAPPED,
@@ -33,20 +30,17 @@ from jitterlab.workloads.instructions.stacks import (
     holds,
     lift,
     line_of,
-    make_room,
     narrow_misses,
-    new_stacks,
-    own,
     stack_of,
 )
-from jitterlab.workloads.references import FETCH, REFERENCE, WRITE
+from jitterlab.workloads.references import FETCH
 
 Integers = NDArray[np.int64]
 _REGION_SHIFT = 28  # a thread's own pages of data, and of code
 _RANKS, _SLACK = 32, 0.05
 _MOST_TRIES = 24  # on either side of a depth
 _NEAR_OCTAVE = 4  # and those below it are in any private cache of the donor's
-_PROBES, _STEPS_A_MISFIT = 2, 3
+_PROBES, _STEPS_A_MISFIT = 4, 4
 
 
 class Tally(Struct):
@@ -264,7 +258,11 @@ def choose(stacks: Stacks, player: Player, number: int, code: int, is_write: boo
         else:
             page, depth = 0, -1
     if not page and source == reuse.OWN and stack.end > stack.start:
-        depth = _near(stacks, player.narrow, stack, code, is_write) if code & reuse.DEPTH < EXACT else _far(stacks, player, stack, code)
+        depth = (
+            _near(stacks, player.narrow, stack, code, is_write)
+            if code & reuse.DEPTH < EXACT
+            else _far(stacks, player, stack, code)
+        )
         if is_far:
             _book(player.far, wanted, reuse.octave_of(depth))
     elif not page:
@@ -279,5 +277,3 @@ def choose(stacks: Stacks, player: Player, number: int, code: int, is_write: boo
     if is_far:
         player.stand_ins[player.pages[player.at]] = _page_at(stacks, stack, 0)
     return True
-
-

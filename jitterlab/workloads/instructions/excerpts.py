@@ -27,12 +27,12 @@ from jitterlab.recordings.parquet import naming_damage
 from jitterlab.workloads.instructions import reuse
 from jitterlab.workloads.instructions.decoding import COUNT, COUNT_SHIFT, KIND_SHIFT, MOST_REFERENCES
 from jitterlab.workloads.instructions.predictor import TAKEN
-from jitterlab.workloads.instructions.stacks import LINE_SHIFT, PAGE_SHIFT, is_sampled
+from jitterlab.workloads.instructions.stacks import LINE_SHIFT, PAGE_SHIFT, sampled_set
 from jitterlab.workloads.references import FETCH
 
 Integers = NDArray[np.int64]
 PAGES = 256  # that an excerpt tells apart
-_PROBE_STEP = 12  # references to the page
+_PROBE_STEP = 8  # references to the page
 IN_PAGE, _LINE = 2**PAGE_SHIFT - 1, 2**LINE_SHIFT
 
 
@@ -151,13 +151,14 @@ def _probes(starts: Integers, codes: NDArray[np.uint16], pages: NDArray[np.uint8
 
 
 def _sampled(whole: Templates, sample: int) -> Templates:
-    """Keep the references to sampled sets, and each excerpt's last. Each takes the instructions since the one before."""
-    is_kept = is_sampled(whole.offsets, sample)
+    """Keep the references to sampled sets, and each excerpt's last. Each counts the instructions since the last."""
+    is_sampled = (whole.offsets >> LINE_SHIFT) % sample == sampled_set(sample)
+    is_kept = is_sampled.copy()
     is_kept[whole.starts[1:] - 1] = True
     kept = np.flatnonzero(is_kept)
     counts = np.diff(np.cumsum((whole.seconds & COUNT) >> COUNT_SHIFT)[kept], prepend=0)
     columns = {name: getattr(whole, name)[kept] for name in Templates._fields[2:]}
-    columns["codes"][~is_sampled(columns["offsets"], sample)] = 0
+    columns["codes"][~is_sampled[kept]] = 0
     columns["seconds"] = columns["seconds"] & ~COUNT | counts << COUNT_SHIFT
     starts = np.searchsorted(kept, whole.starts)
     columns["probes"] = _probes(starts, columns["codes"], columns["pages"])

@@ -7,8 +7,6 @@ code have stacks apart. A write takes its line out of the other threads' stacks.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -59,12 +57,9 @@ class Stacks(Struct):
 lay_out([Stack, Line, Stacks])
 
 
-def is_sampled(address: Any, sample: int) -> Any:
-    """Tell whether addresses are in the one set of every `sample` that stands for all.
-
-    It is not the first of them, where what is aligned to a page or a block crowds.
-    """
-    return address >> LINE_SHIFT & sample - 1 == (sample * 3 // 8 | 1)
+def sampled_set(sample: int) -> int:
+    """Return which of every `sample` sets stands for them all. In the first, what is aligned to a block would crowd."""
+    return sample * 3 // 8 | 1
 
 
 def new_stacks(threads: int) -> Stacks:

@@ -6,45 +6,33 @@ All threads of a run share the stacks, so lines pass between them in that run's 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jitterlab.base.compiled import inlined, kernel
+from jitterlab.base.compiled import kernel
 from jitterlab.base.intrinsics import shifted
-from jitterlab.base.structs import Struct, entry_point, lay_out
+from jitterlab.base.structs import entry_point
 from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.workloads.instructions import reuse
+from jitterlab.workloads.instructions.choosing import Player, choose, new_player
 from jitterlab.workloads.instructions.decoding import COUNT, COUNT_SHIFT, KIND_SHIFT, LOW, Decoded
 from jitterlab.workloads.instructions.excerpts import PAGES, Templates, plays_of, templates_of
-from jitterlab.workloads.instructions.reuse import EXACT, FAR, FOREIGN, HALF, NARROW_SHIFT, NEW_HALF, WAS_SHARED
+from jitterlab.workloads.instructions.reuse import HALF, NEW_HALF, WAS_SHARED
 from jitterlab.workloads.instructions.stacks import (
     ENTRY_SHIFT,
     HALVES,
     LINE_SHIFT,
-    MOST_DEPTH,
     PAGE_SHIFT,
     SETS,
     SHARED,
     SWAPPED,
-    Stack,
     Stacks,
-    acquire,
-    depth_of,
-    has_room,
-    holds,
-    lift,
-    line_of,
     make_room,
-    narrow_misses,
     new_stacks,
     own,
     stack_of,
 )
 from jitterlab.workloads.references import FETCH, REFERENCE, WRITE
-
-from jitterlab.workloads.instructions.choosing import Player, choose, new_player
 
 
 @kernel
