@@ -92,6 +92,11 @@ class StructType(types.Type):  # type: ignore[misc]
         self.struct = struct
         super().__init__(struct.__name__)
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """What Numba tells types apart by."""
+        return self.struct.__module__, self.name
+
 
 def entry_point(kernel: _Kernel, *arguments: type) -> _Kernel:
     """Return a kernel for arguments of just these classes. Finding the type of a `Struct` takes longer than a call."""

@@ -27,6 +27,7 @@ from jitterlab.workloads.instructions.stacks import (
     SHARED,
     Stacks,
     acquire,
+    copies,
     depth_of,
     has_room,
     holds,
@@ -112,6 +113,7 @@ def _find(stacks: Stacks, walker: _Walker, address: int, number: int, is_write: 
         theirs = depth_of(stacks, stack_of(stacks, line.last, number), page, 0, MOST_DEPTH) if line.holders else -1
         if theirs >= 0:
             code = FOREIGN | reuse.code_of(theirs) | WAS_SHARED * (line.holders & (line.holders - 1) != 0)
+            code |= is_write * min(copies(line, thread), reuse.MANY) << reuse.COPIES_SHIFT
             walker.donors[walker.at] = line.last and (line.last - thread) % stacks.threads
         counts[side + (COLD_LINES if theirs < 0 else NEAR_DONOR if theirs < _PRIVATE else FAR_DONOR)] += 1
         acquire(stacks, thread, number, page, is_write)
@@ -155,6 +157,7 @@ def _walk(stacks: Stacks, walker: _Walker, until: int) -> None:
         if entry & SHARED and not code & reuse.SOURCE:
             code |= WAS_SHARED * (kind == WRITE or code & reuse.DEPTH > 1)
             if kind == WRITE:
+                code |= min(copies(line_of(stacks, number, page), walker.thread), reuse.MANY) << reuse.COPIES_SHIFT
                 own(stacks, walker.thread, number, page)
                 entry, counts[UPGRADES] = entry & ~SHARED, counts[UPGRADES] + 1
         if halves & ~entry and entry & HALVES:

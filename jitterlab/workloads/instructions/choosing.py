@@ -11,7 +11,7 @@ from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.intrinsics import shifted
 from jitterlab.base.structs import Struct, lay_out
 from jitterlab.workloads.instructions import reuse
-from jitterlab.workloads.instructions.decoding import KIND_SHIFT
+from jitterlab.workloads.instructions.decoding import KIND_SHIFT, LOW
 from jitterlab.workloads.instructions.excerpts import PAGES, Templates
 from jitterlab.workloads.instructions.reuse import EXACT, FAR, FOREIGN, NARROW_SHIFT, WAS_SHARED
 from jitterlab.workloads.instructions.stacks import (
@@ -19,31 +19,35 @@ from jitterlab.workloads.instructions.stacks import (
     HALVES,
     LINE_SHIFT,
     MOST_DEPTH,
+    PAGE_SHIFT,
     SETS,
     SHARED,
     SWAPPED,
     Stack,
     Stacks,
     acquire,
+    copies,
     depth_of,
     has_room,
     holds,
     lift,
     line_of,
     narrow_misses,
+    own,
     stack_of,
 )
 from jitterlab.workloads.references import FETCH
 
 Integers = NDArray[np.int64]
-_REGION_SHIFT = 28  # a thread's own pages of data, and of code
+_REGION_SHIFT = 36  # a thread's own pages of data, and of code
 _RANKS, _SLACK = 32, 0.05
 _MOST_TRIES = 24  # on either side of a depth
+_SPARE_COPIES = 32
 _NEAR_OCTAVE = 4  # and those below it are in any private cache of the donor's
 _PROBES, _STEPS_A_MISFIT = 4, 4
 
 
-class Tally(Struct):
+class Budget(Struct):
     """By rank, the references that have `wanted` it, and by how many those of that rank or above are in `excess`."""
 
     ranks: int
@@ -61,42 +65,47 @@ class Player(Struct):
     pages: NDArray[np.uint8]
     probes: NDArray[np.int32]
     donors: NDArray[np.uint16]
+    rows: Integers
+    addresses: Integers  # by row
     begin: int
     at: int
     end: int
     references: Integers
     stand_ins: Integers  # by the excerpt's page, the one that last stood for it in this play, or 0
-    far: Tally
-    narrow: Tally  # of near references, by how many two-way caches they miss in
+    data: Budget  # of far references
+    code: Budget
+    invalidations: int  # that the recording has made, and it has yet to
+    narrow: Budget  # of near references, by how many two-way caches they miss in
     halves_owed: int  # first uses of half a line, which found both halves in use
     pages_used: Annotated[Integers, 2]  # of its own, for data and for code
 
 
-lay_out([Tally, Player])
+lay_out([Budget, Player])
 
 
 @kernel
-def _can_afford(tally: Tally, wanted: int, rank: int) -> bool:
+def _can_afford(budget: Budget, wanted: int, rank: int) -> bool:
     """Tell whether a reference may have another rank, while the count from each rank on stays near the recorded one."""
     change, count = 1 if rank > wanted else -1, 0
-    for each in range(tally.ranks - 1, min(wanted, rank), -1):
-        count += tally.wanted[each]
-        excess = change * tally.excess[each]
+    for each in range(budget.ranks - 1, min(wanted, rank), -1):
+        count += budget.wanted[each]
+        excess = change * budget.excess[each]
         if each <= max(wanted, rank) and excess >= 0 and excess >= _SLACK * count:
             return False
     return True
 
 
 @inlined
-def _book(tally: Tally, wanted: int, rank: int) -> None:
+def _book(budget: Budget, wanted: int, rank: int) -> None:
     for each in range(min(wanted, rank) + 1, max(wanted, rank) + 1):
-        tally.excess[each] += 1 if rank > wanted else -1
+        budget.excess[each] += 1 if rank > wanted else -1
 
 
-def new_player(thread: int, templates: Templates) -> Player:
+def new_player(thread: int, templates: Templates, addresses: NDArray[np.uint64]) -> Player:
     """Return a thread that has played nothing."""
-    player = Player(thread=thread, stand_ins=np.zeros(PAGES, np.int64), far=Tally(ranks=_RANKS), narrow=Tally(ranks=4))
-    for name in ("seconds", "offsets", "codes", "pages", "probes", "donors"):
+    player = Player(thread=thread, stand_ins=np.zeros(PAGES, np.int64), addresses=addresses)
+    player.data, player.code, player.narrow = Budget(ranks=_RANKS), Budget(ranks=_RANKS), Budget(ranks=4)
+    for name in ("seconds", "offsets", "codes", "pages", "probes", "donors", "rows"):
         setattr(player, name, getattr(templates, name))
     return player
 
@@ -117,7 +126,7 @@ def _outwards(middle: int, step: int) -> int:
 
 
 @kernel
-def _near(stacks: Stacks, tally: Tally, stack: Stack, code: int, is_write: bool) -> int:
+def _near(stacks: Stacks, budget: Budget, stack: Stack, code: int, is_write: bool) -> int:
     """Return a short depth itself, or one near it if its line is too unlike the recorded one to a first level."""
     height = stack.end - stack.start
     wanted, narrow = min(code & reuse.DEPTH, height - 1), code >> NARROW_SHIFT & 3
@@ -125,19 +134,22 @@ def _near(stacks: Stacks, tally: Tally, stack: Stack, code: int, is_write: bool)
         return wanted
     least, most = (FAR, EXACT) if wanted >= FAR else (min(wanted, 2), FAR)
     best, lowest, missed = wanted, 1 << 30, 0
-    tally.wanted[narrow] += 1
+    budget.wanted[narrow] += 1
     for step in range(2 * FAR):
         depth = _outwards(wanted, step)
         if least <= depth < min(most, height):
             misses = narrow_misses(stacks, stack, depth)
-            cost = 8 * (is_write and _differs_in_sharing(stacks, stack, depth, code)) + ((depth < 4) != (wanted < 4))
-            if misses != narrow and not _can_afford(tally, narrow, misses):
-                cost += 2 * abs(misses - narrow)
+            cost = 8 * (is_write and _differs_in_sharing(stacks, stack, depth, code)) + 2 * (
+                (depth < 4) != (wanted < 4)
+            )
+            cost += _differs_in_sharing(stacks, stack, depth, code) and not code & WAS_SHARED  # a write may follow
+            if misses != narrow and not _can_afford(budget, narrow, misses):
+                cost += 3 * abs(misses - narrow)
             if cost < lowest:
                 best, lowest, missed = depth, cost, misses
             if not cost:
                 break
-    _book(tally, narrow, missed)
+    _book(budget, narrow, missed)
     return best
 
 
@@ -159,7 +171,7 @@ def _locate(stacks: Stacks, thread: int, number: int, page: int) -> tuple[int, i
     line = line_of(stacks, number, page)
     depth = depth_of(stacks, stack_of(stacks, thread, number), page, 0, MOST_DEPTH) if holds(line, thread) else -1
     if depth >= 0:
-        return depth, reuse.octave_of(depth)
+        return depth, max(reuse.octave_of(depth), 1)
     theirs = depth_of(stacks, stack_of(stacks, line.last, number), page, 0, MOST_DEPTH) if line.holders else -1
     return -1, _RANKS - 1 if theirs < 0 else _foreign_rank(theirs)
 
@@ -238,42 +250,67 @@ def _cold(stacks: Stacks, player: Player, number: int) -> int:
     return int(fresh)
 
 
+@inlined
+def code_page(player: Player, at: int) -> int:
+    """Return the page in which a fetch was recorded."""
+    return int(shifted(player.addresses[player.rows[at] & LOW], PAGE_SHIFT))
+
+
 @kernel
 def choose(stacks: Stacks, player: Player, number: int, code: int, is_write: bool) -> bool:
     """Bring the line for a reference to the top of its stack, unless there is no room.
 
-    Prefetchers and TLBs need a page's lines to stay together. So a far reference keeps to the page that stands for its
-    own for as long as that can be afforded.
+    Prefetchers and TLBs need a page's lines to stay together, and conflicts in a cache of code need its layout. So for
+    as long as that can be afforded, far data keeps to the page that stands for its own, and code to its very page.
     """
-    thread, source = player.thread, code & reuse.SOURCE
+    thread, source, is_code = player.thread, code & reuse.SOURCE, number >= SETS
     stack, is_far = stack_of(stacks, thread, number), code & (reuse.SOURCE | reuse.DEPTH) >= FAR
-    if (is_far or stack.end == stack.start) and not has_room(stacks, stack):
+    if not is_far and not is_code and stack.end > stack.start:
+        _reuse(stacks, stack, _near(stacks, player.narrow, stack, code, is_write), code)
+        return True
+    if not has_room(stacks, stack):
         return False
-    page, wanted, depth = player.stand_ins[player.pages[player.at]] if is_far else 0, _rank(code) if is_far else 0, -1
-    player.far.wanted[wanted] += 1
+    budget, wanted, depth = player.code if is_code else player.data, max(_rank(code), 1), -1
+    page = code_page(player, player.at) if is_code else player.stand_ins[player.pages[player.at]] * is_far
+    budget.wanted[wanted] += 1
     if page:
         depth, rank = _locate(stacks, thread, number, page)
-        if rank == wanted or _can_afford(player.far, wanted, rank):
-            _book(player.far, wanted, rank)
-        else:
+        is_private = depth >= 0 and not is_code and not code & WAS_SHARED  # and a write may follow
+        if (is_private and _differs_in_sharing(stacks, stack, depth, code)) or (
+            rank != wanted and not _can_afford(budget, wanted, rank)
+        ):
             page, depth = 0, -1
+        else:
+            _book(budget, wanted, rank)
     if not page and source == reuse.OWN and stack.end > stack.start:
-        depth = (
-            _near(stacks, player.narrow, stack, code, is_write)
-            if code & reuse.DEPTH < EXACT
-            else _far(stacks, player, stack, code)
-        )
-        if is_far:
-            _book(player.far, wanted, reuse.octave_of(depth))
+        is_exact = code & reuse.DEPTH < EXACT
+        depth = _near(stacks, player.narrow, stack, code, is_write) if is_exact else _far(stacks, player, stack, code)
+        _book(budget, wanted, max(reuse.octave_of(depth), 1))
     elif not page:
         page = (_foreign(stacks, player, number, code) if source == FOREIGN else 0) or _cold(stacks, player, number)
-        _book(player.far, wanted, _locate(stacks, thread, number, page)[1])
+        _book(budget, wanted, _locate(stacks, thread, number, page)[1])
     if depth < 0:
-        acquire(stacks, thread, number, page, is_write)
+        acquire(stacks, thread, number, page, False)
     else:
-        lift(stacks, stack, depth)
-        if source != reuse.OWN or code >> NARROW_SHIFT & 3 > 1:
-            stacks.arena[stack.end - 1] &= ~(HALVES | SWAPPED)
+        _reuse(stacks, stack, depth, code)
     if is_far:
         player.stand_ins[player.pages[player.at]] = _page_at(stacks, stack, 0)
+    return True
+
+
+@inlined
+def _reuse(stacks: Stacks, stack: Stack, depth: int, code: int) -> None:
+    lift(stacks, stack, depth)
+    if code & reuse.SOURCE or code >> NARROW_SHIFT & 3 > 1:
+        stacks.arena[stack.end - 1] &= ~(HALVES | SWAPPED)
+
+
+@kernel
+def invalidates(stacks: Stacks, player: Player, number: int, page: int, code: int) -> bool:
+    """Take a shared line from the others for a write, unless that would leave them fewer lines than they had."""
+    count = copies(line_of(stacks, number, page), player.thread)
+    if player.invalidations < count + (-_SPARE_COPIES if code >> reuse.COPIES_SHIFT else _SPARE_COPIES):
+        return False
+    player.invalidations -= count
+    own(stacks, player.thread, number, page)
     return True

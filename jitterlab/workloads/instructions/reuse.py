@@ -6,6 +6,7 @@
     narrow       2        in how many of three two-way caches it missed
     NEW_HALF     1        the first use of its 32 bytes since the line last missed
     outcome      2        of a fetch: whether the branch before it was taken, and mispredicted
+    copies       4        of a write, in its place: how many copies in other threads it invalidated, up to MANY
 
 A depth is exact below EXACT, and then has four codes an octave.
 """
@@ -17,6 +18,7 @@ from jitterlab.workloads.instructions.stacks import HALVES_SHIFT
 DEPTH, EXACT = 63, 16
 OWN, FOREIGN, COLD, SOURCE = 0, 1 << 6, 2 << 6, 3 << 6
 WAS_SHARED, NARROW_SHIFT, NEW_HALF, OUTCOME_SHIFT = 1 << 8, 9, 1 << 11, 12
+COPIES_SHIFT, MANY = 12, 15
 FAR = 8  # the depth from which a line misses in a usual first level, and its page is kept
 HALF = 32  # bytes: the shortest line that a clone is made for
 

@@ -124,6 +124,15 @@ def holds(line: Line, thread: int) -> bool:
     return line.holders >> (thread & 63) & 1 != 0
 
 
+@inlined
+def copies(line: Line, thread: int) -> int:
+    """Return how many other threads hold a line."""
+    others, count = line.holders & ~(1 << (thread & 63)), 0
+    while others:
+        others, count = others & (others - 1), count + 1
+    return count
+
+
 @kernel
 def depth_of(stacks: Stacks, stack: Stack, page: int, least: int, most: int) -> int:
     """Return how many entries are above a page's, or -1 unless that is from `least` up to, but not, `most`."""

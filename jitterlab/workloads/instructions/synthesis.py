@@ -14,7 +14,7 @@ from jitterlab.base.intrinsics import shifted
 from jitterlab.base.structs import entry_point
 from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.workloads.instructions import reuse
-from jitterlab.workloads.instructions.choosing import Player, choose, new_player
+from jitterlab.workloads.instructions.choosing import Player, choose, code_page, invalidates, new_player
 from jitterlab.workloads.instructions.decoding import COUNT, COUNT_SHIFT, KIND_SHIFT, LOW, Decoded
 from jitterlab.workloads.instructions.excerpts import PAGES, Templates, plays_of, templates_of
 from jitterlab.workloads.instructions.reuse import HALF, NEW_HALF, WAS_SHARED
@@ -29,10 +29,9 @@ from jitterlab.workloads.instructions.stacks import (
     Stacks,
     make_room,
     new_stacks,
-    own,
     stack_of,
 )
-from jitterlab.workloads.references import FETCH, REFERENCE, WRITE
+from jitterlab.workloads.references import FETCH, READ, REFERENCE, WRITE
 
 
 @kernel
@@ -45,16 +44,24 @@ def _play(stacks: Stacks, player: Player) -> None:
         number = offset >> LINE_SHIFT | SETS * (kind == FETCH)
         stack = own_stacks[number]  # type: ignore[index]
         is_plain = stack.end > stack.start and not code & (reuse.SOURCE | reuse.DEPTH)
-        if not is_plain or (kind == WRITE and arena[stack.end - 1] & SHARED and not code & WAS_SHARED):
+        if is_plain and kind == FETCH:
+            is_plain = shifted(arena[stack.end - 1], ENTRY_SHIFT) == code_page(player, at)
+        elif is_plain and kind == WRITE:
+            is_plain = not arena[stack.end - 1] & SHARED or code & WAS_SHARED != 0
+        if not is_plain:
             player.at = at
             if not choose(stacks, player, number, code, kind == WRITE):
                 return
         entry, halves = arena[stack.end - 1], reuse.halves_of(offset, second & LOW)
         page = shifted(entry, ENTRY_SHIFT)
-        if kind == WRITE and entry & SHARED:
-            own(stacks, player.thread, number, page)
-            entry &= ~SHARED
-        if halves != HALVES and entry & HALVES:
+        if kind == WRITE:
+            recorded = code >> reuse.COPIES_SHIFT
+            player.invalidations += max(stacks.threads - 1, recorded) if recorded == reuse.MANY else recorded
+            if entry & SHARED and invalidates(stacks, player, number, page, code):
+                entry &= ~SHARED
+            elif entry & SHARED:
+                second ^= (WRITE ^ READ) << KIND_SHIFT
+        if halves != HALVES and entry & HALVES and kind != FETCH:
             player.halves_owed += code & NEW_HALF != 0
             if entry & HALVES != HALVES:
                 is_new = not entry & (halves ^ HALVES * (entry & SWAPPED != 0))
@@ -86,7 +93,7 @@ class Synthesis:
         """Yield the references of some excerpts, each for so many instructions."""
         stacks, starts = self._stacks, templates.starts.tolist()
         references, play = np.empty(np.diff(starts).max(), REFERENCE), entry_point(_play, Stacks, Player)
-        player = new_player(position, templates)
+        player = new_player(position, templates, self._clone.code["address"].to_numpy())
         player.references = references.view(np.int64)
         for label, count in plays:
             begin, end = starts[label : label + 2]
