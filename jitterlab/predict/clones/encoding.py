@@ -17,7 +17,8 @@ from jitterlab.workloads.references import FETCH
 
 
 def _pages(excerpt: Excerpt) -> NDArray[np.intp]:
-    return pd.factorize(excerpt.references["address"][is_far(excerpt.codes)] >> np.uint64(PAGE_SHIFT))[0] % PAGES
+    pages = excerpt.references["address"][is_far(excerpt.codes)] >> np.uint64(PAGE_SHIFT)
+    return np.asarray(pd.factorize(pages)[0] % PAGES)
 
 
 def arrays_of(excerpts: Sequence[Excerpt], code: pd.DataFrame) -> Arrays:
@@ -25,7 +26,8 @@ def arrays_of(excerpts: Sequence[Excerpt], code: pd.DataFrame) -> Arrays:
     references = np.concatenate([each.references.view(np.int64) for each in excerpts]).view(
         excerpts[0].references.dtype
     )
-    rows, codes, donors = (np.concatenate([each[column] for each in excerpts]) for column in (1, 2, 3))
+    rows, codes = np.concatenate([each.rows for each in excerpts]), np.concatenate([each.codes for each in excerpts])
+    donors = np.concatenate([each.donors for each in excerpts])
     is_fetch = references["kind"] == FETCH
     firsts, lengths = rows[is_fetch] & LOW, (rows[is_fetch] >> 32) - (rows[is_fetch] & LOW)
 

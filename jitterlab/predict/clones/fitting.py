@@ -13,7 +13,7 @@ from jitterlab.base.units import format_percent
 from jitterlab.predict.clones import selection
 from jitterlab.predict.clones.encoding import arrays_of
 from jitterlab.predict.clones.locks import Holds, Kept
-from jitterlab.predict.clones.measuring import EXCERPT, INSTRUCTIONS, Excerpt, measure
+from jitterlab.predict.clones.measuring import EXCERPT, INSTRUCTIONS, Excerpt, Measured, measure
 from jitterlab.recordings.instructions.clone import Arrays, Clone, clone_of, facts_array, size_of
 from jitterlab.recordings.recording import Instructions, Recording
 from jitterlab.workloads.replay import packing
@@ -40,7 +40,7 @@ def fit_clone(recording: Recording, path: Path, seed: int) -> Fitted:
     """Go through a recording twice, and through its clone once to check it."""
     trace = recording.instructions
     assert trace is not None
-    prepared, totals = prepare(recording, None), trace.by_thread
+    prepared, totals = prepare(recording, None, None), trace.by_thread
     timeline, total = Timeline(prepared.scripts), sum(totals.values())
     locks, scripts = _scripts(recording.name, Holds(prepared.scripts, timeline), total)
     segment = EXCERPT * -(-total // (EXCERPT * _MOST_SEGMENTS))
@@ -52,7 +52,7 @@ def fit_clone(recording: Recording, path: Path, seed: int) -> Fitted:
     with progress(f"Cloning {trace.path.name}", 3 * total) as show:
         done = 0
 
-        def walk(program: Instructions, wanted: set[tuple[int, int]]) -> tuple[list[Integers], dict]:
+        def walk(program: Instructions, wanted: set[tuple[int, int]]) -> Measured:
             def advance(count: int) -> None:
                 nonlocal done
                 show(done := done + count)
@@ -68,8 +68,11 @@ def fit_clone(recording: Recording, path: Path, seed: int) -> Fitted:
 
         def arrays_with(excerpts: list[Excerpt]) -> Arrays:
             labels = selection.labels_of(space, recorded, np.array([each.counts for each in excerpts]), segment)
-            used, labels = np.unique(labels, return_inverse=True)
-            return {**arrays_of([excerpts[label] for label in used], trace.code), "labels": labels}
+            used = np.flatnonzero(np.bincount(labels))
+            return {
+                **arrays_of([excerpts[label] for label in used], trace.code),
+                "labels": np.searchsorted(used, labels),
+            }
 
         room = MOST_BYTES - size_of(fixed)
         while (size := size_of(arrays := arrays_with(excerpts))) > room:

@@ -62,6 +62,9 @@ class Excerpt(NamedTuple):
     counts: Integers
 
 
+Measured = tuple[list[Integers], dict[tuple[int, int], Excerpt]]
+
+
 class _Walker(Struct):
     """A thread's place."""
 
@@ -211,7 +214,7 @@ def measure(
     segment: int,
     show: Callable[[int], None],
     wanted: Collection[tuple[int, int]] = (),
-) -> tuple[list[Integers], dict[tuple[int, int], Excerpt]]:
+) -> Measured:
     """Return each thread's counts, by `segment` of so many instructions, and the excerpts that begin some of those.
 
     `turns` are rows of a thread's position and the instructions that it has reached at the turn's end. None passes a

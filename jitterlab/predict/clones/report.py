@@ -82,7 +82,7 @@ def _notes(fitted: Fitted, checks: pd.DataFrame) -> list[str]:
     notes, locks = [], fitted.locks
     is_costly = (checks["clone_pki"] - checks["recording_pki"]).abs() > _NOTABLE_PKI
     if len(wrong := checks[(checks["error"].abs() > _NOTABLE_ERROR) & is_costly]):
-        worst = wrong.loc[wrong["error"].abs().idxmax()].to_dict()
+        worst = wrong.iloc[int(wrong["error"].abs().argmax())].to_dict()
         cache = "" if pd.isna(worst["cache_bytes"]) else f" in a cache of {format_size(worst['cache_bytes'])}"
         notes.append(
             f"The clone has {worst['clone_pki']:.2g} {worst['event']}{cache} in 1,000 instructions, where its "

@@ -7,7 +7,8 @@ from jitterlab.base.compiled import kernel
 from jitterlab.predict.clones import measuring
 from jitterlab.predict.clones.measuring import INSTRUCTIONS, NARROW, PATHS, SIDE, UPGRADES
 
-Floats, Integers = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 NEGLIGIBLE = 1e-5  # events an instruction
 _GAIN = 0.25  # the share of the error so far that a segment tries to make good
 

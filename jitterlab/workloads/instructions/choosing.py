@@ -40,7 +40,8 @@ from jitterlab.workloads.references import FETCH
 
 Integers = NDArray[np.int64]
 _REGION_SHIFT = 36  # a thread's own pages of data, and of code
-_RANKS, _SLACK = 32, 0.05
+_OWN_RANKS, _RANKS = 32, 48
+_SLACK, _SHORTFALL = 0.05, 0.1
 _MOST_TRIES = 24  # on either side of a depth
 _SPARE_COPIES = 32
 _NEAR_OCTAVE = 4  # and those below it are in any private cache of the donor's
@@ -154,15 +155,21 @@ def _near(stacks: Stacks, budget: Budget, stack: Stack, code: int, is_write: boo
 
 
 @inlined
+def _own_rank(depth: int) -> int:
+    """There are two an octave beyond a first level, since a cache with few ways misses well before it is full."""
+    return max(reuse.octave_of(depth), 1) if depth < EXACT else (reuse.code_of(depth) >> 1) - 4
+
+
+@inlined
 def _foreign_rank(depth: int) -> int:
-    return _RANKS // 2 + max(reuse.octave_of(depth), _NEAR_OCTAVE)
+    return _OWN_RANKS + max(reuse.octave_of(depth), _NEAR_OCTAVE)
 
 
 @inlined
 def _rank(code: int) -> int:
-    """Return a reference's place in the order of cost: by octave its own lines, then others', and last cold ones."""
+    """Return a reference's place in the order of cost: by depth its own lines, then others', and last cold ones."""
     source, depth = code & reuse.SOURCE, reuse.depths_of(code & reuse.DEPTH)[0]
-    return _RANKS - 1 if source == reuse.COLD else _foreign_rank(depth) if source else reuse.octave_of(depth)
+    return _RANKS - 1 if source == reuse.COLD else _foreign_rank(depth) if source else _own_rank(depth)
 
 
 @kernel
@@ -171,7 +178,7 @@ def _locate(stacks: Stacks, thread: int, number: int, page: int) -> tuple[int, i
     line = line_of(stacks, number, page)
     depth = depth_of(stacks, stack_of(stacks, thread, number), page, 0, MOST_DEPTH) if holds(line, thread) else -1
     if depth >= 0:
-        return depth, max(reuse.octave_of(depth), 1)
+        return depth, _own_rank(depth)
     theirs = depth_of(stacks, stack_of(stacks, line.last, number), page, 0, MOST_DEPTH) if line.holders else -1
     return -1, _RANKS - 1 if theirs < 0 else _foreign_rank(theirs)
 
@@ -197,7 +204,7 @@ def _far(stacks: Stacks, player: Player, stack: Stack, code: int) -> int:
     best, lowest = middle, 1 << 30
     for step in range(2 * _MOST_TRIES):
         depth = _outwards(middle, step)
-        if 0 <= depth < height and reuse.octave_of(depth) == reuse.octave_of(middle):
+        if 0 <= depth < height and _own_rank(depth) == _own_rank(middle):
             cost = 2 * _differs_in_sharing(stacks, stack, depth, code) + step // _STEPS_A_MISFIT
             cost += _misfits(stacks, player, _page_at(stacks, stack, depth)) if cost < lowest else 0
             if cost < lowest:
@@ -270,22 +277,24 @@ def choose(stacks: Stacks, player: Player, number: int, code: int, is_write: boo
         return True
     if not has_room(stacks, stack):
         return False
-    budget, wanted, depth = player.code if is_code else player.data, max(_rank(code), 1), -1
+    budget, wanted, depth = player.code if is_code else player.data, _rank(code), -1
     page = code_page(player, player.at) if is_code else player.stand_ins[player.pages[player.at]] * is_far
     budget.wanted[wanted] += 1
     if page:
         depth, rank = _locate(stacks, thread, number, page)
-        is_private = depth >= 0 and not is_code and not code & WAS_SHARED  # and a write may follow
-        if (is_private and _differs_in_sharing(stacks, stack, depth, code)) or (
-            rank != wanted and not _can_afford(budget, wanted, rank)
-        ):
+        if rank != wanted and not _can_afford(budget, wanted, rank):
             page, depth = 0, -1
         else:
             _book(budget, wanted, rank)
-    if not page and source == reuse.OWN and stack.end > stack.start:
+    height = stack.end - stack.start
+    # Excerpts fill the sets unevenly. One that stays too shallow for its references gains a line.
+    is_shallow = not height or (
+        _own_rank(height - 1) < wanted and -budget.excess[wanted] > _SHORTFALL * budget.wanted[wanted] + SETS
+    )
+    if not page and source == reuse.OWN and not is_shallow:
         is_exact = code & reuse.DEPTH < EXACT
         depth = _near(stacks, player.narrow, stack, code, is_write) if is_exact else _far(stacks, player, stack, code)
-        _book(budget, wanted, max(reuse.octave_of(depth), 1))
+        _book(budget, wanted, _own_rank(depth))
     elif not page:
         page = (_foreign(stacks, player, number, code) if source == FOREIGN else 0) or _cold(stacks, player, number)
         _book(budget, wanted, _locate(stacks, thread, number, page)[1])
