@@ -109,6 +109,7 @@ from .studies.reproduce import reproduce as reproduce
 from .workloads import ops as ops
 from .workloads.phases import Phases as Phases
 from .workloads.profile import Profile as Profile, Region as Region
+from .workloads.benchmarks.workload import Benchmark as Benchmark
 from .workloads.replay.workload import ProgramReplay as ProgramReplay
 from .workloads.standins.workload import StandIn as StandIn
 from .workloads.superfunctions.workload import SuperFunctions as SuperFunctions

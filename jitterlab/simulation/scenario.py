@@ -37,6 +37,7 @@ from jitterlab.recordings.recording import Recording
 from jitterlab.simulation import presets
 from jitterlab.simulation.fitted_delays import fitted_delays
 from jitterlab.simulation.machine import Machine
+from jitterlab.simulation.migration import migrated
 from jitterlab.simulation.picture import Pictured, of_board, of_program
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.replay.workload import ProgramReplay
@@ -68,6 +69,11 @@ class Scenario(Pictured, Config):
     workload: Parsed[Workload] = Field(default_factory=Phases)
     noise: Parsed[dict[str, NoiseSource]] = Field(default_factory=dict)
     parts: Parsed[dict[str, Part]] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, tables: Any) -> Any:
+        return migrated(tables) if isinstance(tables, Mapping) else tables
 
     @model_validator(mode="after")
     def _check_platform(self) -> Self:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from jitterlab.base.config import ConfigError, PositiveTime
 from jitterlab.base.kinds import Kind, Registry, is_built_in
 from jitterlab.noise.sources import NoiseSource
-from jitterlab.recordings.recording import Instructions, Recording
+from jitterlab.recordings.recording import Recording
 from jitterlab.workloads.ops import Thread
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.traces.trace import Trace
@@ -22,6 +22,15 @@ class Demand(NamedTuple):
     references: Profile | Trace
     threads: int
     busy_share: float = 1.0
+
+
+class Replayed(Protocol):
+    """A recording of instructions, and how many of them are replayed."""
+
+    @property
+    def instructions(self) -> int | None: ...
+
+    def _recordings(self) -> list[Recording]: ...
 
 
 class Workload(Kind):
@@ -53,8 +62,8 @@ class Workload(Kind):
         return False
 
     @property
-    def _instructions(self) -> Instructions | None:
-        """The recorded instructions that its threads execute."""
+    def _replay(self) -> "Replayed | None":
+        """What its threads replay, if they execute recorded instructions."""
         return None
 
     def _noise(self) -> dict[str, NoiseSource]:

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, repeat
 
+import numpy as np
+
 from jitterlab.base.errors import InputError
 from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.engine.run import Run
@@ -14,10 +16,10 @@ from jitterlab.parts.core.sampling import sampled_references
 from jitterlab.parts.memory.kernels.layout import Stream
 from jitterlab.parts.memory.kernels.window import Window
 from jitterlab.parts.memory.part import Memory
-from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
 from jitterlab.workloads.execute import Execute
 from jitterlab.workloads.instructions.sources import opened
+from jitterlab.workloads.workload import Replayed
 
 _LONGEST_STRETCH = 2**17  # instructions, over which the stall-free work is spread evenly
 
@@ -48,7 +50,8 @@ class _Thread:
 class Execution:
     """Carries out `Execute` in one run."""
 
-    def __init__(self, run: Run, core: CoreConfig, recording: Recording) -> None:
+    def __init__(self, run: Run, core: CoreConfig, replay: Replayed) -> None:
+        recording = replay._recordings()[0]
         trace, memory = recording.instructions, run.board.find(Memory)
         assert trace is not None
         self._run, self._core, self._trace, self._files = run, core, trace, ExitStack()
@@ -58,7 +61,7 @@ class Execution:
         self._compute, self._has_caches = run.threads.handlers[ops.Compute], memory is not None
         self._sample = 1 if memory is None else memory.sample
         if self._sample > 1:
-            self._sampled = sampled_references(recording, self._sample)
+            self._sampled = sampled_references(recording, replay.instructions, self._sample)
         elif memory is not None:
             self._blocks_of = self._files.enter_context(opened(trace))
         run.handle(Execute, self._execute)
@@ -103,9 +106,13 @@ class Execution:
     def end(self) -> dict[str, float]:
         """Close the recording, and return what holds of the program on this core whatever its caches."""
         self._files.close()
-        works = [thread.work for thread in self._threads.values()]
-        instructions = sum(work.instructions[-1] for work in works) or float("nan")
+        threads = self._threads.values()
+        instructions = sum(thread.done for thread in threads) or float("nan")
+        slots, mispredictions = (
+            float(sum(np.interp(thread.done, thread.work.instructions, thread.work[column]) for thread in threads))
+            for column in (1, 2)
+        )
         return {
-            "base_cpi": sum(work.slots[-1] for work in works) / self._core.width / instructions,
-            "branch_mpki": 1000 * sum(work.mispredictions for work in works) / instructions,
+            "base_cpi": slots / self._core.width / instructions,
+            "branch_mpki": 1000 * mispredictions / instructions,
         }

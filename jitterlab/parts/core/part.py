@@ -32,13 +32,13 @@ class OutOfOrderCore(CoreConfig, Part):
 
     def check_board(self, board: Board) -> None:
         memory = board.find(MemoryConfig)
-        if board.workload._instructions is None or memory is None:
+        if board.workload._replay is None or memory is None:
             return
         if memory.kind == "analytic":
             why = 'recorded instructions need each miss. Set it to "detailed", or to "none" for a core without misses.'
             raise board.conflict("machine.memory.kind", "workload.file", why)
-        if memory.sample != 1 and (why := self._against_sampling(memory)):
-            raise board.conflict("machine.memory.sample", "workload.file", f"{why} Set it to 1.")
+        if memory.sample != 1 and (reason := self._against_sampling(memory)):
+            raise board.conflict("machine.memory.sample", "workload.file", f"{reason} Set it to 1.")
 
     def _against_sampling(self, memory: MemoryConfig) -> str | None:
         if not self.in_order:
@@ -47,24 +47,26 @@ class OutOfOrderCore(CoreConfig, Part):
             return "TLBs and prefetchers need all of a recording's lines."
         if memory.sample > _MOST_SAMPLE or not all(32 <= cache.line <= 64 for cache in memory.geometries.values()):
             return f"a recording can be sampled at most one in {_MOST_SAMPLE}, and with lines of 32 or 64 bytes."
-        firsts = [memory.caches[name] for side in ("instructions", "data") for name in memory.path(side)[:1]]  # type: ignore[arg-type]
+        firsts = [memory.caches[name] for side in ("instructions", "data") for name in memory.path(side)[:1]]
         if any(cache.latency or cache.write != "back" or cache.sets * cache.line < 4096 for cache in firsts):
             return "a recording is sampled only for a first level that writes back, has no `latency` and ways of 4 KiB."
         return None
 
     def needs_event_engine(self, board: Board) -> str | None:
-        return None if board.workload._instructions is None else "it runs recorded instructions"
+        return None if board.workload._replay is None else "it runs recorded instructions"
 
     def estimate_cost(self, board: Board, run_ns: float) -> Cost:
-        trace, memory = board.workload._instructions, board.find(MemoryConfig)
-        return Cost(instructions=sum(trace.by_thread.values()) / memory.sample if trace and memory else 0)
+        replay, memory = board.workload._replay, board.find(MemoryConfig)
+        if replay is None or memory is None or (trace := replay._recordings()[0].instructions) is None:
+            return Cost()
+        return Cost(instructions=(replay.instructions or sum(trace.by_thread.values())) / memory.sample)
 
     def reads_key(self, key: str) -> bool:
         return key == "frequency"
 
     def key_rules(self) -> Iterable[Rule]:
         return [
-            Rule((OutOfOrderCore, Latencies), "*", lambda _, f: f.workload._instructions is None, _NO_INSTRUCTIONS),
+            Rule((OutOfOrderCore, Latencies), "*", lambda _, f: f.workload._replay is None, _NO_INSTRUCTIONS),
             Rule(OutOfOrderCore, "miss_buffers", lambda _, f: not f.board.find(MemoryConfig), "without caches."),
             Rule(OutOfOrderCore, "miss_buffers", lambda core, _: core.in_order and core.miss_buffers > 1, "in order."),
         ]
@@ -74,10 +76,10 @@ class OutOfOrderCore(CoreConfig, Part):
 
     def attach(self, run: Run) -> None:
         self._execution = None
-        if run.board.workload._instructions is not None:
+        if (replay := run.board.workload._replay) is not None:
             from jitterlab.parts.core.execution import Execution
 
-            self._execution = Execution(run, CoreConfig(**dict(self)), run.board.workload._recordings()[0])
+            self._execution = Execution(run, CoreConfig(**dict(self)), replay)
 
     def end_run(self, run: Run) -> dict[str, float]:
         return self._execution.end() if self._execution else {}

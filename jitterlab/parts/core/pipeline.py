@@ -54,11 +54,11 @@ def feed(window: Window, trace: Instructions, blocks: Iterable[Decoded]) -> Iter
 
 
 class Work(NamedTuple):
-    """The dispatch `slots` that a thread has taken without misses, by each of some counts of `instructions`."""
+    """The dispatch `slots` of a thread without misses, and its `mispredictions`, by some counts of `instructions`."""
 
     instructions: list[int]
     slots: list[int]
-    mispredictions: int
+    mispredictions: list[int]
 
     def slots_until(self, count: int) -> float:
         """Return those of its first so many instructions."""
@@ -76,13 +76,12 @@ def work_of(trace: Instructions, core: CoreConfig) -> dict[int, Work]:
     dispatch, found = entry_point(dispatch_until, Window, int), {}
     with opened(trace) as blocks_of:
         for thread, total in trace.by_thread.items():
-            window, instructions, slots = new_window(core), [0], [0]
+            window, reached = new_window(core), [(0, 0, 0)]
             blocks = feed(window, trace, blocks_of(thread, LONGEST_FETCH))
             while window.count < total:
                 dispatch(window, len(next(blocks)))
-                instructions.append(window.count)
-                slots.append(window.dispatch)
-            found[thread] = Work(instructions, slots, window.mispredictions)
+                reached.append((window.count, window.dispatch, window.mispredictions))
+            found[thread] = Work(*map(list, zip(*reached, strict=True)))
     return found
 
 
@@ -101,5 +100,5 @@ def _work_of_clone(clone: Clone, core: CoreConfig) -> dict[int, Work]:
     for position, thread in enumerate(clone.by_thread):
         labels, counts = np.array([(0, 0), *plays_of(clone, templates.instructions, position)]).T
         slots, mispredictions = (rates[:, labels] * counts).cumsum(axis=1).round().astype(np.int64)
-        found[thread] = Work(counts.cumsum().tolist(), slots.tolist(), int(mispredictions[-1]))
+        found[thread] = Work(counts.cumsum().tolist(), slots.tolist(), mispredictions.tolist())
     return found

@@ -62,16 +62,19 @@ def _keep(block: Integers, sample: int, chosen: int, done: int, latest: Integers
 
 
 @lru_cache(maxsize=2)
-def sampled_references(recording: Recording, sample: int) -> dict[int, NDArray[np.void]]:
+def sampled_references(recording: Recording, instructions: int | None, sample: int) -> dict[int, NDArray[np.void]]:
     """Return each thread's records, and a pause. A clone's lines pass between its threads as in an ideal run."""
     trace = recording.instructions
     assert trace is not None
-    totals, chosen = trace.by_thread, sampled_set(sample)
+    scripts, chosen = prepare(recording, None, instructions).scripts, sampled_set(sample)
+    totals = {
+        script.number: work for script in scripts if (work := min(script.work, trace.by_thread.get(script.number, 0)))
+    }
     numbers, done, pieces = [*totals], dict.fromkeys(totals, 0), {thread: bytearray() for thread in totals}
     latest, kept, size = np.empty(4 * SETS, np.int64), np.empty(4 * MOST_REFERENCES, np.int64), 0
     with opened(trace, sample) as blocks_of:
         threads = {thread: blocks_of(thread, HALF) for thread in totals}
-        for position, until in Timeline(prepare(recording, None).scripts).turns(totals, _TURN).tolist():
+        for position, until in Timeline(scripts).turns(totals, _TURN).tolist():
             while done[thread := numbers[position]] < until:
                 block = next(threads[thread]).references.view(np.int64)
                 count, done[thread] = _keep(block, sample, chosen, done[thread], latest, kept)

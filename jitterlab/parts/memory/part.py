@@ -130,7 +130,7 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
             return AnalyticMemory(self, board.cores, board.frequency, key, board.threads_per_core)
         from jitterlab.parts.memory.detailed import DetailedMemory
 
-        is_scattered = self.pages is None and board.workload._instructions is not None
+        is_scattered = self.pages is None and board.workload._replay is not None
         config = self.model_copy(update={"pages": "scattered"}) if is_scattered else self
         return DetailedMemory(config, board.cores, board.frequency, key, board.threads_per_core)
 

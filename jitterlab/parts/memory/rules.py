@@ -34,7 +34,7 @@ class _MemoryFacts(Facts):
     def references(self) -> list[Profile | Trace] | None:
         """The profiles and traces that can run, with a profile's phases apart, or None if they are not known."""
         workload = self.workload
-        if not self.known_workload or self.memory is None or workload._instructions is not None:
+        if not self.known_workload or self.memory is None or workload._replay is not None:
             return None
         named = [each for task in self.tasks for each in (task.profile, task.trace)]
         if isinstance(workload, Phases | ProgramReplay):

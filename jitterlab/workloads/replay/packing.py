@@ -54,9 +54,8 @@ class _Packer:
         for script in scripts:
             self._latest: defaultdict[object, int] = defaultdict(int)
             self._left = 0
-            total = sum(step for step in script.steps if isinstance(step, int))
             creator = 0 if script.creator is None else script.creator + 1
-            self.columns["threads"] += script.number, creator, len(script.steps), total
+            self.columns["threads"] += script.number, creator, len(script.steps), script.work
             for step in script.steps:
                 self._add(step)
 

@@ -17,6 +17,7 @@ from jitterlab.workloads.delays import Delayed
 from jitterlab.workloads.replay.packing import unpack
 from jitterlab.workloads.replay.script import PREEMPTION, script_of
 from jitterlab.workloads.replay.steps import Follow, ThreadScript
+from jitterlab.workloads.replay.timeline import Timeline
 
 
 class Prepared(NamedTuple):
@@ -39,8 +40,11 @@ def _unseen_locks(program: RecordedProgram) -> float:
 
 
 @lru_cache(maxsize=4)
-def prepare(recording: Recording, threshold: int | None) -> Prepared:
-    """Analyse a recording, or return the last analysis of it."""
+def prepare(recording: Recording, threshold: int | None, instructions: int | None, /) -> Prepared:
+    """Analyse a recording, or return the last analysis of it. With `instructions`, the scripts end after so many."""
+    if instructions is not None:
+        whole = prepare(recording, threshold, None)
+        return whole._replace(scripts=Timeline(whole.scripts).first(instructions))
     if isinstance(clone := recording.instructions, Clone):
         with naming_damage(clone.path):
             return Prepared(unpack(clone.arrays), Doubts(*clone.facts["doubts"]), float(clone.facts["unseen_locks"]))

@@ -84,3 +84,8 @@ class ThreadScript(NamedTuple):
     number: int  # in the recording
     creator: int | None
     steps: list[Step]
+
+    @property
+    def work(self) -> int:
+        """All of its work."""
+        return sum(step for step in self.steps if isinstance(step, int))

@@ -1,5 +1,6 @@
 """When each thread of a replay is where, if each has a core, an instruction takes a tick and no lock is ever held."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from jitterlab.recordings.sync.program import INSTRUCTIONS_A_NS
 from jitterlab.workloads import ops
-from jitterlab.workloads.replay.steps import Create, Enter, Follow, Join, Meet, Round, ThreadScript
+from jitterlab.workloads.replay.steps import Create, Enter, Follow, Join, Meet, Round, Step, ThreadScript
 
 Integers = NDArray[np.int64]
 
@@ -17,6 +18,7 @@ class Timeline:
     """A thread's time is its count of instructions, and its lag: what it has waited before them."""
 
     def __init__(self, scripts: list[ThreadScript]) -> None:
+        self._scripts = scripts
         self._times: dict[Hashable, int] = {}  # of rows, rounds, and threads' starts and ends
         self._arrivals: defaultdict[Round, list[int]] = defaultdict(list)
         self._waiting: defaultdict[Hashable, list[Iterator[Hashable]]] = defaultdict(list)
@@ -70,6 +72,36 @@ class Timeline:
         """Return when a thread goes on after each of these counts of its instructions."""
         reached, lags = np.array(self._lags[thread]).T
         return np.asarray(counts + lags[np.searchsorted(reached, counts, side="right") - 1])
+
+    def first(self, instructions: int) -> list[ThreadScript]:
+        """Return the scripts up to the time at which the threads have run so many instructions in all."""
+        anchors = [np.array(self._lags[script.number]).T for script in self._scripts]
+        lengths = [
+            np.diff(reached, append=script.work) for script, (reached, _) in zip(self._scripts, anchors, strict=True)
+        ]
+        starts, spans = np.hstack(anchors).sum(axis=0), np.concatenate(lengths)
+        if spans.sum() <= instructions:
+            return self._scripts
+        end = bisect_left(
+            range((starts + spans).max()), instructions, key=lambda time: (time - starts).clip(0, spans).sum()
+        )
+        return [script._replace(steps=[*self._steps_until(script, end)]) for script in self._scripts]
+
+    def _steps_until(self, script: ThreadScript, end: int) -> Iterator[Step]:
+        lags, count = (lag for _, lag in self._lags[script.number][script.creator is not None :]), 0
+        if (lag := next(lags)) > end:
+            return
+        for step in script.steps:
+            if isinstance(step, int):
+                if amount := min(step, end - lag - count):
+                    yield amount
+                count += step
+            elif isinstance(step, Follow | Meet | Join | ops.Sleep):
+                lag = next(lags)
+            if count + lag > end:
+                return
+            if not isinstance(step, int):
+                yield step
 
     def turns(self, totals: Mapping[int, int], longest: int) -> Integers:
         """Return in order of time rows of a thread's position in `totals`, and its instructions at a turn's end.

@@ -15,7 +15,7 @@ from jitterlab.base.units import counted, format_percent
 from jitterlab.noise.delays import RecordedDelays, SyncDelays
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.recordings.mpi.reading import is_goal, read_program
-from jitterlab.recordings.recording import Instructions, Recording
+from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
 from jitterlab.workloads.execute import Execute
 from jitterlab.workloads.phases import Collective
@@ -33,6 +33,7 @@ _INSTRUCTIONS = "a recording of instructions"
 _KEYS_OF = dict.fromkeys(("delays", "preemption", "threshold", "profile"), (_THREADS,)) | {
     "tasks": (_THREADS, _INSTRUCTIONS),
     "duration": (_THREADS, _INSTRUCTIONS),
+    "instructions": (_INSTRUCTIONS,),
     "steps": (_MPI, _TABLE),
     "denoise": (_MPI,),
     "collective": (_TABLE,),
@@ -88,6 +89,7 @@ class ProgramReplay(Workload):
     Calls that took longer than `threshold` bear `delays`: each its own as `recorded`, draws from `fitted`
     log-normals, or `none`. With `preemption`, threads also lose the time for which the recorded machine kept them off
     its cores; by default that goes with recorded delays. Both are noise, so the ideal run has neither.
+    A recording of `record program`, or its clone, runs whole or for about its first `instructions`.
     `tasks` are daemons that the scheduler runs beside the program. With caches, work makes a `profile`'s references.
     """
 
@@ -95,6 +97,7 @@ class ProgramReplay(Workload):
 
     file: _Files | None = None
     recording: SkipJsonSchema[_Recordings | None] = None
+    instructions: Count | None = None
     steps: Count | None = None
     denoise: bool = True
     collective: Collective | None = None
@@ -160,18 +163,18 @@ class ProgramReplay(Workload):
         return self._sort == _TABLE
 
     @property
-    def _instructions(self) -> Instructions | None:
-        return next((each.instructions for each in self._recordings()), None)
+    def _replay(self) -> Self | None:
+        return self if self._sort == _INSTRUCTIONS else None
 
     def _parts(self) -> tuple[str, ...]:
-        return () if self._instructions is None else ("out-of-order",)
+        return () if self._replay is None else ("out-of-order",)
 
     def _prepared(self) -> "Prepared":
         from jitterlab.workloads.replay.prepared import prepare
 
         recording = self._recordings()[0]
         try:
-            return prepare(recording, self.threshold)
+            return prepare(recording, self.threshold, self.instructions)
         except InputError as error:
             raise ConfigError(self._origin_key, str(error)) from None
 

@@ -1,8 +1,4 @@
-"""The ways in which a stand-in's threads synchronise.
-
-Thread 0 is the main thread. It takes no contended lock, and has `lead` more work than the others. So the larger
-that is, the more of the others' jitter falls off the critical path.
-"""
+"""The ways in which a stand-in's threads synchronise. Thread 0 is the main thread, and takes no contended lock."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -38,12 +34,6 @@ class Pattern(Kind):
 
     work: PositiveTime
     variation: Annotated[Number, Field(ge=0, lt=1)] = 0.02
-    lead: Annotated[Number, Field(ge=0, le=100)] = 0.0
-
-    @property
-    def round_ns(self) -> float:
-        """The main thread's work in a round."""
-        return self.work * (1 + self.lead)
 
     @property
     def pieces(self) -> int:
@@ -81,7 +71,7 @@ class Barriers(Pattern):
         sections = [(ops.Lock(mutex), ops.Compute(self.held), ops.Unlock(mutex)) for mutex in mutexes]
 
         def main(me: Context) -> ops.Program:
-            for number, work in enumerate(islice(self._lengths(me, self.round_ns), rounds)):
+            for number, work in enumerate(islice(self._lengths(me, self.work), rounds)):
                 yield from meet(me) if number else ()
                 yield ops.Compute(work, profile)
 
@@ -124,7 +114,7 @@ class Queues(Pattern):
 
         def main(me: Context) -> ops.Program:
             tasks = self._lengths(me, self.work / self.tasks, "tasks")
-            for number, work in enumerate(islice(self._lengths(me, self.round_ns), rounds)):
+            for number, work in enumerate(islice(self._lengths(me, self.work), rounds)):
                 for home in homes:
                     queues[number % 2][home].extend(islice(tasks, self.tasks))
                 yield meet
@@ -166,7 +156,7 @@ class Pipeline(Pattern):
 
         def main(me: Context) -> ops.Program:
             later = self._lengths(me, self.work, "items")
-            for work in islice(self._lengths(me, self.round_ns), rounds):
+            for work in islice(self._lengths(me, self.work), rounds):
                 yield ops.Compute(work, profile)
                 yield from channels[0].put([next(later) * width for width in widths])
 

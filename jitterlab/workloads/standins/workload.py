@@ -8,26 +8,21 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from jitterlab.base import notation
-from jitterlab.base.config import Config, ConfigError, Count, Parsed, PositiveTime, Time
-from jitterlab.base.distributions import RandomTime
+from jitterlab.base.config import ConfigError, Count, Parsed, PositiveTime
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.kinds import register
 from jitterlab.base.limits import MAX_THREADS
 from jitterlab.base.toml import read_toml
 from jitterlab.base.units import counted
-from jitterlab.noise.delays import SyncDelay, SyncDelays
-from jitterlab.noise.sources import NoiseSource, Periodic
+from jitterlab.noise.sources import NoiseSource
 from jitterlab.workloads import ops
-from jitterlab.workloads.profile import AnyProfile, Fraction
+from jitterlab.workloads.jitter import CALIBRATED_CORES, Jitter
+from jitterlab.workloads.profile import AnyProfile
 from jitterlab.workloads.standins.patterns import Pattern
 from jitterlab.workloads.workload import Workload
 
-_CALIBRATED_THREADS = 16
-_WAKERS_ODDS = 0.15  # the paper finds 10 to 15% of the jitter in signals, where programs use them
-_JIFFY, _TIMER_CORES = "1ms", 2
 
-
-class StandInProgram(Config):
+class StandInProgram(Jitter):
     """A `pattern` of synchronisation, a `profile` of memory references, and the jitter that the program meets.
 
     A wake-up or a contended unlock takes `delay` with this `probability`, and a signal or broadcast with 0.15 of it.
@@ -36,16 +31,12 @@ class StandInProgram(Config):
 
     pattern: Parsed[Pattern]
     profile: AnyProfile
-    delay: RandomTime
-    probability: Fraction
-    tick: Time = "0ns"
 
 
 @cache
 def built_in_programs() -> dict[str, dict[str, Any]]:
     """Return the table of each name that `program` takes."""
-    tables = read_toml(Path(__file__).with_name("programs.toml"))
-    return {name: keys | {"profile": tables["profiles"][keys["profile"]]} for name, keys in tables["programs"].items()}
+    return read_toml(Path(__file__).with_name("programs.toml"))
 
 
 def _as_program(value: object) -> StandInProgram:
@@ -61,7 +52,7 @@ def _as_program(value: object) -> StandInProgram:
 
 @register("stand-in")
 class StandIn(Workload):
-    """A `program` modelled on one of Splash2 or Parsec, whose main thread has `length` of stall-free work.
+    """A `program` that is modelled on a real one, whose main thread has `length` of stall-free work.
 
     There is one thread a core unless `threads` says otherwise. Thread i is `pinned` to core i, where there are cores
     enough. With `jitter`, it brings the noise sources `sync` and `timer` that it was calibrated with.
@@ -77,11 +68,11 @@ class StandIn(Workload):
 
     @property
     def _rounds(self) -> int:
-        return max(round(self.length / self.program.pattern.round_ns), 1)
+        return max(round(self.length / self.program.pattern.work), 1)
 
     def _check(self, cores: int) -> None:
-        if self.jitter and self.program.tick and cores < _TIMER_CORES:
-            raise ConfigError("workload.jitter", "its timer is on cores 0 and 1. Add a core, or set this to false.")
+        if self.jitter:
+            self.program._check(cores)
         count, least = self.threads or cores, self.program.pattern.least_threads
         if count < least:
             raise ConfigError("workload.threads", f"this program cannot run on {count}. Give {least} or more.")
@@ -96,27 +87,16 @@ class StandIn(Workload):
         return [ops.Thread(f"thread {i}", body, cores=[i] if pinned else None) for i, body in enumerate(bodies)]
 
     def _noise(self) -> dict[str, NoiseSource]:
-        program, sources = self.program, dict[str, NoiseSource]()
-        if self.jitter and program.probability:
-            usual = SyncDelay(duration=program.delay, probability=program.probability)
-            rare = SyncDelay(duration=program.delay, probability=program.probability * _WAKERS_ODDS)
-            sources["sync"] = SyncDelays(
-                signal=rare, signal_wait=usual, broadcast=rare, broadcast_wait=usual, unlock=usual, lock_unlock=usual
-            )
-        if self.jitter and program.tick:
-            sources["timer"] = Periodic.of(
-                {"period": _JIFFY, "duration": f"{int(program.tick)}ns", "cores": list(range(_TIMER_CORES))}
-            )
-        return sources
+        return self.program._sources() if self.jitter else {}
 
     def _warnings(self, cores: int, noise: Mapping[str, NoiseSource]) -> list[str]:
         found = ["A stand-in has a real program's published statistics of jitter, but not its code or its data."]
         count = self.threads or cores
-        if self.jitter and not count == cores == _CALIBRATED_THREADS:
+        if self.jitter and not count == cores == CALIBRATED_CORES:
             here = f"{counted(count, 'thread')} on {counted(cores, 'core')}"
             found.append(f"Its jitter was calibrated with 16 threads on 16 cores, and is extrapolated to {here}.")
         return found
 
     def _size(self) -> tuple[int, int]:
-        length = max(int(self.length), int(self.program.pattern.round_ns))  # there is at least one round
-        return length, self._rounds * self.program.pattern.pieces * (self.threads or _CALIBRATED_THREADS)
+        length = max(int(self.length), int(self.program.pattern.work))  # there is at least one round
+        return length, self._rounds * self.program.pattern.pieces * (self.threads or CALIBRATED_CORES)

@@ -1,0 +1,1 @@
+"""Real programs of Splash-3 and PARSEC, as clones."""
