@@ -96,6 +96,10 @@ def reproduce(
     store: Annotated[
         str | None, Option(metavar="DIR", help="Keep a long study's finished runs here, and resume from them.")
     ] = None,
+    programs: Annotated[
+        str | None,
+        Option(metavar="DIR", help="For jitter-unit: full recordings, NAME.parquet, in place of the clones."),
+    ] = None,
 ) -> "jl.Result":
     """Set a paper's claims beside what jitterlab finds."""
-    return jl.reproduce(study, quick=quick, seed=seed, store=store)
+    return jl.reproduce(study, quick=quick, seed=seed, store=store, programs=programs)

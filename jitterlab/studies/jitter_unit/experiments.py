@@ -1,7 +1,9 @@
 """Run the paper's experiments, and reduce their trials to the figures that it reports."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ import pandas as pd
 import jitterlab as jl
 from jitterlab.studies.claims import trials_of
 from jitterlab.studies.jitter_unit import published, scenarios
-from jitterlab.studies.jitter_unit.scenarios import BASELINE, DVFS, Size
+from jitterlab.studies.jitter_unit.scenarios import BASELINE, DVFS, Changes, Size
 
 KINDS = ["unlock", "broadcast", "signal", "broadcast-wait", "lock-unlock", "signal-wait"]
 SUBFRAMES_SHOWN = 30
@@ -17,33 +19,54 @@ _TOTALS = [f"sync_{kind.replace('-', '_')}_ns" for kind in KINDS]
 _KEPT = ["runtime_ns", "ideal_ns", "energy_overhead", "power_overhead", "sync_events", *_TOTALS]
 
 
-def trials(size: Size, seed: int, store: str | os.PathLike[str] | None) -> pd.DataFrame:
-    """Return a row for each program, treatment and run. Every `slowdown` is over the plain machine's ideal run."""
-    table = pd.concat([_sweep(memory, size, seed, store) for memory in scenarios.MEMORIES], ignore_index=True)
-    plain = table[table["treatment"] == BASELINE].set_index(["program", "replication"])["ideal_ns"]
-    # A warm-up ends elsewhere in the program on other caches, so the ideal runs are compared as wholes.
-    pace = table["ideal_ns"] / plain.reindex(pd.MultiIndex.from_frame(table[["program", "replication"]])).to_numpy()
-    return table.assign(slowdown=(1 + table["own_slowdown"]) * pace - 1)
+class Plan(NamedTuple):
+    """What all trials have in common. `recordings` are those that take a clone's place."""
+
+    size: Size
+    seed: int
+    store: Path | None
+    recordings: Mapping[str, Path]
+
+    def baseline(self, program: str) -> jl.Scenario:
+        """Return a program on the machine without a remedy."""
+        workload = scenarios.workload(program, self.size, self.recordings.get(program))
+        return scenarios.baseline(self.size, workload).update({"seed": self.seed})
 
 
-def _sweep(memory: str, size: Size, seed: int, store: str | os.PathLike[str] | None) -> pd.DataFrame:
-    controllers, programs = scenarios.controllers(memory, size), list(published.PROGRAMS.index)
-    scenario = scenarios.baseline(size).update(scenarios.MEMORIES[memory][0])
-    varied = {"machine.dvfs": list(controllers.values())} if len(controllers) > 1 else {}
+def recordings_in(folder: str | os.PathLike[str]) -> dict[str, Path]:
+    """Return the files that are named after one of the paper's programs."""
+    names = [name for name in published.PROGRAMS.index if name != published.STAND_IN]
+    found = {name: path for name in names if (path := Path(folder, f"{name}.parquet").absolute()).is_file()}
+    if not found:
+        problem = "holds none of the programs' recordings" if os.path.isdir(folder) else "is no folder"
+        raise jl.InputError(f"programs: {folder} {problem}. Name each file NAME.parquet, after: {', '.join(names)}.")
+    return found
+
+
+def trials(plan: Plan, treatments: Mapping[str, Changes]) -> pd.DataFrame:
+    """Return a row for each program, treatment and run. Every `slowdown` is over the first one's ideal run."""
+    return pd.concat([_sweep(plan, name, treatments) for name in published.PROGRAMS.index], ignore_index=True)
+
+
+def _sweep(plan: Plan, program: str, treatments: Mapping[str, Changes]) -> pd.DataFrame:
+    scenario = plan.baseline(program)
     done = jl.sweep(
         scenario,
-        factors=varied | {"workload.program": programs},
-        seed=seed,
-        order="standard",  # so that a program's treatments follow one another, and share their ideal runs
-        out=None if store is None else Path(store) / memory,
+        factors={"machine": [scenario.update(changes).to_dict()["machine"] for changes in treatments.values()]},
+        seed=plan.seed,
+        order="standard",
+        out=None if plan.store is None else plan.store / program,
         jobs=-1,
         retry_failed=True,
     )
     table = trials_of(done)
+    # A warm-up ends elsewhere in the program on other caches, so the ideal runs are compared as wholes.
+    plain = table[table["treatment"] == 1].set_index("replication")["ideal_ns"]
     named = {
-        "program": table["workload.program"].astype(str),
-        "treatment": np.array(list(controllers))[(table["treatment"] - 1) % len(controllers)],
+        "program": program,
+        "treatment": np.array(list(treatments))[table["treatment"] - 1],
         "replication": table["replication"],
+        "slowdown": (1 + table["slowdown"]) * table["ideal_ns"] / table["replication"].map(plain) - 1,
         "own_slowdown": table["slowdown"],
     }
     return pd.DataFrame(named).join(table.reindex(columns=_KEPT).astype(float))
@@ -96,16 +119,16 @@ def correlations(programs: pd.DataFrame) -> dict[str, list[float]]:
     return found
 
 
-def delays(program: str, size: Size, seed: int) -> pd.DataFrame:
-    """Return each synchronisation delay of a program's runs. Caches change no delay's length, so there are none."""
-    changes = {"workload.program": program, "seed": seed, "machine.memory": None, "machine.dvfs": None}
-    return jl.simulate(scenarios.baseline(size).update(changes)).tables["sync_delays"]
+def delays(plan: Plan, program: str) -> pd.DataFrame:
+    """Return each synchronisation delay of a program's runs."""
+    return jl.simulate(plan.baseline(program)).tables["sync_delays"]
 
 
-def frequency(program: str, size: Size, seed: int) -> pd.DataFrame:
+def frequency(plan: Plan, program: str) -> pd.DataFrame:
     """Return the changes of frequency in the first subframes after the warm-up, on the core that has most."""
-    controller = scenarios.controllers("unified", size)[DVFS]
-    changes = {"workload.program": program, "seed": seed, "replications": 1, "machine.dvfs": controller}
-    table = jl.simulate(scenarios.baseline(size).update(changes)).tables["frequency"]
-    table = table.assign(subframe=table["subframe"] - size.warm_up_subframes).query(f"subframe <= {SUBFRAMES_SHOWN}")
+    scenario = plan.baseline(program).update(scenarios.TREATMENTS[DVFS] | {"replications": 1})
+    table = jl.simulate(scenario).tables["frequency"]
+    table = table.assign(subframe=table["subframe"] - plan.size.warm_up_subframes).query(
+        f"subframe <= {SUBFRAMES_SHOWN}"
+    )
     return table.query(f"core == {table['core'].mode()[0]}").reset_index(drop=True)

@@ -1,5 +1,6 @@
-"""The paper's machine, and each remedy as changes to it."""
+"""The paper's machine and programs, and each remedy as changes to that machine."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jitterlab as jl
@@ -7,63 +8,62 @@ from jitterlab.studies.jitter_unit import published
 
 
 class Size(NamedTuple):
-    """How much is simulated for each program and treatment."""
+    """What is simulated of each program and treatment: at most so many `instructions`, or a stand-in's `length`."""
 
     runs: int
-    warm_up_subframes: int
+    instructions: int
+    share: float  # of the limits in _BUSY
     length: str
+    warm_up_subframes: int
 
     @property
     def warm_up_ns(self) -> int:
         return self.warm_up_subframes * published.SUBFRAME_NS
 
 
-# Both leave about the same length to measure. The caches are warm after far fewer subframes than the paper's.
-FULL = Size(published.RUNS, published.WARM_UP_SUBFRAMES, "60ms")
-QUICK = Size(3, 15, "40ms")
+# The paper's warm-up is longer than some whole programs.
+FULL = Size(published.RUNS, 1200 * 10**6, 1.0, "40ms", published.WARM_UP_SUBFRAMES // 10)
+QUICK = Size(2, 250 * 10**6, 0.3, "10ms", 3)
+# These synchronise so often that the calls, and not the instructions, take the time to simulate.
+_BUSY = {"barnes": 600e6, "fmm": 600e6, "splash-raytrace": 400e6, "fluidanimate": 400e6, "streamcluster": 100e6}
 
 BASELINE, OS_CACHE, DVFS, BOTH = "baseline", "OS cache", "DVFS", "DVFS and OS cache"
 REACTIVITY_2, REACTIVITY_4, PREFETCHING, PINNING = "DVFS, reactivity 2", "DVFS, reactivity 4", "prefetching", "pinning"
-CRITICAL_PATH = "DVFS, critical-path rule"  # ours, not the paper's
-NO_THRESHOLD = "DVFS, no threshold"  # as if the published lengths of events were already their excess over it
 
-_FIXED = {"kind": "fixed"}
-_PAPERS = {"kind": "compensate", "transition": "10us", "ramp": "20us", "rule": "per-thread"}
+Changes = dict[str, Any]
+CONTROLLER = {"kind": "compensate", "transition": "10us", "ramp": "20us", "rule": "per-thread", "hysteresis": False}
+_DVFS = {f"machine.dvfs.{key}": value for key, value in CONTROLLER.items()}
+_OS_CACHE = {"machine.memory.os_cache": {"size": "64KiB", "ways": 4, "latency": 3}}
 
-# Each memory system's changes to the baseline, and the controller of each treatment that has it.
-MEMORIES: dict[str, tuple[dict[str, Any], dict[str, dict[str, Any]]]] = {
-    "unified": (
-        {},
-        {
-            BASELINE: _FIXED,
-            DVFS: _PAPERS,
-            REACTIVITY_2: _PAPERS | {"reactivity": 2},
-            REACTIVITY_4: _PAPERS | {"reactivity": 4},
-            CRITICAL_PATH: _PAPERS | {"rule": "critical-path"},
-            NO_THRESHOLD: _PAPERS | {"threshold": 0},
-        },
-    ),
-    "os-cache": (
-        {"machine.memory.os_cache": {"size": "64KiB", "ways": 4, "latency": 3}},
-        {OS_CACHE: _FIXED, BOTH: _PAPERS},
-    ),
-    "prefetching": ({"machine.memory.prefetch": True}, {PREFETCHING: _FIXED}),
-    "pinning": ({"machine.memory.pinning": True}, {PINNING: _FIXED}),
+# Those on one memory system follow one another, and so share their ideal run.
+TREATMENTS: dict[str, Changes] = {
+    BASELINE: {},
+    DVFS: _DVFS,
+    REACTIVITY_2: _DVFS | {"machine.dvfs.reactivity": 2},
+    REACTIVITY_4: _DVFS | {"machine.dvfs.reactivity": 4},
+    OS_CACHE: _OS_CACHE,
+    BOTH: _OS_CACHE | _DVFS,
+    PREFETCHING: {"machine.memory.prefetch": True},
+    PINNING: {"machine.memory.pinning": True},
 }
 
 
-def controllers(memory: str, size: Size) -> dict[str, dict[str, Any]]:
-    """Return the table `machine.dvfs` of each treatment on a memory system."""
-    warm_up = {"warm_up_subframes": size.warm_up_subframes}
-    return {treatment: keys | warm_up for treatment, keys in MEMORIES[memory][1].items()}
+def workload(program: str, size: Size, recording: Path | None = None) -> dict[str, Any]:
+    """Return a program's table, with its full `recording` if there is one."""
+    if program == published.STAND_IN:
+        return {"kind": "stand-in", "program": program, "length": size.length}
+    instructions = round(size.share * _BUSY[program]) if program in _BUSY else size.instructions
+    own = {} if recording is None else {"file": str(recording)}
+    return {"kind": "benchmark", "program": program, "instructions": instructions} | own
 
 
-def baseline(size: Size) -> jl.Scenario:
+def baseline(size: Size, workload: dict[str, Any]) -> jl.Scenario:
     """Return the machine without a remedy."""
-    changes: dict[str, Any] = {
+    changes = {
         "replications": size.runs,
         "noise": None,
-        "workload": {"kind": "stand-in", "program": "lu-like", "length": size.length},
-        "machine.dvfs": controllers("unified", size)[BASELINE],
+        "workload": workload,
+        "machine.dvfs": {"kind": "fixed", "warm_up_subframes": size.warm_up_subframes},
     }
-    return jl.Scenario.preset("jitter-unit").update(changes)
+    core = {"machine.pipeline": None} if workload["kind"] == "stand-in" else {}
+    return jl.Scenario.preset("jitter-unit").update(changes | core)
