@@ -9,6 +9,7 @@ It rewrites jitterlab/workloads/benchmarks/calibrated.toml and the stand-in's pr
 - `tick` lets the timer alone cause the other share.
 """
 
+import math
 import sys
 import tomllib
 from pathlib import Path
@@ -26,7 +27,7 @@ WORKLOADS = Path(jl.__file__).parent / "workloads"
 BENCHMARKS, STAND_INS = WORKLOADS / "benchmarks" / "calibrated.toml", WORKLOADS / "standins" / "programs.toml"
 HEADER = "# `delay`, `probability` and `tick` are fitted by examples/calibration/jitter.py.\n\n"
 SEED, SIZE = 1000, scenarios.FULL  # not the study's seed, so that its runs check the fit
-RUNS = (1, 2, 4)  # of each step
+RUNS, MOST_RUNS, ENOUGH_EVENTS = (1, 2, 4), 10, 30  # of each step
 TRIAL_TICK_NS = 30_000
 
 # Figures 7 and 8: a mean near 100 us, tapering after 200 us, and at most a couple of milliseconds.
@@ -40,12 +41,13 @@ def delays(mean_us: float) -> dict[str, Any]:
     return at(optimize.brentq(lambda us: jl.LogNormal.of(at(us)).reduced.mean - 1e3 * mean_us, 0.5, mean_us))
 
 
-def measure(name: str, runs: int, **jitter: Any) -> tuple[float, float]:
-    """Return the slowdown, and the events in a millisecond."""
+def measure(name: str, runs: int, **jitter: Any) -> tuple[float, float, float]:
+    """Return the slowdown, and the events in a millisecond and in a run."""
     plain = scenarios.baseline(SIZE, scenarios.workload(name, SIZE) | {"jitter": False})
     changes = {"noise": Jitter.of(jitter)._sources(), "replications": runs, "seed": SEED}
     summary = jl.simulate(plain.update(changes)).summary
-    found = summary["slowdown"], summary["sync_events"] / (summary["runtime_ns"] - SIZE.warm_up_ns) * 1e6
+    events = summary["sync_events"]
+    found = summary["slowdown"], events / (summary["runtime_ns"] - SIZE.warm_up_ns) * 1e6, events
     print(name, {key: value for key, value in jitter.items() if key != "delay"}, found, file=sys.stderr)
     return found
 
@@ -54,9 +56,13 @@ def calibrate(name: str) -> dict[str, Any]:
     target = published.PROGRAMS.loc[name]
     delay, of_calls = delays(target.mean_us), target.sync_share * target.slowdown
     # Delays of a nanosecond count the chances of an event without disturbing the run.
-    probability = min(target.events_per_ms / measure(name, 1, delay="1ns", probability=1)[1], 1)
-    for runs in RUNS:
-        slowdown, rate = measure(name, runs, delay=delay, probability=probability)
+    _, chances_per_ms, chances = measure(name, 1, delay="1ns", probability=1)
+    probability = min(target.events_per_ms / chances_per_ms, 1)
+    for least in RUNS:
+        needed = math.ceil(ENOUGH_EVENTS / (probability * chances))
+        if needed > 3 * MOST_RUNS and least > RUNS[0]:  # so few cost in proportion, and say little
+            break
+        slowdown, rate, _ = measure(name, max(least, min(needed, MOST_RUNS)), delay=delay, probability=probability)
         excess = max(slowdown / of_calls, rate / target.events_per_ms, 0.25)
         if probability == 1 and excess < 1:
             break
