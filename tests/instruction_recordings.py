@@ -60,3 +60,53 @@ class Program:
             metadata = {"quantity": "program", "cpus": [0], "notes": [], "span_ns": int(sync["end_ns"].max())}
             writer.finish(metadata, pd.DataFrame(self.rows, columns=[*encoding.CODE]), sync)
         return jl.read(path)
+
+
+def loops(path, lines, threads=1, turns=8000, order=list):
+    """Each thread goes round so many lines of its own, with 16 instructions a line, and writes every fourth."""
+    program, lines = Program(), order(range(lines))
+    block = program.block(Instruction("move", writes=(1,)), *[Instruction(reads=(2,), writes=(3,))] * 15)
+    for thread in range(threads):
+        for turn in range(turns):
+            line = lines[turn % len(lines)]
+            program.run(block, (0, "rw"[line % 4 == 0], (thread + 1 << 28) + 64 * line), thread=thread)
+    return program.save(path)
+
+
+def handovers(path, lines=1024, rounds=10, each=16):
+    """One thread fills a buffer, and after a barrier the other reads it, with `each` instructions a line.
+
+    Each waits while the other works.
+    """
+    program, rows = Program(), []
+    block = program.block(*[Instruction("move")] * each)
+    for thread, kind in enumerate("wr"):
+        for line in [*range(lines)] * rounds:
+            program.run(block, (0, kind, 2**28 + 64 * line), thread=thread)
+        rows.append((thread, "start", 0, 0, -1, 0, 0))
+        for half in range(2 * rounds):
+            works = half % 2 == thread
+            rows.append((thread, "barrier", 100 * half + 10 + 80 * works, 100 * half + 95, 0, 2, each * lines * works))
+        rows.append((thread, "exit", 200 * rounds, 200 * rounds, -1, 0, 0))
+    sync = pd.DataFrame(
+        rows, columns=["thread", "call", "start_ns", "end_ns", "object", "parties", "instructions_before"]
+    )
+    return program.save(path, sync.assign(instructions=0))
+
+
+def executing(path, calls):
+    """Give a recording of calls instructions: ten a microsecond between them, and ten in each."""
+    program, sync = Program(), calls.sync
+    gaps = (sync["start_ns"] - sync.groupby("thread")["end_ns"].shift()).fillna(0).astype(int) // 1000
+    sync = sync.assign(instructions_before=10 * gaps, instructions=10 * ~sync["call"].isin(["start", "exit"]))
+    block = program.block(*[Instruction()] * 10)
+    for thread, count in (sync["instructions_before"] + sync["instructions"]).groupby(sync["thread"]).sum().items():
+        for turn in range(count // 10):
+            program.run(block, (0, "rw"[turn % 2], 64 * (turn % 50)), thread=thread)
+    return program.save(path, sync)
+
+
+def clone_of(recording):
+    """Fit a recording, and read what that wrote beside it."""
+    jl.fit(recording, output=(path := f"{recording.path}.clone"))
+    return jl.read(path)

@@ -81,5 +81,5 @@ def sampled_references(recording: Recording, instructions: int | None, sample: i
                 pieces[thread] += kept[: 2 * count].data
                 if (size := size + 16 * count) % 2**26 < 16 * count:
                     require_memory(2 * size, f"Sampling {recording.name}", "Give a larger machine.memory.sample.")
-    end = np.array([(0, 1, 2**16 - 1, PAUSE, 0)], REFERENCE).tobytes()
+    end = np.array([(0, 1, 1, PAUSE, 0)], REFERENCE).tobytes()  # for what rounding leaves, and it counts in full
     return {thread: np.frombuffer(pieces.pop(thread) + end, REFERENCE) for thread in totals}
