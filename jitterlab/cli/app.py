@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -49,7 +50,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="jitterlab")
+        with warnings.catch_warnings():  # which puts back how they are shown
+            if not os.environ.get("JITTERLAB_DEBUG"):
+                warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            app(prog_name="jitterlab")
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:

@@ -56,6 +56,12 @@ class _ForToml(GenerateJsonSchema):
         choices += [self.generate_inner(core_schema.definition_reference_schema(name))] if kinds else []
         return {"anyOf": choices}
 
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        made, config = super().model_schema(schema), schema["cls"]
+        if issubclass(config, Kind) and isinstance(kind := vars(config).get("kind"), str):
+            made["properties"] |= {config._selector: {"const": kind}}  # it is written even where no other can stand
+        return made
+
     def _keys_of(self, config: type[Kind]) -> dict[str, Any]:
         config.model_rebuild()
         return self.generate_inner(config.__pydantic_core_schema__)

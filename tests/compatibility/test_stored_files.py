@@ -37,6 +37,7 @@ def test_a_stored_replay_runs_whole_and_its_interval_holds_the_earlier_answer(co
 
 
 @pytest.mark.parametrize("path", DESCRIPTIONS, ids=lambda path: path.name)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_stored_scenario_or_profile_loads_and_can_be_written_again(path, tmp_path):
     scenario = jl.Scenario(workload=jl.Phases(profile=path)) if ".profile" in path.name else jl.Scenario.load(path)
     (tmp_path / "again.toml").write_text(scenario.to_toml())

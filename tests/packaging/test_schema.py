@@ -15,6 +15,8 @@ from jitterlab.base import units
 from jitterlab.base.kinds import is_built_in
 from jitterlab.parts.bus.bandwidth import bytes_a_nanosecond
 from jitterlab.simulation import presets
+from jitterlab.simulation.migration import migrated
+from jitterlab.workloads.benchmarks.workload import benchmarks
 from jitterlab.workloads.profile import built_in_profiles
 from jitterlab.workloads.standins.workload import built_in_programs
 
@@ -49,8 +51,9 @@ def test_the_command_prints_a_valid_schema(cli):
 
 
 @pytest.mark.parametrize("tables", scenarios())
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_scenario_is_accepted(validator, tables):
-    validator.validate(tables)
+    validator.validate(migrated(tables))
 
 
 def test_the_manuals_scenarios_are_accepted(validator):
@@ -71,6 +74,8 @@ def test_built_in_programs_are_accepted_by_name_and_as_tables(validator):
     for name, table in built_in_programs().items():
         for program in (name, table):
             validator.validate({"workload": {"kind": "stand-in", "program": program}})
+    for name in benchmarks():
+        validator.validate({"workload": {"kind": "benchmark", "program": name}})
     for name in built_in_profiles():
         for profile in (name, jl.Phases(profile=name).profile.to_dict()):
             validator.validate({"workload": {"kind": "phases", "profile": profile}})

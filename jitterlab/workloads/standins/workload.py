@@ -16,6 +16,7 @@ from jitterlab.base.toml import read_toml
 from jitterlab.base.units import counted
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.workloads import ops
+from jitterlab.workloads.benchmarks.workload import benchmarks
 from jitterlab.workloads.jitter import CALIBRATED_CORES, Jitter
 from jitterlab.workloads.profile import AnyProfile
 from jitterlab.workloads.standins.patterns import Pattern
@@ -40,6 +41,8 @@ def built_in_programs() -> dict[str, dict[str, Any]]:
 
 
 def _as_program(value: object) -> StandInProgram:
+    if isinstance(value, str) and (name := value.removesuffix("-like")) in benchmarks():
+        raise InputError(f'{name} runs itself, and has no stand-in. Use kind = "benchmark" with program = "{name}".')
     if isinstance(value, StandInProgram):
         return value
     if isinstance(value, Mapping):
