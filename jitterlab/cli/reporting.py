@@ -22,7 +22,7 @@ KeepPrivate = Annotated[
 
 # The parameters by which commands name files of their own to write
 _OUTPUTS = {"output": "the output", "timeline": "--timeline", "export_goal": "--export-goal", "profile": "--profile"}
-_WRITE_PARQUET = ("measure", "convert", "mpi")
+_WRITE_PARQUET = ("fit", "measure", "convert", "mpi")
 _requirements: ContextVar[tuple[str, ...]] = ContextVar("requirements", default=())
 
 

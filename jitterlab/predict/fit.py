@@ -15,7 +15,9 @@ from jitterlab.display.result import Result
 from jitterlab.noise.replay import Replay, require_stolen_time
 from jitterlab.predict import fit_report, fit_scenario
 from jitterlab.predict.fit_sources import SourceModel, model_source
+from jitterlab.recordings import parquet
 from jitterlab.recordings.formats.reading import Readable, read
+from jitterlab.recordings.instructions import clone
 from jitterlab.recordings.recording import Recording
 
 _UNNAMED = "unattributed"
@@ -48,6 +50,8 @@ def fit(
     if output is not None:
         files.require_writable(output, inputs=[recording.path] if isinstance(recording, Recording) else ())
     loaded, origin = _load(recording, format, unit, threshold)
+    if output is not None and not (loaded.instructions is not None and parquet.columns_of(output) == clone.COLUMNS):
+        files.require_no_record(output)  # only a clone takes a clone's place
     if loaded.instructions is not None:
         from jitterlab.predict.clones.report import clone_program
 

@@ -8,6 +8,7 @@ import pandas as pd
 from jitterlab.analysis.instructions.usage import LINE_BYTES, usage_of
 from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.recordings.instructions.encoding import OPERATIONS
+from jitterlab.recordings.parquet import naming_damage
 from jitterlab.recordings.recording import Recording
 from jitterlab.recordings.sync.calls import calls_of, require_calls
 
@@ -17,7 +18,8 @@ def facts_of(recording: Recording) -> dict[str, Any]:
     trace = recording.instructions
     assert trace is not None
     if isinstance(trace, Clone):
-        return dict(trace.facts["inspection"])
+        with naming_damage(trace.path):
+            return {name: trace.facts["inspection"][name] for name in ("sizes", "threads", "mix", "calls")}
     usage, calls = usage_of(trace), require_calls(recording)
     numbers = calls_of(recording).thread
     calls = calls[~calls["call"].isin(["start", "exit"])]

@@ -53,13 +53,17 @@ def _charts(threads: pd.DataFrame, mix: pd.DataFrame) -> dict[str, Chart]:
     return charts if len(threads) > 1 else {"mix": charts["mix"]}
 
 
+def thread_count(recording: Recording) -> int:
+    """Return how many threads there are, with those that ran no instruction."""
+    return (
+        len(facts_of(recording)["threads"]["thread"]) if recording.sync is None else recording.sync["thread"].nunique()
+    )
+
+
 def describe_recording(recording: Recording) -> str:
     """Say in a sentence what was recorded."""
     assert recording.instructions is not None
     instructions = counted(sum(recording.instructions.by_thread.values()), "instruction")
-    threads = counted(
-        len(recording.instructions.by_thread) if recording.sync is None else recording.sync["thread"].nunique(),
-        "thread",
-    )
+    threads = counted(thread_count(recording), "thread")
     until = ", up to the limit" * bool(recording.details.get("reached_limit"))
     return f"{recording.details.get('program') or 'The program'} ran {instructions} in {threads}{until}."

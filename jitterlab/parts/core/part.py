@@ -59,7 +59,8 @@ class OutOfOrderCore(CoreConfig, Part):
         replay, memory = board.workload._replay, board.find(MemoryConfig)
         if replay is None or memory is None or (trace := replay._recordings()[0].instructions) is None:
             return Cost()
-        return Cost(instructions=(replay.instructions or sum(trace.by_thread.values())) / memory.sample)
+        total = sum(trace.by_thread.values())
+        return Cost(instructions=min(replay.instructions or total, total) / memory.sample)
 
     def reads_key(self, key: str) -> bool:
         return key == "frequency"

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jitterlab.base.errors import InputError
 from jitterlab.base.structs import entry_point, zeros
 from jitterlab.parts.core.config import CoreConfig
 from jitterlab.parts.memory.kernels.window import REMEMBERED, Fill, Store, Window, dispatch_until
@@ -50,7 +49,6 @@ def feed(window: Window, trace: Instructions, blocks: Iterable[Decoded]) -> Iter
             window.is_judged, window.outcomes = True, decoded.outcomes
         window.at, window.filled = 0, len(decoded.references)
         yield decoded.references
-    raise InputError(f"{trace.path} is damaged: a thread has too few instructions. Copy it again.")
 
 
 class Work(NamedTuple):

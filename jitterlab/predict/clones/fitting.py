@@ -25,6 +25,7 @@ MOST_BYTES = 950_000  # of the arrays, which leaves room for the metadata under 
 _MOST_SCRIPT_BYTES, _MOST_SEGMENTS, _MOST_EXCERPTS = 400_000, 2**17, 256
 _TURN = 2**14  # instructions, which is about a quantum of detailed memory
 _MEETINGS_KEPT, _FEW_HOLDS, _MOST_LOST = 0.95, 2**16, 0.005
+_FREE_HOLDS = 2**10  # cost next to nothing, and in a short program they meet more often than is reckoned
 
 
 class Fitted(NamedTuple):
@@ -52,18 +53,18 @@ def fit_clone(recording: Recording, path: Path, seed: int) -> Fitted:
     with progress(f"Cloning {trace.path.name}", 3 * total) as show:
         done = 0
 
-        def walk(program: Instructions, wanted: set[tuple[int, int]]) -> Measured:
+        def walk(program: Instructions, turns: Integers, wanted: set[tuple[int, int]]) -> Measured:
             def advance(count: int) -> None:
                 nonlocal done
                 show(done := done + count)
 
             return measure(program, turns, segment, advance, wanted)
 
-        recorded = walk(trace, set())[0]
+        recorded = walk(trace, turns, set())[0]
         counts = np.concatenate(recorded)
         space, places = selection.Space(counts), [(at, n) for at, own in enumerate(recorded) for n in range(len(own))]
         chosen = selection.spanning(space.points(counts), counts[:, INSTRUCTIONS], _MOST_EXCERPTS, seed)
-        found = walk(trace, {places[row] for row in chosen})[1]
+        found = walk(trace, turns, {places[row] for row in chosen})[1]
         excerpts = [found[places[row]] for row in chosen]
 
         def arrays_with(excerpts: list[Excerpt]) -> Arrays:
@@ -80,12 +81,13 @@ def fit_clone(recording: Recording, path: Path, seed: int) -> Fitted:
                 raise InputError(f"{recording.name} has too many threads for a clone under 1 MB. Use the recording.")
             excerpts = excerpts[: max(int(0.95 * len(excerpts) * room / size), 1)]
         clone = clone_of(path, {**fixed, **arrays})
-        return Fitted(clone, locks, recorded, walk(clone, set())[0])
+        own_turns = Timeline(packing.unpack(scripts)).turns(totals, _TURN)  # as it will run, with its work rounded
+        return Fitted(clone, locks, recorded, walk(clone, own_turns, set())[0])
 
 
 def _scripts(name: str, holds: Holds, instructions: int) -> tuple[Kept, Arrays]:
     """Return the most exact scripts that fit."""
-    needed = holds.needed(_MEETINGS_KEPT)
+    needed = max(holds.needed(_MEETINGS_KEPT), _FREE_HOLDS)
     kept = holds.first(min(needed, _FEW_HOLDS))
     while kept.lost_instructions > _MOST_LOST * instructions and kept.kept < kept.holds:
         kept = holds.first(2 * kept.kept + 1)

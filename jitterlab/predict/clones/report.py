@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jitterlab.analysis.instructions.report import describe_recording
+from jitterlab.analysis.instructions.report import describe_recording, thread_count
 from jitterlab.base import files
 from jitterlab.base.errors import InputError
 from jitterlab.base.units import counted, format_percent, format_size
@@ -27,12 +27,16 @@ _SIZES = {"data": range(2, 15), "code": range(2, 7)}  # as powers of two of a pa
 def clone_program(recording: Recording, output: files.PathLike | None, seed: int) -> Result:
     """Write the clone to `output`."""
     if recording.is_clone:
-        raise InputError(f"{recording.name} is a clone already. To simulate it: jitterlab run --program FILE")
+        raise InputError(
+            f"{recording.name} is a clone already. To simulate it: jitterlab run --program {recording.path or 'FILE'}"
+        )
     if output is None or Path(output).suffix.lower() == ".toml":
         raise InputError(
             f"{recording.name} holds a program's instructions, which `fit` reduces to a clone. Name that file, as in: "
             "-o clone.parquet"
         )
+    if recording.instructions is None or not any(recording.instructions.by_thread.values()):
+        raise InputError(f"{recording.name} has no instructions, so there is nothing to clone. Record it again.")
     fitted = fit_clone(recording, Path(output).absolute(), seed)
     checks, locks = _checks(fitted), fitted.locks
     notes = _notes(fitted, checks)
@@ -40,7 +44,7 @@ def clone_program(recording: Recording, output: files.PathLike | None, seed: int
     summary = {
         "bytes": os.path.getsize(output),
         "instructions": sum(fitted.clone.by_thread.values()),
-        "threads": len(fitted.clone.by_thread),
+        "threads": thread_count(recording),
         "excerpts": len(fitted.clone.arrays["lengths"]),
         "largest_error": checks["error"].abs().max(),
         "lock_holds": locks.holds,

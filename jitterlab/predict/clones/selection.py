@@ -44,7 +44,7 @@ class Space:
 
 def spanning(points: Floats, weights: Integers, most: int, seed: int) -> list[int]:
     """Return up to so many rows, any first few of which are near all (greedy k-means++)."""
-    random, chosen = np.random.default_rng(seed), list[int]()
+    random, chosen = np.random.default_rng(seed % 2**64), list[int]()
     rows = points.astype(np.float32)
     norms, distances = (rows**2).sum(axis=1), np.ones(len(points))
     while len(chosen) < most and (odds := distances * weights).any():

@@ -55,6 +55,10 @@ def convert(
         recording = recording.above(threshold)
     if recording.instructions is not None and target == "perfetto":
         recording.refuse_program("it has no times to show")
+    if recording.is_clone and target != "parquet":
+        raise InputError(
+            f"{recording.name} is a clone, which has no table to write as {target}. Convert its recording."
+        )
     if recording.has_calls and target == "perfetto":
         from jitterlab.recordings.sync.program import RecordedProgram
 

@@ -82,6 +82,8 @@ def clone_of(path: Path, arrays: Arrays) -> Clone:
     code = pd.DataFrame(columns | {"address": columns["address"] - columns["size"]}).astype(CODE)
     require_sound_code(code)
     by_thread = dict(zip(arrays["threads"].tolist(), arrays["instructions"].tolist(), strict=True))
+    if min(by_thread.values()) < 0 or arrays["segment"][0] < 1:
+        raise ValueError("it has an impossible count of instructions")
     return Clone(path, by_thread, code, arrays, json.loads(arrays["facts"].astype(np.uint8).tobytes()))
 
 

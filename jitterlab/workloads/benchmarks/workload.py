@@ -61,7 +61,7 @@ class Benchmark(Workload):
         return ProgramReplay(file=file, instructions=self.instructions)
 
     def _check(self, cores: int) -> None:
-        if self._recordings()[0].instructions is None:
+        if not any(recording.instructions for recording in self._recordings()):
             raise ConfigError("workload.file", "it has no instructions. Record them with: jitterlab record program")
         if self.jitter:
             _jitter_of(self.program)._check(cores)

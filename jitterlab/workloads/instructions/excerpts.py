@@ -135,6 +135,8 @@ def _templates(clone: Clone, line: int) -> Templates:
     if len(arrays["labels"]) != segments or not 0 <= arrays["labels"].min() <= arrays["labels"].max() < len(starts) - 1:
         raise ValueError("its threads play excerpts that it has not")
     instructions = np.diff(whole[first_fetches], append=len(rows)).tolist()
+    if max(instructions) > COUNT >> COUNT_SHIFT:  # which one sampled reference may have to count
+        raise ValueError("an excerpt has an impossible length")
     all_rows = merged(firsts | (firsts + counts) << 32, data_rows)
     places = offsets.astype(np.uint16), codes, pages, _probes(starts, codes, pages), donors
     return Templates(starts, instructions, seconds, all_rows, outcomes, *places)

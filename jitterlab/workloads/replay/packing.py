@@ -177,4 +177,7 @@ class _Unpacker:
 def unpack(arrays: Arrays) -> list[ThreadScript]:
     """Return the scripts that `pack` was given, with their work rounded."""
     unpacker = _Unpacker(arrays)
-    return [unpacker.script(place) for place in range(len(arrays["script.threads"]) // 4)]
+    scripts = [unpacker.script(place) for place in range(len(arrays["script.threads"]) // 4)]
+    if arrays.get("script.children", np.zeros(1, np.int64)).max() >= len(scripts):
+        raise ValueError("its scripts name a thread that it has not")
+    return scripts

@@ -112,7 +112,7 @@ class Timeline:
         for position, (thread, total) in enumerate(totals.items()):
             waits = np.array(self._lags[thread])[:, 0]
             begins = np.union1d(np.arange(0, total, longest), waits[waits < total])
-            columns = (self.times(thread, begins), np.full(len(begins), position), np.append(begins[1:], total))
+            columns = (self.times(thread, begins), np.full(len(begins), position), np.append(begins, total)[1:])
             turns.append(np.column_stack(columns))
         table = np.concatenate(turns)
         return table[np.argsort(table[:, 0], kind="stable"), 1:]

@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.recordings.instructions.store import InstructionTrace
+from jitterlab.recordings.parquet import naming_damage
 from jitterlab.recordings.recording import Instructions
 from jitterlab.workloads.instructions.decoding import Decoded, Decoder
 from jitterlab.workloads.instructions.sources import opened
 from jitterlab.workloads.references import FETCH, REFERENCE
+from jitterlab.workloads.replay.packing import unpack
+from jitterlab.workloads.replay.timeline import Timeline
 
 _BLOCK_BYTES, _TURN = 2**19, 2**20  # the second is instructions
 
@@ -42,15 +44,16 @@ def _as_recorded(trace: InstructionTrace) -> Iterator[tuple[Decoded, float]]:
 
 
 def _cloned(clone: Clone) -> Iterator[tuple[Decoded, float]]:
-    """A clone has no recorded order, so its threads keep abreast."""
-    rounds = -(-max(clone.by_thread.values()) // _TURN)
+    """A clone's threads go in the order of an ideal run, or a consumer would not find its producer's lines."""
+    with naming_damage(clone.path):
+        turns = Timeline(unpack(clone.arrays)).turns(clone.by_thread, _TURN).tolist()
     with opened(clone) as blocks_of:
-        threads, done = {thread: blocks_of(thread, 1) for thread in clone.by_thread}, Counter[int]()
-        for number, (thread, total) in product(range(rounds), clone.by_thread.items()):
-            while done[thread] * rounds < total * (number + 1):
-                decoded = next(threads[thread])
-                done[thread] += int(decoded.references["instructions"].sum())
-                yield decoded, number / rounds
+        threads, done = [blocks_of(thread, 1) for thread in clone.by_thread], Counter[int]()
+        for number, (position, until) in enumerate(turns):
+            while done[position] < until:
+                decoded = next(threads[position])
+                done[position] += int(decoded.references["instructions"].sum())
+                yield decoded, number / len(turns)
 
 
 def _as_block(gathered: bytearray) -> NDArray[np.void]:
