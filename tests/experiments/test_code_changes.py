@@ -40,6 +40,8 @@ def first(folder, suffix):
         ("workloads/tasks.py", 6),
         (first("parts/frames/", "part.py"), 6),  # it is loaded by name
         (first("workloads/standins/", ".toml"), 6),
+        (first("workloads/benchmarks/", ".toml"), 6),
+        (first("workloads/benchmarks/", ".parquet"), 6),
         (first("simulation/presets/", ".toml"), 6),
         ("experiments/simulated.py", 6),
         ("cli/app.py", 0),

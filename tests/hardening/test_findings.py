@@ -107,7 +107,7 @@ def test_a_sync_log_that_cannot_be_is_an_error_and_takes_no_memory():
 def test_a_stand_ins_one_round_counts_towards_the_limit_of_steps():
     from jitterlab.simulation.plan import Plan
 
-    scenario = jl.Scenario(workload={"kind": "stand-in", "program": "lu-like"})
+    scenario = jl.Scenario(workload={"kind": "stand-in", "program": "facesim-like"})
     with pytest.raises(jl.InputError, match="the limit"):
         Plan(scenario.update({"workload.program.pattern.work": "10000h"}))
 

@@ -236,6 +236,10 @@ def _caches():
     recorded = {"workload": {"kind": "replay", "recording": every_operation()}}
     large = MEMORY | {"caches": CACHES | {"l2": CACHES["l2"] | {"size": "64KiB"}}, "pages": "scattered"}
     yield "core", Case("machine.pipeline machine.memory.pages", on(1, pipeline={}, memory=large) | recorded)
+    ordered = on(1, pipeline={"in_order": True}, memory=large) | recorded
+    yield "core in order", Case("machine.pipeline.miss_buffers workload.instructions", ordered)
+    benchmark = {"kind": "benchmark", "program": "lu", "instructions": 3_000_000}
+    yield "benchmark", Case("workload", on(2) | {"workload": benchmark})
     yield "core without instructions", Case("machine.pipeline", on(1, pipeline={}) | {"workload": PHASES})
     plain = BRIEF | {"profile": {"data": {"heap": {"size": "64KiB", "writes": 0.2}}}}
     for kind, spared in (("detailed", "level allocate pages"), ("analytic", "level recurrence burst")):
@@ -301,6 +305,8 @@ _OTHER_VALUES = {
     "groups": [[2], [4]],
     "housekeeping": [[0]],
     "steps": [1],
+    "instructions": [900],
+    "program": ["water-sp"],
     "interval": ["4us", "20us"],
     "kernel": ["2.6.24", "5.15", "gcc-like"],
     "levels": [[0.5, 1, 1.1, 2]],

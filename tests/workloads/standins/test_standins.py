@@ -5,8 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jitterlab as jl
-from jitterlab.studies.jitter_unit import published
-from jitterlab.workloads.standins.workload import built_in_programs
 
 US = 1000
 
@@ -22,10 +20,10 @@ def runtime(*arguments, **keys):
 
 
 @pytest.mark.parametrize("signals", [False, True])
-def test_a_round_lasts_as_long_as_the_main_thread_s_work(signals):
-    result = jl.simulate(scenario({"kind": "barriers", "lead": 1, "signals": signals}))
+def test_a_round_lasts_as_long_as_each_thread_s_work(signals):
+    result = jl.simulate(scenario({"kind": "barriers", "signals": signals}))
     assert result.summary["runtime_ns"] == 1000 * US
-    assert list(result.tables["threads"]["cpu_ns"]) == [1000 * US, *[500 * US] * 3]
+    assert list(result.tables["threads"]["cpu_ns"]) == [1000 * US] * 4
 
 
 def test_critical_sections_of_one_mutex_run_one_after_another():
@@ -48,17 +46,12 @@ def test_a_pipeline_takes_a_round_an_item_and_the_time_to_drain(broadcasts):
     assert runtime(pattern, cores=6) == (1000 + 200 + 200 + 100) * US
 
 
-def test_jitter_within_the_lead_is_off_the_critical_path():
-    def slowdown(lead):
-        result = jl.simulate(scenario({"kind": "barriers", "lead": lead}, length="200ms", probability=1))
-        events = result.tables["sync"].set_index("type")["events"]
-        return result.summary["slowdown"], events
-
-    loose, events = slowdown(1)
-    assert events["broadcast-wait"] == 3 * 999
-    assert events["broadcast"] == pytest.approx(0.15 * 999, rel=0.2)
-    assert loose == pytest.approx(events["broadcast"] * 30 / 200_000)
-    assert slowdown(0)[0] == pytest.approx(0.3, abs=0.001)
+def test_the_delays_at_one_barrier_overlap():
+    result = jl.simulate(scenario({"kind": "barriers"}, length="200ms", probability=1))
+    events = result.tables["sync"].set_index("type")["events"]
+    assert events["broadcast-wait"] == 3 * 1999
+    assert events["broadcast"] == pytest.approx(0.15 * 1999, rel=0.2)
+    assert result.summary["slowdown"] == pytest.approx(0.3, abs=0.001)
 
 
 def test_the_delays_reported_are_those_in_the_ledger():
@@ -106,14 +99,9 @@ def test_every_pattern_ends_and_does_the_same_work_under_jitter(pattern, threads
     assert work(0.7) == work(0) > 0
 
 
-def test_there_is_a_stand_in_for_each_program_with_its_mean_delay():
-    assert list(built_in_programs()) == list(published.PROGRAMS.index)
-    for name, mean_us in published.PROGRAMS["mean_us"].items():
-        assert jl.StandIn(program=name).program.delay.reduced.mean == pytest.approx(mean_us * US, rel=0.001)
-
-
 def test_a_stand_in_says_what_it_is_and_when_it_is_extrapolated(cli):
-    ran = cli("run", "jitter-unit", "--json", "--set", "machine.cores=4", "--set", "workload.length=2ms")
+    workload = 'workload={kind = "stand-in", program = "facesim-like", length = "2ms"}'
+    ran = cli("run", "jitter-unit", "--json", "--set", "machine.cores=4", "--set", workload)
     assert ran.status == 0
     assert any("not its code" in warning for warning in ran.json["warnings"])
     assert any("extrapolated to 4 threads on 4 cores" in warning for warning in ran.json["warnings"])
@@ -122,21 +110,21 @@ def test_a_stand_in_says_what_it_is_and_when_it_is_extrapolated(cli):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"workload.program": "ocean"}, "no stand-in called 'ocean'.*ocean-like"),
+        ({"workload.program": "facesim"}, "no stand-in called 'facesim'.*facesim-like"),
+        ({"workload.program": "ocean"}, 'workload.program.*kind = "benchmark" with program = "ocean"'),
         ({"workload.program": 3}, "no stand-in called 3"),
-        ({"workload.program": "dedup-like", "workload.threads": 2}, "workload.threads.*3 or more"),
+        (
+            {"workload.program.pattern": {"kind": "pipeline", "work": "1ms"}, "workload.threads": 2},
+            "workload.threads.*3 or more",
+        ),
         ({"machine.cores": 1, "workload.threads": 4}, "workload.jitter.*cores 0 and 1"),
         ({"workload.program.pattern.kind": "barrier"}, "workload.program.pattern.kind.*barriers"),
-        ({"workload.program.pattern.lead": -1}, "workload.program.pattern.lead"),
+        ({"workload.program.pattern.variation": -1}, "workload.program.pattern.variation"),
         ({"workload.length": "1000h"}, "the limit is"),
     ],
 )
 def test_bad_input_names_its_key(changes, message):
     with pytest.raises(jl.InputError, match=message):
-        jl.simulate(jl.Scenario.preset("jitter-unit").update(changes))
-
-
-def test_no_stand_in_s_timer_takes_more_of_two_cores_than_its_slowdown_could_explain():
-    for name, program in published.PROGRAMS.iterrows():
-        share_of_all_cores = jl.StandIn(program=name).program.tick / 1e6 * 2 / 16
-        assert 0 < share_of_all_cores <= (1 - program["sync_share"]) * program["slowdown"] * 1.001
+        jl.simulate(
+            jl.Scenario.preset("jitter-unit").update({"workload": jl.StandIn(program="facesim-like")} | changes)
+        )
