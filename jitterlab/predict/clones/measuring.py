@@ -236,7 +236,8 @@ def measure(
             show(thread.walker.count - before)
             is_last = until == totals[numbers[position]]
             if keeps and (is_last or within + 1 == EXCERPT):
-                found[position, number] = Excerpt(*map(np.concatenate, zip(*thread.pieces, strict=True)), row.copy())
+                references, rows, codes, donors = map(np.concatenate, zip(*thread.pieces, strict=True))
+                found[position, number] = Excerpt(references, rows, codes, donors, row.copy())
                 thread.pieces = []
                 if len(found) == len(wanted):
                     break

@@ -6,6 +6,7 @@ All threads of a run share the stacks, so lines pass between them in that run's 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,9 @@ def _play(stacks: Stacks, player: Player) -> None:
     """Go on to the excerpt's end, or until the stacks are full."""
     arena, own_stacks = stacks.arena, stack_of(stacks, player.thread, 0)
     for at in range(player.at, player.end):
-        offset, second, code = np.int64(player.offsets[at]), player.seconds[at], np.int64(player.codes[at])
+        code: Any = np.int64(player.codes[at])
+        offset: Any = np.int64(player.offsets[at])
+        second = player.seconds[at]
         kind = second >> KIND_SHIFT
         number = offset >> LINE_SHIFT | SETS * (kind == FETCH)
         stack = own_stacks[number]  # type: ignore[index]
