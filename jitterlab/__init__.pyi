@@ -115,7 +115,7 @@ from .workloads.standins.workload import StandIn as StandIn
 from .workloads.superfunctions.workload import SuperFunctions as SuperFunctions
 from .workloads.tasks import TaskConfig as TaskConfig, Tasks as Tasks
 from .workloads.traces.profiling import derive_profile as derive_profile
-from .workloads.traces.trace import Trace as Trace
+from .workloads.trace import Trace as Trace
 from .workloads.workload import Workload as Workload
 from .parts.superfunctions.regions import FlexSc as FlexSc
 from .parts.superfunctions.regions import DisAggregateOs as DisAggregateOs

@@ -29,7 +29,7 @@ from jitterlab.simulation.unused_keys import of_runs
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.replay.workload import ProgramReplay
 from jitterlab.workloads.tasks import Tasks
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 
 def _describe_interference(plan: Plan, summary: dict[str, Any]) -> str:

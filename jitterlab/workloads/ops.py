@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any
 from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import parse_cpu_list, parse_time
 from jitterlab.workloads.profile import Profile, as_profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 if TYPE_CHECKING:
     from jitterlab.workloads.context import Context

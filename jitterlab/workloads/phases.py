@@ -13,7 +13,7 @@ from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import AnyProfile
 from jitterlab.workloads.tasks import TaskConfig, demands_of, named_owner, references_of, threads_of
-from jitterlab.workloads.traces.trace import AnyTrace
+from jitterlab.workloads.trace import AnyTrace
 from jitterlab.workloads.workload import Demand, Workload
 
 Collective = Literal["barrier", "allreduce", "allreduce-ring", "broadcast", "reduce", "halo-1d", "halo-2d", "halo-3d"]

@@ -13,7 +13,7 @@ from jitterlab.base.streams import Streams
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import AnyProfile, Profile
-from jitterlab.workloads.traces.trace import AnyTrace, Trace
+from jitterlab.workloads.trace import AnyTrace, Trace
 from jitterlab.workloads.workload import Demand, Workload
 
 

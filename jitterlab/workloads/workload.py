@@ -10,7 +10,7 @@ from jitterlab.noise.sources import NoiseSource
 from jitterlab.recordings.recording import Recording
 from jitterlab.workloads.ops import Thread
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 if TYPE_CHECKING:
     from jitterlab.recordings.sync.program import RecordedProgram

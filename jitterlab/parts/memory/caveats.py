@@ -8,7 +8,7 @@ from jitterlab.base.errors import shown, suggest
 from jitterlab.base.units import exact_time
 from jitterlab.parts.memory.config import MemoryConfig, is_named
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 
 def of_machine(config: MemoryConfig) -> list[str]:

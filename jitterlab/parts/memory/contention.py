@@ -14,7 +14,7 @@ from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.shared_lines import Floats, SharedLines, shared_lines
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 _LOST_TIME, _LOST_STALLS = 0.02, 0.05  # turns may lose this share of a thread's time, or of its stalls for transfers
 _LOST_IN_VISITS = 0.05  # and this share besides within visits, which only turns that are many times slower can save

@@ -28,7 +28,7 @@ from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
 from jitterlab.parts.memory.streams import Feeds
 from jitterlab.parts.memory.tap import Tap
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 _FIRST_PAGES = 2**15  # rows for them, of which half are a margin for the last reference before the table grows
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from jitterlab.engine.memory import Caches
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 KERNEL = 0
 USER, PRIVILEGED = range(2)

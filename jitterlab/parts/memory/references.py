@@ -6,7 +6,7 @@ from jitterlab.engine.task import Task
 from jitterlab.parts.memory.interface import MemorySystem
 from jitterlab.workloads.ops import References
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 
 class Cursor:

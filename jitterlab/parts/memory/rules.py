@@ -12,7 +12,7 @@ from jitterlab.workloads.replay.workload import ProgramReplay
 from jitterlab.workloads.standins.workload import StandIn
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 from jitterlab.workloads.tasks import Tasks
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 
 class _MemoryFacts(Facts):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jitterlab.workloads.profile import Profile, Use
 from jitterlab.workloads.references import MISCELLANEOUS, READ, WRITE
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 Floats = NDArray[np.float64]
 _GROUPS = 32  # of a region's lines, which grow geometrically since `skew` favours the first

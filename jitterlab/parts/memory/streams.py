@@ -23,7 +23,7 @@ from jitterlab.workloads import generator
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.references import REFERENCE
 from jitterlab.workloads.synthetic import regions_of
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 Block = NDArray[Any]
 _ROOM = 64  # references generated at a time

@@ -14,11 +14,11 @@ from jitterlab.parts.memory.part import Memory
 from jitterlab.predict.caching.levels import USUAL, caches_of
 from jitterlab.predict.caching.miss_kinds import MissKinds
 from jitterlab.predict.caching.report import Findings, report
+from jitterlab.workloads.trace import Trace, as_trace
 from jitterlab.workloads.traces import profiling
 from jitterlab.workloads.traces.curve import Curves
 from jitterlab.workloads.traces.laps import Laps
 from jitterlab.workloads.traces.reader import Reader
-from jitterlab.workloads.traces.trace import Trace, as_trace
 
 Spec = str | Mapping[str, Any]
 _KINDS = pd.Index(["read", "write", "fetch"])

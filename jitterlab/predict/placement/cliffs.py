@@ -17,7 +17,7 @@ from jitterlab.predict.placement.mappings import Mapping, cores_of
 from jitterlab.predict.placement.steady import Bench, Pace
 from jitterlab.simulation.machine import Machine
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 USUAL_INSTRUCTIONS = 10**9  # of detailed memory, for all checks together
 _USUAL_CHECKS = 8  # one that would take more than its share of them is sampled

@@ -25,7 +25,7 @@ from jitterlab.predict.placement.steady import Bench, Pace
 from jitterlab.simulation.machine import Machine
 from jitterlab.simulation.scenario import Scenario
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 Given = Profile | Trace | files.PathLike
 _SHORTEST_TURN_NS, _LONGEST_TURN_NS = 100_000, 10 * 10**9

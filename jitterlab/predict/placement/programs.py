@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.workloads.profile import Profile, as_profile, built_in_profiles
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 MOST_PROGRAMS = 64
 _ENDINGS = {".gz", ".xz", ".bz2", ".zst", ".toml", ".parquet", ".trace", ".din", ".xdin", ".lackey", ".txt"}

@@ -20,7 +20,7 @@ from jitterlab.simulation.scenario import Scenario
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 from jitterlab.workloads.workload import Workload
 
 # In fills: the time that one core takes to miss every line of the last level. Turns make long runs costly.

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from jitterlab.base import files, guard
 from jitterlab.base.errors import InputError, shown
 from jitterlab.workloads.profile import Profile, Region
+from jitterlab.workloads.trace import Trace, as_trace
 from jitterlab.workloads.traces.laps import Lap, Laps
 from jitterlab.workloads.traces.reader import Reader
-from jitterlab.workloads.traces.trace import Trace, as_trace
 
 Floats = NDArray[np.float64]
 SMALLEST_CACHE = 8  # lines; reuse within fewer is not told apart

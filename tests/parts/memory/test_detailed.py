@@ -9,7 +9,7 @@ from jitterlab.parts.memory.detailed import DetailedMemory
 from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED
 from jitterlab.parts.memory.kernels.fetching import page_hash
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 from tests.parts.memory.machines import cache, lines_of, memory
 
 FOREVER = 10**12

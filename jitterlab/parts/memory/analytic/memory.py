@@ -19,7 +19,7 @@ from jitterlab.parts.memory.analytic.state import CORE, STREAM
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.interface import KERNEL, CacheStats, CoreCounts, TaskCounts
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 _FIRST_SLOTS = 4
 _FIRST_TURN_NS = 10_000  # what a new stream expects, so that its first slices are short

@@ -15,7 +15,7 @@ from jitterlab.parts.memory.analytic.curves import CODE, CURVE, DATA, MOST_WAYS,
 from jitterlab.parts.memory.analytic.profile_reuse import profile_reuse
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 _SORTS = {"instructions": (CODE,), "data": (DATA,), "both": (CODE, DATA)}
 

@@ -8,7 +8,7 @@ from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.interface import KERNEL
 from jitterlab.parts.memory.shared_lines import shared_lines
 from jitterlab.workloads.profile import Profile, Region
-from jitterlab.workloads.traces.trace import Trace
+from jitterlab.workloads.trace import Trace
 
 USE_DETAILED = 'Set machine.memory.kind to "detailed" to simulate that.'
 
