@@ -26,6 +26,7 @@ FULL = Size(published.RUNS, 1200 * 10**6, 1.0, "40ms", published.WARM_UP_SUBFRAM
 QUICK = Size(2, 250 * 10**6, 0.3, "10ms", 3)
 # These synchronise so often that the calls, and not the instructions, take the time to simulate.
 _BUSY = {"barnes": 600e6, "fmm": 600e6, "splash-raytrace": 400e6, "fluidanimate": 400e6, "streamcluster": 100e6}
+_BUSY_RUNS = 4
 
 BASELINE, OS_CACHE, DVFS, BOTH = "baseline", "OS cache", "DVFS", "DVFS and OS cache"
 REACTIVITY_2, REACTIVITY_4, PREFETCHING, PINNING = "DVFS, reactivity 2", "DVFS, reactivity 4", "prefetching", "pinning"
@@ -60,7 +61,7 @@ def workload(program: str, size: Size, recording: Path | None = None) -> dict[st
 def baseline(size: Size, workload: dict[str, Any]) -> jl.Scenario:
     """Return the machine without a remedy."""
     changes = {
-        "replications": size.runs,
+        "replications": min(size.runs, _BUSY_RUNS) if workload["program"] in _BUSY else size.runs,
         "noise": None,
         "workload": workload,
         "machine.dvfs": {"kind": "fixed", "warm_up_subframes": size.warm_up_subframes},
