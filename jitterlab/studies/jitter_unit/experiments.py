@@ -1,7 +1,7 @@
 """Run the paper's experiments, and reduce their trials to the figures that it reports."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,9 +43,11 @@ def recordings_in(folder: str | os.PathLike[str]) -> dict[str, Path]:
     return found
 
 
-def trials(plan: Plan, treatments: Mapping[str, Changes]) -> pd.DataFrame:
+def trials(plan: Plan, treatments: Mapping[str, Changes], programs: Sequence[str] = ()) -> pd.DataFrame:
     """Return a row for each program, treatment and run. Every `slowdown` is over the first one's ideal run."""
-    return pd.concat([_sweep(plan, name, treatments) for name in published.PROGRAMS.index], ignore_index=True)
+    return pd.concat(
+        [_sweep(plan, name, treatments) for name in programs or published.PROGRAMS.index], ignore_index=True
+    )
 
 
 def _sweep(plan: Plan, program: str, treatments: Mapping[str, Changes]) -> pd.DataFrame:

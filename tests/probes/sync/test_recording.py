@@ -124,7 +124,7 @@ def text(tmp_path_factory):
     draws = random.Random(1)
     words = [draws.randbytes(draws.randint(2, 6)).hex() for _ in range(5000)]
     path = tmp_path_factory.mktemp("text") / "words"
-    path.write_text(" ".join(draws.choices(words, k=600_000)))
+    path.write_text(" ".join(draws.choices(words, k=2_400_000)))  # a short run is mostly the placing of its threads
     return path
 
 
