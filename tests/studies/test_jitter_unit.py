@@ -53,6 +53,7 @@ def test_a_folders_recording_takes_its_clones_place(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1500)  # each worker unpacks every clone
 def test_a_short_study_gives_every_claim_and_figure(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(scenarios, "QUICK", TINY)
     ran = cli("reproduce", "jitter-unit", "--quick", "--json", "--out", "study")
