@@ -17,8 +17,8 @@ from jitterlab.display import privacy
 from jitterlab.display.export import jsonable
 
 # A recording is written in the first version that can hold it, so that older releases read all they can.
-PLAIN, WITH_MPI, WITH_INSTRUCTIONS, OF_A_CLONE = 1, 2, 3, 4
-FORMAT_VERSION = OF_A_CLONE
+PLAIN, WITH_MPI, WITH_INSTRUCTIONS, OF_A_CLONE, OF_A_SYSTEM = 1, 2, 3, 4, 5
+FORMAT_VERSION = OF_A_SYSTEM
 _KEY = b"jitterlab.recording"
 _BYTES_A_CELL = 28  # Arrow's copy, pandas' and the checks'
 

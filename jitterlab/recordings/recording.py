@@ -15,6 +15,7 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, format_time, parse_option_time
 from jitterlab.recordings import mpi_table, parquet
 from jitterlab.recordings.instructions import clone, store
+from jitterlab.recordings.instructions.system import System
 from jitterlab.recordings.mpi_details import require_sound_details
 from jitterlab.recordings.overlaps import count_overlaps, without_overlaps
 
@@ -38,7 +39,7 @@ class Recording:
     - `mpi`: a message-passing program's calls, with the quantity `program` (docs/mpi-programs.md).
 
     A `program` of threads has `sync` and its `instructions`, which stay in its file (docs/recording-programs.md).
-    Its clone has only `instructions` (docs/clones.md).
+    Its clone has only `instructions` (docs/clones.md), and so has a whole `system` (docs/recording-systems.md).
     """
 
     quantity: Quantity = "stolen"
@@ -122,9 +123,14 @@ class Recording:
         return isinstance(self.instructions, clone.Clone)
 
     @property
+    def system(self) -> System | None:
+        """The SuperFunctions, threads and pages of what `record system` saw."""
+        return self.instructions.system if isinstance(self.instructions, store.InstructionTrace) else None
+
+    @property
     def has_threads(self) -> bool:
         """Whether it is a program of threads, which can be replayed."""
-        return self.has_calls or self.is_clone
+        return self.has_calls or self.is_clone or self.system is not None
 
     @property
     def ranks(self) -> int:
@@ -232,13 +238,14 @@ class Recording:
         elif isinstance(self.instructions, clone.Clone):
             clone.write(path, self.metadata(), self.instructions)
         else:
-            store.write(path, self.metadata(), self.instructions, self.tables["sync"])
+            store.write(path, self.metadata(), self.instructions, self.sync)
 
     def __repr__(self) -> str:
         span = f", {format_time(self.span_ns)}" if self.span_ns else ""
         tables = (
             ", ".join(f"{name}: {len(table):,} rows" for name, table in self.tables.items())
             or "a clone" * self.is_clone
+            or "a whole system" * (self.system is not None)
         )
         size = counted(self.ranks, "rank") if self.ranks else f"{len(self.cpus)} CPUs"
         return f"<Recording of {self.quantity}, {size}{span}, {tables}>"

@@ -1,7 +1,7 @@
 """The file of a recording that has instructions, which is written and read a chunk at a time.
 
 It is Parquet, with a row group for each chunk of a thread's words. Last come the tables, each as a Parquet file within
-a row. The metadata is that of any recording.
+a row: a program's `sync`, or those of a whole system. The metadata is that of any recording.
 """
 
 import io
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,21 +19,25 @@ from jitterlab.base import files
 from jitterlab.base.errors import InputError
 from jitterlab.recordings import parquet
 from jitterlab.recordings.instructions.encoding import CODE, require_sound_code
+from jitterlab.recordings.instructions.system import System, require_sound_system
 
 Words = NDArray[np.uint32]
 COLUMNS = ["table", "content"]
-_TABLES = ("chunks", "code", "sync")
 _BYTES_A_ROW_GROUP = 400  # in the footer
 
 
 @dataclass(frozen=True, eq=False)
 class InstructionTrace:
-    """A stored recording's `code`, and its `chunks`: the `thread` and the `instructions` of each, in recorded order."""
+    """A stored recording's `code`, and its `chunks`: the `thread` and the `instructions` of each, in recorded order.
+
+    The threads of a whole `system` are its CPUs.
+    """
 
     path: Path
     version: tuple[int, int]  # the file's size and time
     code: pd.DataFrame
     chunks: pd.DataFrame
+    system: System | None = None
 
     @property
     def by_thread(self) -> dict[int, int]:
@@ -74,6 +78,17 @@ class Chunks:
         content = self.content(row)
         return content[: len(content) // 4 * 4].view(np.uint32)
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the tables at its end, by name."""
+        found: dict[str, pd.DataFrame] = {}
+        while "chunks" not in found:  # which is the first
+            row = self.stored.num_row_groups - len(found) - 1
+            name = self.stored.read_row_group(row, ["table"], use_threads=False)["table"][0].as_py()
+            if name in found:
+                raise ValueError(f"it has its table {name} twice")
+            found[name] = pd.read_parquet(io.BytesIO(self.content(row).data))
+        return found
+
     def close(self) -> None:
         """Close the file."""
         self.stored.close()
@@ -82,7 +97,7 @@ class Chunks:
 class Writer:
     """Writes chunks as they come. The file is whole once it is finished."""
 
-    def __init__(self, sink: IO[bytes]) -> None:
+    def __init__(self, sink: IO[bytes], level: int | None = None) -> None:
         import pyarrow.parquet
 
         self._schema = pyarrow.schema(zip(COLUMNS, (pyarrow.string(), pyarrow.binary()), strict=True))
@@ -90,6 +105,7 @@ class Writer:
             sink,
             self._schema,
             compression="zstd",
+            compression_level=level,
             use_dictionary=False,
             write_statistics=False,
             write_page_checksum=True,
@@ -107,12 +123,16 @@ class Writer:
         self._add_row("words", words)
         self._chunks.append((thread, instructions))
 
-    def finish(self, metadata: Mapping[str, Any], code: pd.DataFrame, sync: pd.DataFrame) -> None:
-        """Add the tables and a recording's metadata, and close the file."""
+    def finish(self, metadata: Mapping[str, Any], code: pd.DataFrame, rest: pd.DataFrame | System) -> None:
+        """Add the tables, with a program's `sync` or a system's, and a recording's metadata, and close the file."""
         chunks = pd.DataFrame(self._chunks, columns=["thread", "instructions"], dtype=np.int64)
-        for name, table in zip(_TABLES, (chunks, code[[*CODE]].astype(CODE), sync), strict=True):
+        own: dict[str, Any] = {"sync": rest}
+        version = parquet.WITH_INSTRUCTIONS
+        if isinstance(rest, System):
+            own, version = rest.tidy()._asdict(), parquet.OF_A_SYSTEM
+        for name, table in ({"chunks": chunks, "code": code[[*CODE]].astype(CODE)} | own).items():
             self._add_row(name, table.to_parquet(index=False, compression="zstd"))
-        self._writer.add_key_value_metadata(parquet.header_of(metadata, parquet.WITH_INSTRUCTIONS, rows="chunks"))
+        self._writer.add_key_value_metadata(parquet.header_of(metadata, version, rows="chunks"))
         self.close()
 
     def close(self) -> None:
@@ -125,13 +145,15 @@ class Writer:
         self._writer.write_table(pyarrow.table([[table], [content]], schema=self._schema))
 
 
-def write(path: files.PathLike, metadata: Mapping[str, Any], trace: InstructionTrace, sync: pd.DataFrame) -> None:
+def write(
+    path: files.PathLike, metadata: Mapping[str, Any], trace: InstructionTrace, sync: pd.DataFrame | None
+) -> None:
     """Store a recording's instructions again, whole or not at all."""
     with files.atomic_path(path) as partial, open(partial, "wb") as sink, trace.opened() as chunks:
         writer = Writer(sink)
         for row, (thread, instructions) in enumerate(trace.chunks.to_numpy().tolist()):
             writer.append(thread, instructions, chunks.content(row).tobytes())
-        writer.finish(metadata, trace.code, sync)
+        writer.finish(metadata, trace.code, cast(System, trace.system) if sync is None else sync)
 
 
 def read(path: files.PathLike) -> dict[str, Any]:
@@ -141,13 +163,18 @@ def read(path: files.PathLike) -> dict[str, Any]:
         version, opened = _version(path), Chunks(path)
         try:
             fields = parquet.fields_in(path, opened.stored.metadata.metadata)
-            first = opened.stored.num_row_groups - len(_TABLES)
-            chunks, code, sync = (pd.read_parquet(io.BytesIO(opened.content(first + row).data)) for row in range(3))
+            tables = opened.tables()
         finally:
             opened.close()
-        _require_sound(chunks, code := code[[*CODE]].astype(CODE), first)
+        chunks, code, system = tables["chunks"], tables["code"][[*CODE]].astype(CODE), None
+        _require_sound(chunks, code, opened.stored.num_row_groups - len(tables))
+        if "sync" not in tables:
+            require_sound_system(system := System(*(tables[name] for name in System._fields)).tidy(), chunks)
         del fields["rows"], fields["tables"]
-        return fields | {"sync": sync, "instructions": InstructionTrace(path.absolute(), version, code, chunks)}
+        return fields | {
+            "sync": tables.get("sync"),
+            "instructions": InstructionTrace(path.absolute(), version, code, chunks, system),
+        }
 
 
 def _require_sound(chunks: pd.DataFrame, code: pd.DataFrame, row_groups: int) -> None:
