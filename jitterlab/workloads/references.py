@@ -9,6 +9,8 @@ PAUSE = 6  # no reference, but instructions that make none
 # Flags: the page is shared with the kernel, and above that how often the reference is repeated in its line.
 WITH_KERNEL, REPEATS_SHIFT, MOST_REPEATS = 1, 1, 127
 
+SPACE_SHIFT = 62  # above it, the address of a recorded system says who has its page in common
+
 REFERENCE = np.dtype(
     [
         ("address", np.uint64),

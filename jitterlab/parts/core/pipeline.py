@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from jitterlab.base.structs import entry_point, zeros
 from jitterlab.parts.core.config import CoreConfig
-from jitterlab.parts.memory.kernels.window import REMEMBERED, Fill, Store, Window, dispatch_until
+from jitterlab.parts.memory.kernels.window import LAST_WAIT, REMEMBERED, Fill, Store, Window, dispatch_until
 from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.recordings.recording import Instructions
 from jitterlab.workloads.instructions import predictor
-from jitterlab.workloads.instructions.decoding import MOST_REFERENCES, Decoded, instructions_of
+from jitterlab.workloads.instructions.decoding import Decoded, instructions_of
 from jitterlab.workloads.instructions.sources import opened
 
 LONGEST_FETCH = 64  # bytes
@@ -34,7 +34,7 @@ def new_window(core: CoreConfig) -> Window:
         np.zeros(1 << each.bit_length(), np.int64) for each in (core.window, core.store_buffer)
     )
     window.retire_mask, window.commit_mask = len(window.retires) - 1, len(window.commits) - 1
-    window.buffers, window.waits = np.zeros(core.miss_buffers, np.int64), np.zeros(MOST_REFERENCES, np.int32)
+    window.buffers, window.waits = np.zeros(core.miss_buffers, np.int64), np.zeros(LAST_WAIT + 1, np.int32)
     window.fills, window.stores = zeros(REMEMBERED, Fill), zeros(REMEMBERED, Store)
     window.predictor, window.line_shift = np.zeros(predictor.ENTRIES, np.int32), LONGEST_FETCH.bit_length() - 1
     return window

@@ -5,6 +5,7 @@ from typing import Any
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.intrinsics import remainder, shifted
 from jitterlab.base.streams import fold
+from jitterlab.parts.memory.kernels.hits import relocated
 from jitterlab.parts.memory.kernels.layout import (
     Cache,
     Core,
@@ -37,12 +38,13 @@ def heat(system: System, stream: Stream, begin: int, end: int) -> None:
         reference = stream.references[at]
         if reference.kind != FETCH:
             continue
-        page = shifted(reference.address, system.page_shift)
+        address = relocated(stream, reference.address)
+        page = shifted(address, system.page_shift)
         if page != last:
             stream.heatmap[remainder(page_hash(frame_of(page)), stream.heatmap_bits)] = 1
             last = page
         if system.log:
-            line, lines = shifted(reference.address, system.line_shift), 1 << (system.page_shift - system.line_shift)
+            line, lines = shifted(address, system.line_shift), 1 << (system.page_shift - system.line_shift)
             mark = fold(stream.row, line)
             if system.seen[mark & system.seen_mask] != mark:
                 system.seen[mark & system.seen_mask] = mark

@@ -19,9 +19,15 @@ from jitterlab.parts.memory.kernels.layout import (
     Stream,
 )
 from jitterlab.parts.memory.kernels.sets import find, stamp
-from jitterlab.workloads.references import MISCELLANEOUS, REPEATS_SHIFT, WRITE
+from jitterlab.workloads.references import MISCELLANEOUS, REPEATS_SHIFT, SPACE_SHIFT, WRITE
 
 _MOST_COUNTED = 2**COUNT_BITS - 1
+
+
+@inlined
+def relocated(stream: Stream, address: int) -> int:
+    """Return where a stream's address is among those of all streams."""
+    return int(address + stream.offsets[shifted(address, SPACE_SHIFT)])
 
 
 @inlined
@@ -75,7 +81,7 @@ def take_hits(core: Core, stream: Stream) -> bool:
     references, at, end, to_retire, to_spend = stream.references, stream.at, stream.end, core.to_retire, core.to_spend
     while at != end and to_retire > 0 and to_spend > 0:
         reference = references[at]
-        kind, address = reference.kind, reference.address + stream.offset
+        kind, address = reference.kind, relocated(stream, reference.address)
         cache = core.entries[kind]
         line = shifted(address, cache.shift)
         if shifted(address + reference.size - 1, cache.shift) != line:
@@ -120,10 +126,10 @@ def take_noted_hits(core: Core, stream: Stream) -> bool:
     if core.instruction_ticks:
         allowed = min(allowed, (core.to_spend - 1) // core.instruction_ticks + 1)
     references, at, end, left = stream.references, stream.at, min(stream.end, stream.at + _MOST_COUNTED), allowed
-    offset, notes, shift, mask, counts = stream.offset, core.notes, core.note_shift, core.note_mask, 0
+    notes, shift, mask, counts = core.notes, core.note_shift, core.note_mask, 0
     while at != end and left > 0:
         reference = references[at]
-        address = reference.address + offset
+        address = relocated(stream, reference.address)
         note = notes[(shifted(address, shift) & mask) * NOTES + core.columns[reference.kind]]
         differs = shifted((address ^ note) | (address + reference.size - 1 ^ note), shift)
         if (differs or reference.flags >> REPEATS_SHIFT) and not _hits_and_notes(core, reference, address):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jitterlab.base.structs import Rows, Struct, lay_out
 from jitterlab.parts.memory.kernels.window import Window
+from jitterlab.recordings.instructions.system import SPACES
 from jitterlab.workloads.generator import CURSOR, PLACE, REGION
 from jitterlab.workloads.references import REFERENCE
 
@@ -352,12 +353,13 @@ class Monitor(Struct):
 
 
 class Stream(Struct):
-    """A place in a trace, which has an `offset`, or the generator of a profile."""
+    """A place in a trace, or the generator of a profile."""
 
     references: Rows[Reference]
     at: int
     end: int
-    offset: int
+    offsets: Annotated[Words, len(SPACES)]  # one is added to each address, chosen by its top bits
+    per_cpu: int  # if not 0, the offset of PER_CPU follows the core, and this is core 0's
     pc: int
     searched: int  # how far `pc` is up to date
     account: int

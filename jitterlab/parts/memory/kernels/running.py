@@ -8,7 +8,15 @@ from jitterlab.parts.memory.kernels.accounts import tally
 from jitterlab.parts.memory.kernels.dilution import note_miss
 from jitterlab.parts.memory.kernels.eviction import install
 from jitterlab.parts.memory.kernels.fetching import extend_trace, heat, predict_call
-from jitterlab.parts.memory.kernels.hits import forget, forget_all, hit_state, take_hits, take_noted_hits, translates
+from jitterlab.parts.memory.kernels.hits import (
+    forget,
+    forget_all,
+    hit_state,
+    relocated,
+    take_hits,
+    take_noted_hits,
+    translates,
+)
 from jitterlab.parts.memory.kernels.layout import (
     ACCOUNT_SHIFT,
     DEMAND,
@@ -28,6 +36,7 @@ from jitterlab.parts.memory.kernels.misses import access, issue_prefetches, take
 from jitterlab.parts.memory.kernels.sets import find, victim
 from jitterlab.parts.memory.kernels.stalls import before_access, catch_up, end_turn, note_latency
 from jitterlab.parts.memory.kernels.window import start_of_instruction
+from jitterlab.recordings.instructions.system import ADDRESS_BITS, PER_CPU
 from jitterlab.workloads.generator import fill
 from jitterlab.workloads.instructions.decoding import LOW
 from jitterlab.workloads.references import FETCH, MISCELLANEOUS, PAUSE, READ, REPEATS_SHIFT, WITH_KERNEL
@@ -87,7 +96,7 @@ def _locate(core: Core, stream: Stream) -> None:
 def _serve(system: System, core: Core, stream: Stream, reference: Reference) -> None:
     """Serve any reference, as one access for each line that it touches."""
     kind = READ if reference.kind == MISCELLANEOUS else reference.kind
-    cache, address, size = core.entries[kind], reference.address + stream.offset, reference.size
+    cache, address, size = core.entries[kind], relocated(stream, reference.address), reference.size
     state = core.account << ACCOUNT_SHIFT | VALID | (SHARED_PAGE if reference.flags & WITH_KERNEL else 0)
     tlb, repeats = core.tlbs[kind], reference.flags >> REPEATS_SHIFT
     may_hit = size > cache.line - (address & (cache.line - 1))
@@ -183,6 +192,8 @@ def _open_call(system: System, core: Core, stream: Stream, slowness: float) -> N
     core.retired = core.waits = core.bus_bytes = core.memory_bytes = core.missed = core.waited_ticks = 0
     core.waited_paced_ns = core.waited_fixed_ns = 0.0
     core.fetch_exposed = 0.0 if stream.window else 1.0
+    if stream.per_cpu:
+        stream.offsets[PER_CPU] = stream.per_cpu + (core.number << ADDRESS_BITS)
     core.spent = int(min(stream.ahead_ns * slowness, LONGEST_NS) * _TICKS)
     for kind in range(MISCELLANEOUS + 1):
         cache = core.entries[kind]

@@ -8,6 +8,7 @@ from jitterlab.base.compiled import inlined, kernel
 from jitterlab.base.intrinsics import shifted, stay_apart
 from jitterlab.parts.memory.kernels.layout import Core
 from jitterlab.parts.memory.kernels.window import (
+    LAST_WAIT,
     REMEMBERED,
     Window,
     dispatch_until,
@@ -52,8 +53,8 @@ def before_access(core: Core, window: Window, at: int) -> None:
 def note_latency(core: Core, window: Window, at: int, paced_ns: float, fixed_ns: float, was_moved: bool) -> None:
     """Tell the window what that reference takes, and whether another core had its line."""
     fixed_ns /= core.slowness  # as so many of this core's cycles at nominal frequency
-    window.waits[at] = int(min((paced_ns + fixed_ns) / window.slot_ns + 0.5, _LONGEST_WAIT))
-    if window.waits[at]:
+    window.waits[at & LAST_WAIT] = wait = int(min((paced_ns + fixed_ns) / window.slot_ns + 0.5, _LONGEST_WAIT))
+    if wait:
         window.latency_ns = window.latency_ns * _MEMORY + paced_ns + fixed_ns
         window.fixed_share += (fixed_ns - window.fixed_share * (paced_ns + fixed_ns)) / window.latency_ns + _TINY
     for _ in range(core.prefetches):

@@ -24,6 +24,7 @@ Words = NDArray[np.int64]
 ATOMIC = OPERATIONS.index("atomic")
 _LONG_AGO, _GOLDEN = -(2**62), 0x9E3779B97F4A7C15 - 2**64
 REMEMBERED = 256  # lines on their way, and stores
+LAST_WAIT = 2**10 - 1  # a wait is taken with its instruction, and none has so many references
 
 
 class Fill(Struct):
@@ -61,7 +62,7 @@ class Window(Struct):
     filled: int
     code: Words
     addresses: Words  # by row
-    waits: NDArray[np.int32]  # beside each reference, what it takes beyond a first-level hit
+    waits: NDArray[np.int32]  # a ring: beside each reference, what it takes beyond a first-level hit
     at: int
     row: int
     end_row: int  # of the present fetch
@@ -153,9 +154,9 @@ def _miss(window: Window, line: int, start: int, wait: int) -> int:
 def _line_ready(window: Window, at: int, start: int) -> int:
     """Return when the line of the reference at this place is there, if it is asked for at `start`."""
     line = shifted(window.references[2 * at], window.line_shift)
-    wait = window.waits[at]
+    wait = window.waits[at & LAST_WAIT]
     if wait:
-        window.waits[at] = 0
+        window.waits[at & LAST_WAIT] = 0
         return _miss(window, line, start, wait)
     fill = fill_of(window, line)
     if fill.line != line:
@@ -222,9 +223,9 @@ def dispatch_until(window: Window, end: int) -> None:
         if not is_data:
             if end_row and code[end_row - 1] & 15 >= BRANCH:
                 dispatch = _after_branch(window, code[end_row - 1] & 15, at, dispatch, done)
-            if window.waits[at]:
-                dispatch += window.waits[at]
-                window.waits[at] = 0
+            if window.waits[at & LAST_WAIT]:
+                dispatch += window.waits[at & LAST_WAIT]
+                window.waits[at & LAST_WAIT] = 0
             row, end_row = rows[at] & LOW, rows[at] >> 32
             window.next_in_line = references[2 * at] + (references[2 * at + 1] & LOW)
             window.joined += end_row - row - 1
