@@ -91,7 +91,7 @@ class Feeds:
             pages = (
                 key if references.shared is None else int(fold(self._shared_key, Streams(0, 0).key(references.shared)))
             )
-            stream.offsets = [generator.base_address(pages, self._alignment)] * len(SPACES)
+            stream.offsets = (generator.base_address(pages, self._alignment),) * len(SPACES)
             self._check_sharing(key, caveats.of_sharing(config, references, self._chip.core_count))
             self._traces[stream] = self._laps(references, self._start(references))
         return stream
@@ -99,7 +99,9 @@ class Feeds:
     def open_recorded(self, owner: int, window: Window | None, blocks: Iterator[Block]) -> Stream:
         """Return a new stream in the one address space of a recorded program."""
         config, offset = self._chip.config, generator.base_address(self._shared_key, self._alignment)
-        stream = Stream(account=2 * owner, window=window, offsets=[offset] * len(SPACES), exposed=float(window is None))
+        stream = Stream(
+            account=2 * owner, window=window, offsets=(offset,) * len(SPACES), exposed=float(window is None)
+        )
         if window is not None:
             window.line_shift, window.turn_ns = self._grain.bit_length() - 1, config.quantum_ns
             window.quantum_ns, window.rivals = config.quantum_ns, self._rivals
