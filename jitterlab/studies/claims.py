@@ -1,5 +1,6 @@
 """A paper's claims beside our figures, and the trials that those come from."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -12,10 +13,15 @@ from jitterlab.display.result import Layout, Result
 # recomputed: arithmetic on the paper's own tables. calibrated: a parameter was fitted to reach it, so it
 # is evidence of nothing. predicted: it came out of the mechanisms, with nothing fitted to it.
 Basis = Literal["recomputed", "calibrated", "predicted"]
+# How the paper words its figure. All but the first are one-sided.
+Relation = Literal["about", "over", "at least", "under", "at most"]
 
 
 class Claim(NamedTuple):
-    """It holds if ours is within `tolerance` of the published value. The tolerance is fixed beforehand."""
+    """It holds if ours stands in `relation` to the published value, give or take a `tolerance` fixed beforehand.
+
+    A figure that we could not find (NaN) holds in no relation.
+    """
 
     claim: str
     published: float
@@ -23,15 +29,37 @@ class Claim(NamedTuple):
     tolerance: float
     basis: Basis
     note: str = ""  # why it does not hold, or what was assumed
+    relation: Relation = "about"
 
     @property
     def holds(self) -> bool:
-        return bool(abs(self.ours - self.published) <= self.tolerance)
+        excess = self.ours - self.published
+        by_relation = {
+            "about": abs(excess) <= self.tolerance,
+            "over": excess > -self.tolerance,
+            "at least": excess >= -self.tolerance,
+            "under": excess < self.tolerance,
+            "at most": excess <= self.tolerance,
+        }
+        return bool(by_relation[self.relation])
 
 
-def predicted(claim: str, published: float, ours: float, tolerance: float, note: str = "") -> Claim:
+class SetApart(NamedTuple):
+    """What the paper contradicts itself on, or gives too little to predict. It is no claim, and is not counted."""
+
+    statement: str
+    why: Literal["contradicted", "underspecified"]
+    passage: str  # the sections, tables or figures that show it
+    note: str  # what they say or lack, in our own words
+    published: float = math.nan
+    ours: float = math.nan  # for the reader to see: it is not judged
+
+
+def predicted(
+    claim: str, published: float, ours: float, tolerance: float, note: str = "", relation: Relation = "about"
+) -> Claim:
     """Return a claim to which nothing was fitted."""
-    return Claim(claim, published, float(ours), tolerance, "predicted", note)
+    return Claim(claim, published, float(ours), tolerance, "predicted", note, relation)
 
 
 def trials_of(sweep: Result) -> pd.DataFrame:
@@ -50,10 +78,12 @@ def study_result(
     warnings: Sequence[str],
     provenance: dict[str, Any],
     fractions: Sequence[str] = (),
+    set_apart: Sequence[SetApart] = (),
 ) -> Result:
-    """Return a study's result, with the claims first and its own tables after them."""
+    """Return a study's result, with the claims first, then what is set apart, then its own tables."""
     table = pd.DataFrame(claims)
     table.insert(5, "holds", [claim.holds for claim in claims])
+    table.insert(1, "relation", table.pop("relation"))
     predictions = table[table["basis"] == "predicted"]
     summary = {
         "study": study,
@@ -66,5 +96,9 @@ def study_result(
         f"{summary['holding']} of the {len(table)} claims of {study} hold, and "
         f"{summary['predicted_holding']} of the {len(predictions)} that were predicted."
     )
+    shown = {"claims": table}
+    if set_apart:
+        shown["set_apart"] = pd.DataFrame(set_apart)
+        headline += f" Not counted: {len(set_apart)} that the paper contradicts or gives too little to predict."
     layout = Layout(study, dict(charts), fractions, details=list(tables))
-    return Result(summary, {"claims": table, **tables}, list(warnings), provenance, headline, layout)
+    return Result(summary, {**shown, **tables}, list(warnings), provenance, headline, layout)
