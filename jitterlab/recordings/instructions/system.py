@@ -23,6 +23,7 @@ import pandas as pd
 
 NOBODY, OUTSIDE = -1, -2
 PAGE_SHIFT, ADDRESS_BITS = 12, 40
+_SLOWEST_PACE = 2**10  # nanoseconds an instruction, which is QEMU's
 SCHEDULER = "scheduler"
 CATEGORIES = ("system call", "interrupt", "bottom half", "application", SCHEDULER)
 
@@ -58,6 +59,14 @@ class System(NamedTuple):
         """By stint, whether it is its thread's own."""
         own = ~self.types["is_asynchronous"].to_numpy() & (self.types["category"] != SCHEDULER).to_numpy()
         return np.asarray(own[self.stints["type"].to_numpy()])
+
+    @property
+    def durations_ns(self) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+        """By stint, how long its instructions took at the guest's usual pace, but not past its CPU's next stint."""
+        starts, counts = self.stints["start_ns"], self.stints["instructions"]
+        gaps = (starts.groupby(self.stints["cpu"]).shift(-1) - starts).clip(lower=0)
+        pace = min((gaps / counts).median(), _SLOWEST_PACE) if gaps.notna().any() else 1
+        return np.asarray(np.fmin(gaps, pace * counts).round(), np.int64)
 
 
 def require_sound_system(system: System, chunks: pd.DataFrame) -> None:
