@@ -38,7 +38,8 @@ def inspect(
 
     For a program's threads it gives the six kinds of synchronisation jitter and the critical path. For a
     message-passing program it gives the steps, the imbalance and who talks to whom. For a program's
-    instructions it gives each thread's count and footprint, the mix of operations and the calls.
+    instructions it gives each thread's count and footprint, the mix of operations and the calls. For a whole
+    system it gives the SuperFunctions by type, their footprints and overlaps, the threads and who wakes whom.
     """
     deadline_ns = None if deadline is None else int(parse_option_time("deadline", deadline))
     band_ns = None if band is None else _parse_band(band)
@@ -63,6 +64,10 @@ def inspect(
             for option, value in (("deadline", deadline), ("band", band)):
                 if value is not None:
                     raise InputError(f"{option}: {recording.name} holds a program, and no detours. Leave it out.")
+            if recording.system is not None:
+                from jitterlab.analysis.systems import report as of_system
+
+                return of_system.report(recording)
             return of_instructions.report(recording) if recording.mpi is None else of_ranks.report(recording)
         if recording.has_calls:
             from jitterlab.analysis.sync import report as of_program

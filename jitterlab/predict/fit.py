@@ -43,7 +43,8 @@ def fit(
     For a recorded program it fits a log-normal to each kind of synchronisation jitter, or to the kind that `source`
     names, and the scenario replays the program with delays drawn from those.
 
-    For a recording of `record_program`, `output` is its clone: a file under 1 MB that runs wherever the recording does.
+    For a recording of `record_program` or `record_system`, `output` is its clone: a file under 1 MB that runs
+    wherever the recording does.
     """
     if isinstance(seed, bool) or not isinstance(seed, Integral):
         raise InputError(f"seed: {shown(seed)} is not a whole number. Give one, such as 1.")

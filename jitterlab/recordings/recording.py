@@ -15,6 +15,7 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.units import counted, format_time, parse_option_time
 from jitterlab.recordings import mpi_table, parquet
 from jitterlab.recordings.instructions import clone, store
+from jitterlab.recordings.instructions.packing.trace import PackedTrace
 from jitterlab.recordings.instructions.system import System
 from jitterlab.recordings.mpi_details import require_sound_details
 from jitterlab.recordings.overlaps import count_overlaps, without_overlaps
@@ -119,8 +120,8 @@ class Recording:
 
     @property
     def is_clone(self) -> bool:
-        """Whether it is what `fit` made of a program's instructions."""
-        return isinstance(self.instructions, clone.Clone)
+        """Whether it is what `fit` made of a program's or a system's instructions."""
+        return isinstance(self.instructions, clone.Clone | PackedTrace) and self.instructions.facts is not None
 
     @property
     def system(self) -> System | None:
@@ -235,8 +236,8 @@ class Recording:
         """Write the recording as Parquet, whole or not at all."""
         if self.instructions is None:
             parquet.write(path, self.metadata(), self.tables)
-        elif isinstance(self.instructions, clone.Clone):
-            clone.write(path, self.metadata(), self.instructions)
+        elif isinstance(self.instructions, clone.Clone | PackedTrace):
+            clone.write(path, self.metadata(), self.instructions.arrays)
         else:
             store.write(path, self.metadata(), self.instructions, self.sync)
 

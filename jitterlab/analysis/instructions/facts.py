@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jitterlab.analysis.instructions.usage import LINE_BYTES, usage_of
+from jitterlab.analysis.instructions.line_sets import LINE_BYTES
+from jitterlab.analysis.instructions.usage import usage_of
 from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.recordings.parquet import naming_damage

@@ -4,17 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from jitterlab.analysis.instructions.line_sets import (
+    LINE_SHIFT,
+    PAGE_SHIFT,
+    Integers,
+    bytes_in,
+    entries_of,
+    mark,
+    with_room,
+)
 from jitterlab.base.compiled import kernel
 from jitterlab.base.errors import InputError
 from jitterlab.base.progress import progress
 from jitterlab.recordings.instructions.encoding import DELTA_SHIFT, FAR, PLACE_SHIFT, SLOTS
 from jitterlab.recordings.instructions.store import InstructionTrace, Words
 
-Integers = NDArray[np.int64]
-LINE_BYTES = 64
-_LINE_SHIFT, _PAGE_SHIFT = 6, 12  # so a page's lines are the bits of one number
 _LOADS, _STORES, _PAGES = range(3)
 
 
@@ -25,24 +30,6 @@ class Usage(NamedTuple):
     threads: pd.DataFrame
     footprint_bytes: int
     shared_bytes: int  # of lines that several threads used
-
-
-@kernel
-def _mark(table: Integers, page: int, lines: int) -> int:
-    """Add lines to a hash table of pages, each counted from 1. Return how many pages are new."""
-    mask = len(table) - 1
-    at = (page * 0x2545F491 >> 12) & mask
-    while table[at, 0] != page and table[at, 0] != 0:
-        at = (at + 1) & mask
-    is_new = table[at, 0] == 0
-    table[at, 0], table[at, 1] = page, table[at, 1] | lines
-    return int(is_new)
-
-
-@kernel
-def _mark_all(table: Integers, entries: Integers) -> None:
-    for row in range(len(entries)):
-        _mark(table, entries[row, 0], entries[row, 1])
 
 
 @kernel
@@ -64,21 +51,13 @@ def _count(words: Words, firsts: Integers, runs: Integers, slots: Integers, tabl
             if at + 2 > len(words):
                 return False
             address, at = np.int64(words[at]) | np.int64(words[at + 1]) << 32, at + 2
-        if address >> _LINE_SHIFT != slots[slot] >> _LINE_SHIFT:
-            page = (address >> _PAGE_SHIFT & (2**52 - 1)) + 1
-            sums[_PAGES] += _mark(table, page, 1 << (address >> _LINE_SHIFT & 63))
+        if address >> LINE_SHIFT != slots[slot] >> LINE_SHIFT:
+            page = (address >> PAGE_SHIFT & (2**52 - 1)) + 1
+            sums[_PAGES] += mark(table, page, 1 << (address >> LINE_SHIFT & 63))
         slots[slot], use = address, word & (511 << PLACE_SHIFT | 3)
         sums[word >> 1 & 1] += use != last  # the pieces of a vector count once
         last = int(use)
     return True
-
-
-def _entries(table: Integers) -> Integers:
-    return table.compress(table[:, 0] != 0, axis=0)
-
-
-def _bytes_in(lines: Integers) -> int:
-    return LINE_BYTES * int(np.bitwise_count(lines.view(np.uint64)).sum())
 
 
 def usage_of(trace: InstructionTrace) -> Usage:
@@ -91,16 +70,14 @@ def usage_of(trace: InstructionTrace) -> Usage:
             slots, sums, table = np.zeros(SLOTS, np.int64), np.zeros(3, np.int64), np.zeros((1, 2), np.int64)
             for row in map(int, own):
                 words = chunks.words(row)
-                if len(table) <= (needed := int(2 * sums[_PAGES] + len(words))):
-                    entries, table = _entries(table), np.zeros((1 << needed.bit_length(), 2), np.int64)
-                    _mark_all(table, entries)
+                table = with_room(table, sums[_PAGES], len(words))
                 if not _count(words, firsts, runs, slots, table, sums):
                     raise InputError(
                         f"{trace.path} is damaged: its chunk {row:,} does not fit its code. Copy it again."
                     )
                 show(done := done + 1)
-            used.append(_entries(table))
-            rows.append((thread, sums[_LOADS], sums[_STORES], _bytes_in(used[-1][:, 1])))
+            used.append(entries_of(table))
+            rows.append((thread, sums[_LOADS], sums[_STORES], bytes_in(used[-1][:, 1])))
     pages = np.unique(np.concatenate(used)[:, 0])
     once, twice = np.zeros((2, len(pages)), np.int64)
     for entries in used:
@@ -108,4 +85,4 @@ def usage_of(trace: InstructionTrace) -> Usage:
         twice[places] |= once[places] & entries[:, 1]
         once[places] |= entries[:, 1]
     threads = pd.DataFrame(rows, columns=["thread", "loads", "stores", "footprint_bytes"], dtype=np.int64)
-    return Usage(runs, threads, _bytes_in(once), _bytes_in(twice))
+    return Usage(runs, threads, bytes_in(once), bytes_in(twice))

@@ -17,6 +17,7 @@ from jitterlab.predict.clones import measuring
 from jitterlab.predict.clones.fitting import Fitted, fit_clone
 from jitterlab.predict.clones.measuring import COLD_LINES, FAR_DONOR, NEAR_DONOR, SIDE, UPGRADES
 from jitterlab.predict.clones.selection import NEGLIGIBLE, beyond
+from jitterlab.predict.clones.systems.report import clone_system
 from jitterlab.recordings.recording import Recording, digests
 from jitterlab.workloads.instructions.stacks import PAGE_SHIFT
 
@@ -37,6 +38,8 @@ def clone_program(recording: Recording, output: files.PathLike | None, seed: int
         )
     if recording.instructions is None or not any(recording.instructions.by_thread.values()):
         raise InputError(f"{recording.name} has no instructions, so there is nothing to clone. Record it again.")
+    if recording.system is not None:
+        return clone_system(recording, output)
     fitted = fit_clone(recording, Path(output).absolute(), seed)
     checks, locks = _checks(fitted), fitted.locks
     notes = _notes(fitted, checks)

@@ -1,5 +1,8 @@
 """jitterlab's own Parquet files."""
 
+from pathlib import Path
+from typing import Any
+
 from jitterlab.base import files
 from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
@@ -8,7 +11,16 @@ from jitterlab.recordings.formats.format import Format, InputFile
 from jitterlab.recordings.formats.soundness import require_sound_facts
 from jitterlab.recordings.formats.tables import AnyTable
 from jitterlab.recordings.instructions import clone, store
+from jitterlab.recordings.instructions.packing.trace import trace_of
 from jitterlab.recordings.recording import Recording
+
+
+def _clone(path: files.PathLike) -> dict[str, Any]:
+    fields, arrays = clone.read(path)
+    with parquet.naming_damage(path):
+        return fields | {
+            "instructions": (trace_of if "words" in arrays else clone.clone_of)(Path(path).absolute(), arrays)
+        }
 
 
 @register("parquet")
@@ -20,7 +32,9 @@ class Parquet(Format):
 
     def read(self, file: InputFile) -> Recording:
         columns = parquet.columns_of(file.path)
-        fields = (store if columns == store.COLUMNS else clone if columns == clone.COLUMNS else parquet).read(file.path)
+        fields = (store.read if columns == store.COLUMNS else _clone if columns == clone.COLUMNS else parquet.read)(
+            file.path
+        )
         if fields is None:
             return AnyTable().read(file)
         require_sound_facts(file.path, fields)

@@ -87,12 +87,14 @@ def clone_of(path: Path, arrays: Arrays) -> Clone:
     return Clone(path, by_thread, code, arrays, json.loads(arrays["facts"].astype(np.uint8).tobytes()))
 
 
-def write(path: files.PathLike, metadata: Mapping[str, Any], clone: Clone) -> None:
-    """Store a clone, whole or not at all."""
+def write(path: files.PathLike, metadata: Mapping[str, Any], arrays: Arrays) -> None:
+    """Store the arrays of a clone or of a packed system, whole or not at all."""
     import pyarrow.parquet
 
-    rows = [(name, *_packed(values)) for name, values in clone.arrays.items()]
-    header = parquet.header_of(metadata, parquet.OF_A_CLONE, rows="arrays")
+    rows = [(name, *_packed(values)) for name, values in arrays.items()]
+    header = parquet.header_of(
+        metadata, parquet.OF_A_SYSTEM if "words" in arrays else parquet.OF_A_CLONE, rows="arrays"
+    )
     table = pyarrow.table([*zip(*rows, strict=True)], COLUMNS)
     options = {"compression": None, "use_dictionary": False, "write_statistics": False, "store_schema": False}
     with (
@@ -103,12 +105,12 @@ def write(path: files.PathLike, metadata: Mapping[str, Any], clone: Clone) -> No
         writer.add_key_value_metadata(header)
 
 
-def read(path: files.PathLike) -> dict[str, Any]:
-    """Return the fields of the stored recording."""
+def read(path: files.PathLike) -> tuple[dict[str, Any], Arrays]:
+    """Return the stored recording's metadata, and its arrays."""
     import pyarrow.parquet
 
     with parquet.naming_damage(path), pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as stored:
         fields = parquet.fields_in(path, stored.metadata.metadata)
         arrays = {row["array"]: _unpacked(row["width"], row["content"]) for row in stored.read().to_pylist()}
         del fields["rows"], fields["tables"]
-        return fields | {"instructions": clone_of(Path(path).absolute(), arrays)}
+        return fields, arrays

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from jitterlab.base import files
 from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import require_memory
-from jitterlab.recordings.instructions import store
+from jitterlab.recordings.instructions import clone, store
 from jitterlab.recordings.instructions.encoding import DELTA_SHIFT
+from jitterlab.recordings.instructions.packing.trace import arrays_of
 from jitterlab.recordings.instructions.system import NOBODY, OUTSIDE, PAGE_SHIFT, System
-from jitterlab.recordings.instructions.wide import Integers, chunks_of, firsts_of, parts_of, stretches
+from jitterlab.recordings.instructions.wide import Integers, firsts_of, parts_of, stretches
 from jitterlab.recordings.recording import Recording
 
 _BYTES_AN_INSTRUCTION = 24
@@ -26,11 +27,6 @@ class Excerpt(NamedTuple):
     system: System
     words: dict[int, Integers]
 
-    @property
-    def span_ns(self) -> int:
-        """From its first stint's start, which is 0, to the last one's end."""
-        return max(int((self.system.stints["start_ns"] + self.system.durations_ns).max()), 1)
-
 
 def of_types(system: System, names: Collection[str]) -> NDArray[np.bool_]:
     """Return, by stint, whether its type has one of these names."""
@@ -41,7 +37,7 @@ def of_types(system: System, names: Collection[str]) -> NDArray[np.bool_]:
 
 
 def save_excerpt(recording: Recording, is_kept: NDArray[np.bool_], path: files.PathLike) -> None:
-    """Write a recording of the stints that are kept. A wake-up by any other comes from OUTSIDE."""
+    """Write a packed recording of the stints that are kept. A wake-up by any other comes from OUTSIDE."""
     trace = recording.instructions
     if not isinstance(trace, store.InstructionTrace) or trace.system is None:
         raise InputError(f"{recording.name} is no recording of a whole system. Make one with `record system`.")
@@ -51,13 +47,8 @@ def save_excerpt(recording: Recording, is_kept: NDArray[np.bool_], path: files.P
     files.require_writable(path, inputs=[trace.path])
     excerpt = _cut(trace, parts_of(trace.system.stints), is_kept)
     details = {key: value for key, value in recording.details.items() if key != "clone"}
-    metadata = recording.metadata() | {"span_ns": excerpt.span_ns, "cpus": [*excerpt.words], "details": details}
-    with files.atomic_path(path) as partial, open(partial, "wb") as sink:
-        writer = store.Writer(sink, 19)
-        for cpu, wide in excerpt.words.items():
-            for instructions, words in chunks_of(wide, firsts_of(excerpt.code)):
-                writer.append(cpu, instructions, words.tobytes())
-        writer.finish(metadata, excerpt.code, excerpt.system)
+    metadata = recording.metadata() | {"span_ns": excerpt.system.end_ns, "cpus": [*excerpt.words], "details": details}
+    clone.write(path, metadata, arrays_of(*excerpt))
 
 
 def between(trace: store.InstructionTrace, begin: int, end: int) -> Excerpt:
@@ -130,14 +121,14 @@ def _own_tables(system: System, kept: Integers, dropped: Integers) -> System:
     starts = stints["start_ns"].to_numpy() + late
     starts[0] = origin = starts.min()
     types, threads = np.unique(stints["type"]), np.unique(stints["thread"][stints["thread"] >= 0])
-    functions = pd.unique(stints["function"])
+    functions, numbers = pd.factorize(stints["function"])
     woken_by = np.where(dropped[rows] > 0, NOBODY, _renumbered(stints["woken_by"], rows, OUTSIDE))
     stints = stints.assign(
         instructions=kept[rows],
         type=_renumbered(stints["type"], types),
         thread=_renumbered(stints["thread"], threads),
-        function=_renumbered(stints["function"], functions),
-        parent=_renumbered(stints["parent"], functions),
+        function=functions,
+        parent=_renumbered(stints["parent"], numbers.to_numpy()),
         start_ns=starts - origin,
         woken_by=woken_by,
         woken_ns=np.where(woken_by == NOBODY, 0, (stints["woken_ns"] - origin).clip(lower=0)),

@@ -68,6 +68,11 @@ class System(NamedTuple):
         pace = min((gaps / counts).median(), _SLOWEST_PACE) if gaps.notna().any() else 1
         return np.asarray(np.fmin(gaps, pace * counts).round(), np.int64)
 
+    @property
+    def end_ns(self) -> int:
+        """When its last stint is over."""
+        return max(int((self.stints["start_ns"] + self.durations_ns).max()), 1)
+
 
 def require_sound_system(system: System, chunks: pd.DataFrame) -> None:
     """A replay follows each of these numbers."""

@@ -4,7 +4,8 @@ A wide word is as in `encoding`, with the address itself in the place of the del
 instructions, through the stints in their order.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ def _widen(
     words: Words, firsts: Integers, slots: Integers, wide: Integers, begins: Integers, before: Integers
 ) -> tuple[int, int]:
     """Return the counts of wide words and blocks. Each block, and the end, `begins` after the instructions `before`."""
-    at = count = blocks = done = first = length = 0
+    at = count = blocks = done = first = length = place = 0
     while at < len(words):
         word = np.int64(np.int32(words[at]))
         at += 1
@@ -54,15 +55,15 @@ def _widen(
                 if at + 2 > len(words):
                     return _DAMAGED, 0
                 address, at = np.int64(words[at]) | np.int64(words[at + 1]) << 32, at + 2
-            if word >> PLACE_SHIFT & 511 >= length or address >> ADDRESS_BITS:
+            if not place <= word >> PLACE_SHIFT & 511 < length or address >> ADDRESS_BITS:
                 return _DAMAGED, 0
-            slots[slot], word = address, address << DELTA_SHIFT | word & HEAD
+            slots[slot], place, word = address, word >> PLACE_SHIFT & 511, address << DELTA_SHIFT | word & HEAD
         else:
             if not 0 <= word >> 1 < len(firsts) - 1:
                 return _DAMAGED, 0
             first, length = firsts[word >> 1], firsts[(word >> 1) + 1] - firsts[word >> 1]
             begins[blocks], before[blocks] = count, done
-            blocks, done = blocks + 1, done + length
+            blocks, done, place = blocks + 1, done + length, 0
         wide[count], count = word, count + 1
     begins[blocks], before[blocks] = count, done
     return count, blocks
@@ -87,17 +88,24 @@ def _narrow(wide: Integers, firsts: Integers, slots: Integers, words: Words) -> 
     return count, done
 
 
-def chunks_of(wide: Integers, firsts: Integers) -> Iterator[tuple[int, Words]]:
-    """Yield all of a CPU's words as they are stored, each chunk after its count of instructions."""
-    slots, begin = np.zeros(SLOTS, np.int64), 0
+def chunks_of(wide: Integers) -> Iterator[Integers]:
+    """Yield these words in chunks of whole blocks."""
+    begin = 0
     while begin < len(wide):
-        end = min(begin + CHUNK * 7 // 8, len(wide))  # far addresses take the rest
+        end = min(begin + CHUNK * 3 // 4, len(wide))  # far addresses will take the rest
         while end < len(wide) and wide[end] & 1:
             end += 1
-        words = np.empty(3 * (end - begin), np.uint32)
-        count, instructions = _narrow(wide[begin:end], firsts, slots, words)
-        yield instructions, words[:count].copy()
+        yield wide[begin:end]
         begin = end
+
+
+def narrowed(cpus: Iterable[int], chunks: Iterable[Integers], firsts: Integers) -> Iterator[tuple[int, Words]]:
+    """Yield each chunk's count of instructions, and its words as `encoding` has them."""
+    slots = defaultdict[int, Integers](lambda: np.zeros(SLOTS, np.int64))
+    for cpu, wide in zip(cpus, chunks, strict=True):
+        words = np.empty(3 * len(wide), np.uint32)
+        count, instructions = _narrow(wide, firsts, slots[cpu], words)
+        yield instructions, words[:count].copy()
 
 
 def parts_of(stints: pd.DataFrame, cuts: ArrayLike = ()) -> pd.DataFrame:

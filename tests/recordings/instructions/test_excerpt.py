@@ -50,7 +50,7 @@ def test_positions_within_stints_cut_them_between_blocks(tmp_path):
     whole = server(tmp_path / "whole", requests=1)
     cut = excerpt.between(whole.instructions, 50 * BLOCK - 3, 230 * BLOCK - 3)
     assert cut.system.stints[["instructions", "start_ns"]].to_numpy().tolist() == [[2400, 0], [480, 2400]]
-    assert cut.span_ns == 180 * BLOCK
+    assert cut.system.end_ns == 180 * BLOCK
 
 
 def test_an_unknown_type_and_an_empty_excerpt_are_refused(tmp_path):

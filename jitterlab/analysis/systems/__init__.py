@@ -1,0 +1,1 @@
+"""What a recording of a whole system says."""

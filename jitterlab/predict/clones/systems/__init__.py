@@ -1,0 +1,1 @@
+"""The clone of a whole system, which is an excerpt of its recording."""

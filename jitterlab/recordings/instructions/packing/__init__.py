@@ -1,0 +1,1 @@
+"""A short recording of a system in few bytes, without loss."""
