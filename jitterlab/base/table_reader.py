@@ -211,6 +211,8 @@ def _from_parquet(path: str, content: bytes) -> Table:
 
     try:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content), page_checksum_verification=True)
+        if "content" in file.schema.names and b"jitterlab.recording" in (file.metadata.metadata or {}):
+            raise InputError(f"{path} holds recorded instructions, and no table. To see them: jitterlab inspect {path}")
         require_memory(_BYTES_A_CELL * file.metadata.num_rows * file.metadata.num_columns, path, "Keep fewer rows.")
         stored = file.read()
         columns = {name: list(map(_cell_text, stored[name].to_pylist())) for name in stored.column_names}

@@ -79,7 +79,7 @@ def inspect(
     unit: options.Unit = None,
     threshold: options.Threshold = None,
 ) -> "jl.Result":
-    """Show a recording's sources, periods and tail, or a program's steps, or rank many nodes."""
+    """Show a recording's sources, periods and tail, a program's steps or a system's mix, or rank many nodes."""
     return jl.inspect(files, deadline=deadline, band=band, format=format, unit=unit, threshold=threshold)
 
 

@@ -51,9 +51,10 @@ def replay_of(program: object, goal: files.PathLike | None, unit: str | None) ->
     if unit is not None and not workload._is_table:
         raise InputError("--program-unit describes a table of step times, and this program is none. Remove it.")
     if not workload._passes_messages:
+        recording = workload._recordings()[0]
         raise InputError(
-            f"{workload._recordings()[0].name} holds the threads of one process, and scaling needs ranks. Record with "
-            "jitterlab record mpi, or replay it with run and sweep."
+            f"{recording.name} holds the threads of one {'process' if recording.system is None else 'system'}, and "
+            "scaling needs ranks. Record with jitterlab record mpi, or replay it with run and sweep."
         )
     return workload
 

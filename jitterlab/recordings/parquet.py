@@ -83,6 +83,7 @@ def naming_damage(path: files.PathLike) -> Iterator[None]:
         OSError,
         ValueError,
         LookupError,
+        OverflowError,
         TypeError,
         AttributeError,
         RecursionError,

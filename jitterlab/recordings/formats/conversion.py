@@ -11,11 +11,13 @@ from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.limits import MAX_TIMELINE_SPANS
 from jitterlab.base.units import counted, parse_cpu_list
 from jitterlab.display import perfetto
+from jitterlab.display.export import csv_text
 from jitterlab.display.result import Layout, Result
 from jitterlab.recordings.completeness import gapless
 from jitterlab.recordings.formats import csv, netgauge
 from jitterlab.recordings.formats.reading import read
 from jitterlab.recordings.formats.victim import stolen_from
+from jitterlab.recordings.instructions.system import System
 from jitterlab.recordings.pieces import on_cpus
 from jitterlab.recordings.recording import Recording, digests
 
@@ -53,9 +55,9 @@ def convert(
         recording = stolen_from(recording, victim)
     if threshold is not None:
         recording = recording.above(threshold)
-    if recording.instructions is not None and target == "perfetto":
+    if recording.instructions is not None and recording.system is None and target == "perfetto":
         recording.refuse_program("it has no times to show")
-    if recording.is_clone and target != "parquet":
+    if recording.is_clone and recording.system is None and target != "parquet":
         raise InputError(
             f"{recording.name} is a clone, which has no table to write as {target}. Convert its recording."
         )
@@ -101,7 +103,24 @@ def _timed_events(recording: Recording, target: str) -> pd.DataFrame:
 
 def _parquet(recording: Recording, out: files.PathLike) -> Written:
     recording.save(out)
-    return len(next(iter(recording.tables.values()), ())), []
+    return len(next(iter(recording.tables.values()), ()) if recording.system is None else recording.system.stints), []
+
+
+def _stints(system: System) -> pd.DataFrame:
+    """Return them with names for their numbers."""
+    stints, types = system.stints, system.types.iloc[system.stints["type"]].reset_index(drop=True)
+    threads = system.threads["name"].reindex(stints["thread"]).to_numpy()
+    named = stints.assign(type=types["name"], category=types["category"], thread_name=threads)
+    return named.rename_axis("stint").reset_index()
+
+
+def _csv(recording: Recording, out: files.PathLike) -> Written:
+    if recording.system is None:
+        return csv.write(recording, out)
+    files.write_text(out, csv_text(stints := _stints(recording.system)))
+    return len(stints), [
+        "The rows are stints of SuperFunctions, without their instructions' addresses. They cannot be replayed."
+    ]
 
 
 def _netgauge(recording: Recording, out: files.PathLike) -> Written:
@@ -137,7 +156,18 @@ def _perfetto_of_calls(recording: Recording, rows: pd.DataFrame, out: files.Path
     return len(calls), ["Each rank's times count from its own start, so the ranks may be shifted against one another."]
 
 
+def _perfetto_of_stints(recording: Recording, system: System, out: files.PathLike) -> Written:
+    _require_few_spans(recording, len(system.stints), "Convert its clone, or record less with --limit.")
+    stints = _stints(system).assign(duration_ns=system.durations_ns)
+    columns = (stints[name].tolist() for name in ("cpu", "type", "category", "start_ns", "duration_ns"))
+    tracks = {cpu: f"CPU {cpu}" for cpu in recording.cpus}
+    perfetto.write_trace(out, _title(recording), tracks, map(perfetto.Span, *columns))
+    return len(stints), ["The times are the guest's, which count instructions. They are no real machine's."]
+
+
 def _perfetto(recording: Recording, out: files.PathLike) -> Written:
+    if recording.system is not None:
+        return _perfetto_of_stints(recording, recording.system, out)
     if recording.mpi is not None:
         return _perfetto_of_calls(recording, recording.mpi, out)
     events = _timed_events(recording, "perfetto")
@@ -160,7 +190,7 @@ def _perfetto(recording: Recording, out: files.PathLike) -> Written:
 
 _TARGETS: dict[str, tuple[Callable[[Recording, files.PathLike], Written], tuple[str, ...]]] = {
     "parquet": (_parquet, (".parquet", ".pq")),
-    "csv": (csv.write, (".csv",)),
+    "csv": (_csv, (".csv",)),
     "netgauge": (_netgauge, (".txt", ".out", ".netgauge")),
     "perfetto": (_perfetto, (".json", ".perfetto")),
 }

@@ -169,7 +169,7 @@ def read(path: files.PathLike) -> dict[str, Any]:
         chunks, code, system = tables["chunks"], tables["code"][[*CODE]].astype(CODE), None
         _require_sound(chunks, code, opened.stored.num_row_groups - len(tables))
         if "sync" not in tables:
-            require_sound_system(system := System(*(tables[name] for name in System._fields)).tidy(), chunks)
+            require_sound_system(system := System(*(tables[name] for name in System._fields)).tidy(), chunks, code)
         del fields["rows"], fields["tables"]
         return fields | {
             "sync": tables.get("sync"),

@@ -23,6 +23,7 @@ import pandas as pd
 
 NOBODY, OUTSIDE = -1, -2
 PAGE_SHIFT, ADDRESS_BITS = 12, 40
+_LARGEST = 2**56
 _SLOWEST_PACE = 2**10  # nanoseconds an instruction, which is QEMU's
 SCHEDULER = "scheduler"
 CATEGORIES = ("system call", "interrupt", "bottom half", "application", SCHEDULER)
@@ -74,11 +75,18 @@ class System(NamedTuple):
         return max(int((self.stints["start_ns"] + self.durations_ns).max()), 1)
 
 
-def require_sound_system(system: System, chunks: pd.DataFrame) -> None:
+def require_sound_system(system: System, chunks: pd.DataFrame, code: pd.DataFrame) -> None:
     """A replay follows each of these numbers."""
     stints, types, threads, pages = system
     if stints.empty or (stints["instructions"] < 1).any():
         raise ValueError("it has a stint without instructions")
+    is_small = (stints.max() < _LARGEST).all() and (stints.min() > -_LARGEST).all()
+    if not is_small or stints[["start_ns", "function"]].min().min() < 0 or stints["parent"].min() < NOBODY:
+        raise ValueError("it has a stint with an impossible number")
+    if types["name"].isna().any() or threads["name"].isna().any():
+        raise ValueError("it has a type or a thread without a name")
+    if code["address"].max() >= 2**ADDRESS_BITS:
+        raise ValueError("it has code at an impossible address")
     recorded = chunks.groupby("thread")["instructions"].sum()
     if stints.groupby("cpu")["instructions"].sum().to_dict() != recorded[recorded > 0].to_dict():
         raise ValueError("its stints do not add up to its instructions")

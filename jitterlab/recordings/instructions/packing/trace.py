@@ -86,6 +86,6 @@ def trace_of(path: Path, arrays: Arrays) -> PackedTrace:
     if (chunks["thread"] < 0).any() or (chunks[["instructions", "words"]] < 1).any(axis=None):
         raise ValueError("its list of chunks is wrong")
     require_sound_code(code)
-    require_sound_system(system, chunks)
+    require_sound_system(system, chunks, code)
     facts = json.loads(arrays["facts"].astype(np.uint8).tobytes()) if "facts" in arrays else None
     return PackedTrace(path, (0, 0), code, chunks.drop(columns="words"), system, arrays, facts)
