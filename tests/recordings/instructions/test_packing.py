@@ -102,7 +102,7 @@ def test_a_recording_with_any_column_damaged_is_refused_or_runs(tmp_path):
     ]:
         for value in (-5, 2**62) if column != "category" else ("other",):
             changed = getattr(sound.system, table).copy()
-            changed.loc[1, column] = value
+            changed.loc[len(changed) // 2, column] = value
             damaged = store.InstructionTrace(
                 trace.path, trace.version, trace.code, trace.chunks, sound.system._replace(**{table: changed})
             )
