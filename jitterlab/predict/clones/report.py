@@ -59,7 +59,7 @@ def clone_program(recording: Recording, output: files.PathLike | None, seed: int
         f"{format_size(summary['bytes'])}. To simulate it: jitterlab run --program {output}"
     )
     provenance = {"inputs": digests([recording]), "seed": seed}
-    layout = Layout("Clone", {"reuse": _chart(checks)})
+    layout = Layout("Clone", {"reuse": _chart(checks)}, fractions=("error", "largest_error", "contention_kept"))
     return Result(summary, {"checks": checks}, [*recording.warnings, *notes], provenance, headline, layout)
 
 
@@ -107,10 +107,11 @@ def _chart(checks: pd.DataFrame) -> Chart:
     series = []
     for side in _SIZES:
         own = checks[checks["event"] == f"{side} misses"]
-        sizes = own["cache_bytes"].to_numpy(float) / 1024
+        places = np.arange(len(own))
         series += [
-            Series(f"{side}, recording", sizes, own["recording_pki"]),
-            Series(f"{side}, clone", sizes, own["clone_pki"], "points"),
+            Series(f"{side}, recording", places, own["recording_pki"]),
+            Series(f"{side}, clone", places, own["clone_pki"], "points"),
         ]
-    x, y = Axis("each thread's own cache, KiB", "count", log=True), Axis("misses in 1,000 instructions", log=True)
+    sizes = [format_size(1 << PAGE_SHIFT + power) for power in _SIZES["data"]]
+    x, y = Axis("each thread's own cache", categories=sizes), Axis("misses in 1,000 instructions", log=True)
     return Curves("Misses by cache size", x, y, series)
