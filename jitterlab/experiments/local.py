@@ -1,5 +1,6 @@
 """Worker processes on this machine."""
 
+import math
 import multiprocessing
 import os
 import shutil
@@ -8,13 +9,12 @@ import sys
 import tempfile
 import threading
 import time
-import warnings
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Future
 from multiprocessing.context import BaseContext
 from pathlib import Path
 
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from jitterlab.base.errors import JitterlabError
 from jitterlab.experiments.batches import Batch, Done, WorkerLost, require_code, run_batch
@@ -29,6 +29,8 @@ def _prepare(parent: int, spool: Path) -> None:
         signal.signal(signal.Signals[name], signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the sweep's handler
     os.environ.update(_ONE_THREAD)
+    # loky takes growth by 300 MB for a leak, and its next worker would prepare the same program again.
+    process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -55,8 +57,6 @@ class LocalPool:
     def __init__(self, jobs: int, blobs: Mapping[str, bytes]) -> None:
         self._jobs, self._blobs = jobs, blobs
         self._spool = Path(tempfile.mkdtemp(prefix="jitterlab-"))
-        # loky takes a worker's growth by 300 MB, as with large caches, for a leak. It starts another and loses nothing.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning, r"joblib\.externals\.loky")
         self._start()
 
     def _start(self) -> None:

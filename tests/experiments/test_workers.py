@@ -1,6 +1,7 @@
 import os
 import socket
 import sys
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
@@ -52,18 +53,15 @@ def test_two_workers_give_the_table_of_one(experiment, same_table):
 
 
 def grow_by_400_mb():
-    from joblib.externals.loky import process_executor
-
-    process_executor._MEMORY_LEAK_CHECK_DELAY = 0
     sys.held = b"x" * 400_000_000
+    time.sleep(1.1)  # loky looks for leaks once a second
     return os.getpid()
 
 
-def test_a_worker_that_needs_much_memory_is_replaced_with_no_loss_and_no_warning(recwarn):
+def test_a_worker_that_needs_much_memory_stays_with_what_it_has_prepared():
     with closing(LocalPool(1, {})) as pool:
         grown, later = [pool._executor.submit(task) for task in (grow_by_400_mb, os.getpid)]
-        assert grown.result() != later.result()
-    assert not [each for each in recwarn if "worker" in str(each.message)]
+        assert grown.result() == later.result()
 
 
 def test_dask_gives_the_same_table_with_no_file_to_read(experiment, same_table, monkeypatch):
