@@ -107,6 +107,7 @@ from .simulation.simulate import simulate as simulate
 from .simulation.stepping import PausedRun as PausedRun, start as start
 from .studies.reproduce import reproduce as reproduce
 from .workloads import ops as ops
+from .workloads.kernel.config import RecordedKernel as RecordedKernel
 from .workloads.phases import Phases as Phases
 from .workloads.profile import Profile as Profile, Region as Region
 from .workloads.benchmarks.workload import Benchmark as Benchmark

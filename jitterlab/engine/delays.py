@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.base.sampling import Components, draw_many
 from jitterlab.base.streams import Streams
 from jitterlab.engine.board import Board
@@ -71,8 +72,8 @@ class Delays:
         No delay is borne during the board's warm-up.
         """
         self.of_calls = False
-        # A memory system sets it. It gives the stall-free work of the kernel that lasts about so long with its stalls.
-        self.work_of: Callable[[int], float] = int
+        # A memory system sets it. By source, it gives the kernel's stall-free work for a delay's length and `gap_ns`.
+        self.work_of: dict[int, Callable[[int, float], float]] = {}
         self._start, self._work_factor = board.warm_up_ns, board.work_factor
         self._is_kernel_delay: list[bool] = []
         self._emitters, self._system, self._handlers = emitters, system, handlers
@@ -166,8 +167,10 @@ class Delays:
         if time and self._system.now >= self._start and (cores is None or cores[(task.core or 0) % len(cores)]):
             task.left, task.account = time, FIRST_SOURCE + source
             if self._is_kernel_delay[source]:
-                task.left = max(round(self.work_of(time) * self._work_factor), 1)
-                task.delay = KernelDelay(task.account, time, task.left)
+                gap = MAX_TIME_NS if task.delay is None else task.work_ns - task.delay.position_ns
+                work = self.work_of[source](time, gap / self._work_factor) if self.work_of else time
+                task.left = max(round(work * self._work_factor), 1)
+                task.delay = KernelDelay(task.account, time, task.left, task.work_ns, gap)
             if self._listeners:
                 self._announce(task, source, entering=True)
                 task.pending.append(_Return(source))

@@ -1,6 +1,6 @@
 """All that cores and threads know of a memory system and of a bus."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from jitterlab.workloads.ops import References
 
@@ -21,11 +21,13 @@ class Caches(Protocol):
         """
 
     def run_kernel(
-        self, core: int, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
+        self, core: int, code: Any, now: int, work_ns: int, time_ns: int, speed: float, clock: float
     ) -> tuple[int, int, Traffic, float]:
-        """Do as `run` does with the core's stream of the kernel. Also return the stall that no frequency shortens."""
+        """Do as `run` does with the core's stream of this `code`. Also return the stall that no frequency shortens."""
 
-    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
+    def intrude(
+        self, core: int, code: Any, now: int, time_ns: int, speed: float, clock: float | None = None
+    ) -> Traffic:
         """Fill this much time, stalls included, with that stream's references."""
 
     def switched(self, core: int, now: int, owner: int) -> None:

@@ -39,7 +39,7 @@ class PacedCore(Core):
     """
 
     __slots__ = (
-        "_account", "_dispatch_listeners", "_in_kernel", "_intruded", "_is_paced", "_last", "_memory", "_poked",
+        "_account", "_dispatch_listeners", "_intruded", "_is_paced", "_kernel", "_last", "_memory", "_poked",
         "_quantum", "_settled_at", "_speed_listeners", "_spreads_stalls", "_transition", "batched_ns", "bus", "clocks",
         "delay_fixed_stall_ns", "delay_stall_ns", "has_siblings", "horizon", "speeds", "splits_operations", "stall_ns",
         "unbatched_ns", "work_ns",
@@ -60,22 +60,22 @@ class PacedCore(Core):
         self.splits_operations = False  # into several batches, since each keeps the wait for the bus that it began with
         self._memory: Caches | None = None
         self._quantum, self._spreads_stalls = 0, False
-        self._in_kernel: Sequence[bool] = [False] * len(self.ledger)
+        self._kernel: Sequence[object] = [None] * len(self.ledger)
         self.speeds: dict[str, float] = {}  # by the part that set each factor
         self.clocks: dict[str, float] = {}
         self._speed_listeners = events.listeners(SpeedChanged)
         self._account, self._dispatch_listeners = ledger.IDLE, events.listeners(Dispatched)
         self._transition = 0
-        self._intruded = 0  # kernel time that is booked, and whose references are still to be made
+        self._intruded: tuple[tuple[object, int], ...] = ()  # code and booked time, whose references are still to come
         self._last: Job | None = None
         self._poked = True
 
-    def connect(self, memory: Caches, quantum: int, in_kernel: Sequence[bool], spreads_stalls: bool) -> None:
-        """Give it caches. `in_kernel` tells, for each account, whether the kernel's references fill its time.
+    def connect(self, memory: Caches, quantum: int, kernel: Sequence[object], spreads_stalls: bool) -> None:
+        """Give it caches. `kernel` has, for each account, the kernel's code that runs in it, or None.
 
         With `spreads_stalls`, any part of a batch has its share of work and stall, as long batches need.
         """
-        self._memory, self._quantum, self._in_kernel, self._spreads_stalls = memory, quantum, in_kernel, spreads_stalls
+        self._memory, self._quantum, self._kernel, self._spreads_stalls = memory, quantum, kernel, spreads_stalls
 
     def scale(self, part: str, now: int, speed: float, clock: float, stall_ns: int) -> None:
         """Set one part's factors of the speed and the clock. It first stalls for `stall_ns`, which detours stretch."""
@@ -183,7 +183,8 @@ class PacedCore(Core):
                 job.batch_limit = -(-job.left // _BATCHES_AN_OPERATION) if job.left >= _WORTH_SPLITTING_NS else 0
             most = min(most, job.batch_limit or most)
         if cursor is None:
-            work, stall, traffic, fixed = memory.run_kernel(self.number, now, most, time, self.speed, self.clock)
+            code = self._kernel[job.account]
+            work, stall, traffic, fixed = memory.run_kernel(self.number, code, now, most, time, self.speed, self.clock)
         else:
             most = min(most, cursor.left)
             work, stall, traffic = memory.run(self.number, cursor.stream, now, most, time, self.speed, self.clock)
@@ -206,16 +207,25 @@ class PacedCore(Core):
             cursor.next_phase()
 
     def _steal(self, account: int, until: int) -> None:
-        if self._in_kernel[account]:
-            self._intruded += until - self._booked
+        if (code := self._kernel[account]) is not None:
+            self._owe(code, until - self._booked)
         Core._steal(self, account, until)
+
+    def _owe(self, code: object, time: int) -> None:
+        owed = self._intruded  # a tuple, since the twin that an observer books shares it
+        if owed and owed[-1][0] is code:
+            owed, time = owed[:-1], time + owed[-1][1]
+        self._intruded = (*owed, (code, time))
 
     def _intrude(self, now: int) -> None:
         """Make the kernel's references. Only the core's own process does, so that an observer's `book` moves none."""
-        time, self._intruded = self._intruded, 0
-        traffic = cast(Caches, self._memory).intrude(self.number, now - time, time, self.speed, self.clock)
-        if self.bus:
-            self.bus.carry(self.number, now - time, time, traffic, False)
+        owed, self._intruded = self._intruded, ()
+        begin = now - sum(time for _, time in owed)
+        for code, time in owed:
+            traffic = cast(Caches, self._memory).intrude(self.number, code, begin, time, self.speed, self.clock)
+            if self.bus:
+                self.bus.carry(self.number, begin, time, traffic, False)
+            begin += time
 
     def _spend(self, account: int, name: str, time: int) -> None:
         self.ledger[account] += time
@@ -232,8 +242,8 @@ class PacedCore(Core):
                 return
         job: PacedJob | None = self._job  # type: ignore[assignment]
         if job is None or not self._is_paced[job.account]:
-            if job is not None and self._in_kernel[job.account]:
-                self._intruded += until - self._booked
+            if job is not None and (code := self._kernel[job.account]) is not None:
+                self._owe(code, until - self._booked)
             Core._credit_job(self, until)
             return
         time, account = until - self._booked, job.account

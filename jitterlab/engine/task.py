@@ -23,11 +23,16 @@ NO_FRAME = Timing()
 
 @dataclass(slots=True)
 class KernelDelay:
-    """A delay that runs as instructions: the length that was stated for it, and the stall-free work that it became."""
+    """A delay that runs as instructions: the length that was stated for it, and the stall-free work that it became.
+
+    Its task had done `position_ns` of its own work, of which `gap_ns` since its last such delay.
+    """
 
     account: int
     stated_ns: int
     work_ns: int
+    position_ns: int
+    gap_ns: int
     stall_ns: int = 0  # so far, like the next
     slowed_ns: int = 0  # what the core's speed has added to the time of that work
 

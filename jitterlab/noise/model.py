@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,21 @@ from jitterlab.recordings.sync.kinds import SYNC_KINDS
 KERNEL, THROTTLING, UNATTRIBUTED, PER_PHASE = "kernel", "throttling", "unattributed", "per-phase"
 
 
+class OwnHandler(NamedTuple):
+    """The `names` of the kernel's code that a `source` runs."""
+
+    source: str
+    names: tuple[str, ...]
+
+
+class _Reach(NamedTuple):
+    """What a source passes on to those that it reduces to."""
+
+    aligned: bool = False
+    mask: NDArray[np.bool_] | None = None
+    handler: tuple[str, ...] | None = None
+
+
 class NoiseModel:
     """The sources of a scenario, by `names`. A source's position there is its account."""
 
@@ -44,6 +59,7 @@ class NoiseModel:
         self.names: list[str] = []
         self.origins: list[str | None] = []  # what each is called on its machine, if it is one cause of detours
         self.causes: list[str] = []  # how each takes its time: one of the four above, or of SYNC_KINDS
+        self.handlers: list[OwnHandler | None] = []
         self.call_delays: list[Placed] = []
         self.recordings: list[Recording] = []
         self.warnings: list[str] = []
@@ -84,20 +100,21 @@ class NoiseModel:
     def _add(self, name: str, source: NoiseSource, all_sources: Mapping[str, NoiseSource]) -> None:
         accounts: dict[str | None, int] = {}
 
-        def account(part: str | None, is_one_cause: bool) -> int:
+        def account(part: str | None, is_one_cause: bool, handler: tuple[str, ...] | None) -> int:
             if part not in accounts:
                 label = name if part is None else part
                 if part is not None and (part in self.names or part in all_sources):
                     label = f"{name}/{part}"
                 accounts[part] = len(self.names)
                 self.names.append(label)
+                self.handlers.append(None if handler is None else OwnHandler(name, handler))
                 self.origins.append(part or (name if is_one_cause else None))
             return accounts[part]
 
-        for stream, built_in, primitive, aligned, mask in self._reduced(name, source, False, None):
+        for stream, built_in, primitive, (aligned, mask, handler) in self._reduced(name, source, _Reach()):
             if isinstance(primitive, CallDelay):
                 kind = RECORDED_KINDS[primitive.kind]
-                number = account(f"{name}/{kind}", False)
+                number = account(f"{name}/{kind}", False, handler)
                 self.origins[number] = None
                 self.causes += [kind if kind in SYNC_KINDS else KERNEL] * (len(self.names) - len(self.causes))
                 self.call_delays.append(Placed(primitive, f"{stream}\0{kind}", [number], aligned, mask))
@@ -109,7 +126,7 @@ class NoiseModel:
             recordings = built_in._recordings() if built_in else []
             is_one_cause = not (isinstance(primitive, Delay) or recordings or is_sample(primitive))
             parts = primitive.names if isinstance(primitive, Traces | Clusters) else [None]
-            numbers = [account(part, is_one_cause) for part in parts]
+            numbers = [account(part, is_one_cause, handler) for part in parts]
             self.causes += [_cause(primitive, built_in, origin) for origin in self.origins[len(self.causes) :]]
             self._placed.append(Placed(primitive, stream, numbers, aligned, mask, recordings))
             if built_in is not None:
@@ -117,12 +134,12 @@ class NoiseModel:
                 self.warnings += built_in._warnings()
 
     def _reduced(
-        self, stream: str, source: NoiseSource, aligned: bool, mask: NDArray[np.bool_] | None
-    ) -> Iterator[tuple[str, NoiseSource | None, Primitive, bool, NDArray[np.bool_] | None]]:
+        self, stream: str, source: NoiseSource, outer: _Reach
+    ) -> Iterator[tuple[str, NoiseSource | None, Primitive, _Reach]]:
         """Yield the primitives behind a source, each with its stream; the first comes with its source."""
         if not source.enabled:
             return
-        aligned = aligned or source.aligned
+        mask = outer.mask
         if source.cores is not None:
             if source.cores[-1] >= self._node_width:
                 raise ConfigError(
@@ -131,10 +148,11 @@ class NoiseModel:
             own = np.zeros(self._node_width, bool)
             own[list(source.cores)] = True
             mask = own if mask is None else mask & own
+        reach = _Reach(outer.aligned or source.aligned, mask, outer.handler or source.handler)
         primitives = source._primitives()
         if primitives is not None:
             for position, primitive in enumerate(primitives):
-                yield stream, None if position else source, primitive, aligned, mask
+                yield stream, None if position else source, primitive, reach
             return
         simpler = source.reduce()
         for position, inner in enumerate(simpler if isinstance(simpler, list) else [simpler]):
@@ -143,8 +161,8 @@ class NoiseModel:
             # A pattern that a plug-in has made is the noise itself, and no sample of a machine's.
             origins = [each.path or each.host for each in inner._recordings()] if inner.enabled else []
             is_made, its_stream = bool(origins) and not any(origins), f"{stream}\0{position}" if position else stream
-            for name, first, primitive, together, cores in self._reduced(its_stream, inner, aligned, mask):
-                yield name, first, _exact(primitive) if is_made else primitive, together, cores
+            for name, first, primitive, its_reach in self._reduced(its_stream, inner, reach):
+                yield name, first, _exact(primitive) if is_made else primitive, its_reach
 
     def _require_room(self) -> None:
         """Refuse noise that leaves a core no time, since work on it would never end."""

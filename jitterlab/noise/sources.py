@@ -2,21 +2,34 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field, PlainValidator
 
-from jitterlab.base.config import ConfigError, CoreList, PositiveTime, Rate, Time
+from jitterlab.base.config import ConfigError, CoreList, Parsed, PositiveTime, Rate, Time
 from jitterlab.base.distributions import RandomTime
-from jitterlab.base.errors import InputError
+from jitterlab.base.errors import InputError, shown
 from jitterlab.base.kinds import Kind, Registry, register
 from jitterlab.noise.primitives import Arrivals, Delay, Primitive, Ticks
 from jitterlab.recordings.recording import Recording
+
+
+def _as_names(value: object) -> tuple[str, ...]:
+    names = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f'{shown(value)} names no handler. Give a name such as "timer", or a list of them.')
+    return names
+
+
+HandlerNames = Annotated[
+    Parsed[tuple[str, ...]], PlainValidator(_as_names, str | Annotated[list[str], Field(min_length=1)])
+]
 
 
 class NoiseSource(Kind):
     """Something that takes time from cores. A plug-in overrides `reduce`.
 
     `cores` limits it to some cores (of each node, on a cluster with `cores_per_node`), and `aligned`
-    gives all cores the same events, as co-scheduling does.
+    gives all cores the same events, as co-scheduling does. With a recorded `machine.memory.kernel`,
+    it runs the `handler` of that name in place of the usual one.
     """
 
     registry: ClassVar[Registry] = Registry("noise source")
@@ -24,6 +37,7 @@ class NoiseSource(Kind):
     enabled: bool = True
     cores: CoreList | None = None
     aligned: bool = False
+    handler: HandlerNames | None = None
 
     def reduce(self) -> "NoiseSource | list[NoiseSource]":
         """Return built-in sources that together make this one. `Replay(recording=...)` takes any arrays."""

@@ -11,7 +11,7 @@ from jitterlab.engine.board import Board
 from jitterlab.engine.rules import NO_CACHES, NO_MOVES, OWN_CORES, Facts, Rule
 from jitterlab.noise.delays import SyncDelay, SyncDelays
 from jitterlab.noise.replay import Replay
-from jitterlab.noise.sources import Periodic, PerPhase, Poisson
+from jitterlab.noise.sources import NoiseSource, Periodic, PerPhase, Poisson
 from jitterlab.noise.throttle import Throttle
 from jitterlab.simulation.machine import Machine
 from jitterlab.workloads.phases import Phases
@@ -144,5 +144,8 @@ RULES = [
     Rule(Periodic, "aligned", lambda source, _: source.offset is not None and isinstance(source.duration, Constant),
          "with an offset and a constant duration, which align the cores already."),
     Rule((Periodic, Poisson, Throttle), "aligned", lambda _, f: f.board.cores == 1, "on one core."),
+    Rule((PerPhase, Throttle), "handler", lambda *_: True, "in a source that runs none of the kernel's code."),
+    Rule(NoiseSource, "handler", _unread("handler"),
+         'without a recorded kernel. Set machine.memory.kernel to "linux", or to a file of record system.'),
 ]
 # fmt: on

@@ -85,6 +85,9 @@ def interval_text(low: float, high: float, unseen: Unseen) -> str:
 def _other_files(plan: Plan) -> list[Path]:
     named = [demand.references for demand in plan.scenario.workload.memory_demands(plan.scenario.cores)]
     traces = {each.file for each in named if isinstance(each, Trace) and each.file.is_file()}
+    memory = plan.scenario.machine and plan.scenario.machine.memory
+    if memory and memory.is_enabled() and isinstance(kernel := getattr(memory.kernel, "file", None), Path):
+        traces.add(kernel)
     return sorted(traces) + plan.scenario.workload._files()
 
 

@@ -34,12 +34,12 @@ class Steady:
         self.runs.append((now, core, stream.cpi, work))
         return work, work * stalls, (0, 0, 0)
 
-    def run_kernel(self, core, now, work_ns, time_ns, speed, clock=None):
+    def run_kernel(self, core, code, now, work_ns, time_ns, speed, clock=None):
         """The kernel stalls twice as long as it works."""
         work = max(min(work_ns, int(time_ns / (1 / speed + 2))), 1)
         return work, 2 * work, (0, 0, 0), 2 * work
 
-    def intrude(self, core, now, time_ns, speed, clock):
+    def intrude(self, core, code, now, time_ns, speed, clock):
         self.intrusions.append((core, now, time_ns))
         return 0, 0, 0
 

@@ -15,6 +15,7 @@ from jitterlab.recordings.instructions.encoding import OPERATIONS
 from tests.analysis.sync.timelines import call, handover, lock, recording, unlock
 from tests.instruction_recordings import Instruction, Program
 from tests.mpi_recordings import halo
+from tests.system_recordings import Guest
 
 _FOLDER = TemporaryDirectory()
 TRACE = Path(__file__).with_name("strides.din")
@@ -232,6 +233,13 @@ def every_operation():
     return program.save(Path(_FOLDER.name) / "every-operation.parquet")
 
 
+def recorded_kernel():
+    guest = Guest(48)
+    for name in ("timer", "futex", "schedule", "write", "disk"):
+        guest.run(name, 48 if name == "disk" else 12)
+    return str(guest.save(Path(_FOLDER.name, "kernel.parquet")).path)
+
+
 def _caches():
     recorded = {"workload": {"kind": "replay", "recording": every_operation()}}
     large = MEMORY | {"caches": CACHES | {"l2": CACHES["l2"] | {"size": "64KiB"}}, "pages": "scattered"}
@@ -255,6 +263,13 @@ def _caches():
         "machine.memory.os_cache machine.memory.kernel.data.tables.with_kernel workload.profile.data.heap.with_kernel"
     )
     yield "os cache", Case(varied, tables)
+    tables = cached(kernel={"file": recorded_kernel(), "delays": "write"})
+    yield "recorded kernel unused", Case("machine.memory.kernel", tables)
+    noise = {"tick": FAST_TICK, "calls": {"kind": "sync", "broadcast_wait": {"duration": "3us"}}}
+    busy = {"noise": noise, "scheduler": {"kind": "fifo", "switch_cost": "1us"}, "workload": BRIEF | {"threads": 3}}
+    yield "recorded kernel", Case("machine.memory.kernel noise.tick.handler noise.calls.handler", tables | busy)
+    tables = tables | {"machine": tables["machine"] | {"pipeline": {}}}
+    yield "recorded kernel on a core", Case("machine.memory.kernel.cpi machine.pipeline.width", tables)
     partitions = {"p": {"ways": 2, "cores": 0}, "q": {"ways": 1, "first_way": 1, "tasks": ["thread 1"]}}
     hooked = CACHES["l2"] | {"shared_by": 2, "replacement": "srrip", "prefetcher": "stride", "partitions": partitions}
     tables = cached(caches=CACHES | {"l1d": CACHES["l1d"] | {"prefetcher": "next-line"}, "l2": hooked})
@@ -342,7 +357,10 @@ _OTHER_VALUES = {
     "S": [1],
     "data": [PROFILE["data"], {"other": {"size": "4KiB"}}],
     "calls": [{"get": 1}],
-} | {key: [DELAY] for key in ("signal", "signal_wait", "broadcast", "broadcast_wait", "unlock", "lock_unlock")}
+} | {key: ["disk"] for key in ("handler", "detours", "delays", "scheduler")}
+_OTHER_VALUES |= {
+    key: [DELAY] for key in ("signal", "signal_wait", "broadcast", "broadcast_wait", "unlock", "lock_unlock")
+}
 
 
 def other_values(table, key):

@@ -1,20 +1,37 @@
 """The out-of-order core as a part of the machine."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
 
 from jitterlab.base.kinds import register
 from jitterlab.display.boxes import Box
 from jitterlab.engine.board import Board
 from jitterlab.engine.part import Cost, Part
 from jitterlab.engine.report import Runs, Section
-from jitterlab.engine.rules import Rule
+from jitterlab.engine.rules import Facts, Rule
 from jitterlab.engine.run import Run
 from jitterlab.parts.core.config import CoreConfig, Latencies
+from jitterlab.parts.memory.caveats import against_sampling
 from jitterlab.parts.memory.config import MemoryConfig
+from jitterlab.workloads.kernel.config import RecordedKernel
 
-_MOST_SAMPLE = 64  # the lines of a page
-_NO_INSTRUCTIONS = "but on a recording of `record program`. Other work has its own `cpi` and `overlap`."
+if TYPE_CHECKING:
+    from jitterlab.parts.memory.kernels.window import Window
+    from jitterlab.workloads.instructions.decoding import Decoded
+    from jitterlab.workloads.kernel.handlers import Handler
+
+_NO_INSTRUCTIONS = "but on recorded instructions. Other work has its own `cpi` and `overlap`."
+
+
+def _has_recorded_kernel(board: Board) -> bool:
+    memory = board.find(MemoryConfig)
+    return memory is not None and isinstance(memory.kernel, RecordedKernel)
+
+
+def _runs_nothing(_: object, facts: Facts) -> bool:
+    return facts.workload._replay is None and not _has_recorded_kernel(facts.board)
 
 
 @register("out-of-order")
@@ -32,25 +49,32 @@ class OutOfOrderCore(CoreConfig, Part):
 
     def check_board(self, board: Board) -> None:
         memory = board.find(MemoryConfig)
-        if board.workload._replay is None or memory is None:
+        is_replay = board.workload._replay is not None
+        if memory is None or not (is_replay or (memory.kind == "detailed" and _has_recorded_kernel(board))):
             return
         if memory.kind == "analytic":
             why = 'recorded instructions need each miss. Set it to "detailed", or to "none" for a core without misses.'
             raise board.conflict("machine.memory.kind", "workload.file", why)
         if memory.sample != 1 and (reason := self._against_sampling(memory)):
-            raise board.conflict("machine.memory.sample", "workload.file", f"{reason} Set it to 1.")
+            recording = "workload.file" if is_replay else "machine.memory.kernel"
+            raise board.conflict("machine.memory.sample", recording, f"{reason} Set it to 1.")
 
     def _against_sampling(self, memory: MemoryConfig) -> str | None:
         if not self.in_order:
             return "an out-of-order core needs each of a recording's misses, to know which overlap."
-        if memory.tlbs or any(cache.prefetcher for cache in memory.caches.values()):
-            return "TLBs and prefetchers need all of a recording's lines."
-        if memory.sample > _MOST_SAMPLE or not all(32 <= cache.line <= 64 for cache in memory.geometries.values()):
-            return f"a recording can be sampled at most one in {_MOST_SAMPLE}, and with lines of 32 or 64 bytes."
-        firsts = [memory.caches[name] for side in ("instructions", "data") for name in memory.path(side)[:1]]
-        if any(cache.latency or cache.write != "back" or cache.sets * cache.line < 4096 for cache in firsts):
-            return "a recording is sampled only for a first level that writes back, has no `latency` and ways of 4 KiB."
-        return None
+        return against_sampling(memory)
+
+    def _cpi_of(self, handler: "Handler") -> float:
+        from jitterlab.parts.core.handlers import cpi_of
+
+        return cpi_of(handler, CoreConfig(**dict(self)))
+
+    def _window_on(
+        self, handler: "Handler", blocks: Iterable["Decoded"], cycle_ns: float
+    ) -> tuple["Window", Iterator[NDArray[Any]]]:
+        from jitterlab.parts.core.handlers import window_on
+
+        return window_on(handler, CoreConfig(**dict(self)), blocks, cycle_ns)
 
     def needs_event_engine(self, board: Board) -> str | None:
         return None if board.workload._replay is None else "it runs recorded instructions"
@@ -67,7 +91,7 @@ class OutOfOrderCore(CoreConfig, Part):
 
     def key_rules(self) -> Iterable[Rule]:
         return [
-            Rule((OutOfOrderCore, Latencies), "*", lambda _, f: f.workload._replay is None, _NO_INSTRUCTIONS),
+            Rule((OutOfOrderCore, Latencies), "*", _runs_nothing, _NO_INSTRUCTIONS),
             Rule(OutOfOrderCore, "miss_buffers", lambda _, f: not f.board.find(MemoryConfig), "without caches."),
             Rule(OutOfOrderCore, "miss_buffers", lambda core, _: core.in_order and core.miss_buffers > 1, "in order."),
         ]

@@ -10,6 +10,8 @@ from jitterlab.parts.memory.config import MemoryConfig, is_named
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.trace import Trace
 
+_MOST_SAMPLE = 64  # the lines of a page
+
 
 def of_machine(config: MemoryConfig) -> list[str]:
     """Warn of a machine that drops data references. Leaving out fetches is usual, and gets no warning."""
@@ -80,6 +82,23 @@ def of_recorded_sharing(config: MemoryConfig, cores: int) -> dict[str, str]:
     """Return the same for the threads of a recorded program."""
     is_free = not config.transfer and any(cache.sharers(cores) < cores for cache in config.caches.values())
     return {"": _of_free_transfers("the program's memory")} if is_free else {}
+
+
+def of_kernel_sharing(config: MemoryConfig, cores: int) -> dict[str, str]:
+    """Return the same for the cores that run a recorded kernel."""
+    return {"(kernel)": _of_free_transfers("the kernel's memory")} if of_recorded_sharing(config, cores) else {}
+
+
+def against_sampling(config: MemoryConfig) -> str | None:
+    """Return why these caches cannot take a sample of a recording's lines, if they cannot."""
+    if config.tlbs or any(cache.prefetcher for cache in config.caches.values()):
+        return "TLBs and prefetchers need all of a recording's lines."
+    if config.sample > _MOST_SAMPLE or not all(32 <= cache.line <= 64 for cache in config.geometries.values()):
+        return f"a recording can be sampled at most one in {_MOST_SAMPLE}, and with lines of 32 or 64 bytes."
+    firsts = [config.caches[name] for side in ("instructions", "data") for name in config.path(side)[:1]]
+    if any(cache.latency or cache.write != "back" or cache.sets * cache.line < 4096 for cache in firsts):
+        return "a recording is sampled only for a first level that writes back, has no `latency` and ways of 4 KiB."
+    return None
 
 
 def _of_free_transfers(shared: str) -> str:

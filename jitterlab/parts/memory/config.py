@@ -25,7 +25,8 @@ from jitterlab.parts.bus.bandwidth import Bandwidth
 from jitterlab.parts.memory import prefetchers  # noqa: F401, which registers them
 from jitterlab.parts.memory.modules import Prefetcher, ReplacementPolicy
 from jitterlab.parts.memory.replacement import IN_THE_KERNEL
-from jitterlab.workloads.profile import AnyProfile, Profile, Region
+from jitterlab.workloads.kernel.config import AnyKernel
+from jitterlab.workloads.profile import Profile, Region
 
 MAX_CACHES, MAX_LEVELS, MAX_WAYS, MAX_LINE, MAX_PAGE, MAX_CACHE_BYTES, MAX_SAMPLE = (
     16,
@@ -223,7 +224,7 @@ class MemoryConfig(Config):
     overlap: Annotated[Number, Field(ge=0, le=1)] = 0.0
     page: Bytes = 4096
     pages: Literal["scattered", "contiguous"] | None = None  # by default, scattered under recorded instructions
-    kernel: AnyProfile = Field(default_factory=_usual_kernel)
+    kernel: AnyKernel = Field(default_factory=_usual_kernel)
     quantum: PositiveTime | None = None
     interval: PositiveTime | None = None  # of the counters over time
     sample: Annotated[Count, Field(le=MAX_SAMPLE)] = 1
@@ -238,7 +239,7 @@ class MemoryConfig(Config):
             self._check_side(side)
         if self.page & (self.page - 1) or self.page > MAX_PAGE:
             raise ConfigError("page", f"{self.page:,} bytes is not a power of two up to 1GiB. Give one, such as 4KiB.")
-        if self.kernel.phases:
+        if isinstance(self.kernel, Profile) and self.kernel.phases:
             raise ConfigError("kernel.phases", "a detour's code has no phases. Remove this key.")
         names = [*self.caches, *[OS_CACHE] * bool(self.os_cache), *self.tlbs]
         for name in {name for name in names if names.count(name) > 1}:

@@ -20,6 +20,7 @@ from jitterlab.parts.memory.contention import Contention
 from jitterlab.parts.memory.epochs import Epochs
 from jitterlab.parts.memory.heatmaps import Heatmaps
 from jitterlab.parts.memory.interface import KERNEL, PRIVILEGED, CacheMisses, CacheStats, CoreCounts, TaskCounts
+from jitterlab.parts.memory.kernel_code import KernelCode, RecordedCode
 from jitterlab.parts.memory.kernels import layout
 from jitterlab.parts.memory.kernels.numa import rehash
 from jitterlab.parts.memory.kernels.running import LONGEST_NS, advance
@@ -43,7 +44,7 @@ class DetailedMemory:
         self._kernel = entry_point(advance, layout.Core, layout.Stream, int, int, float, float)
         self._feeds = Feeds(chip, 1e9 / frequency_hz, key, self.warnings)
         self._contention = Contention(config, cores, 1e9 / frequency_hz, 1 << chip.system.block_shift)
-        self._kernels: dict[int, layout.Stream] = {}
+        self._kernels: dict[tuple[int, int], tuple[KernelCode, layout.Stream]] = {}  # by core and the code's id
         self._overshoot = [0.0] * cores  # of each core's detours, which its next ones make up for
         has_epochs = config.prefetch or config.pinning or (config.os_cache and config.os_cache.flush)
         self._epochs = [Epochs(chip, core) for core in range(cores)] if has_epochs else []
@@ -57,9 +58,11 @@ class DetailedMemory:
         self._monitors: MissMonitors | None = None
         self._last = [chip.levels.index(name) for name in config.last_levels]
 
-    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> layout.Stream:
+    def open(self, owner: int, key: int, references: KernelCode | Trace, privileged: bool) -> layout.Stream:
         """Start a stream."""
         self.chip.counters.admit(owner)
+        if isinstance(references, RecordedCode):
+            return self._feeds.open_handler(owner, key, references)
         stream = self._feeds.open(owner, key, references, privileged)
         if owner != KERNEL and self.chip.system.directory_limit:  # a detour's references are made once it is over
             self._contention.admit(stream, references)
@@ -141,24 +144,26 @@ class DetailedMemory:
                     addresses = own["line"] << np.uint64(cache.shift)
                     listener(CacheMisses(name, core, self._task_of(stream), own["time_ns"], addresses, own["kind"]))
 
-    def _kernel_stream(self, core: int) -> layout.Stream:
-        if core not in self._kernels:
-            self._kernels[core] = self.open(KERNEL, int(fold(self._key, core)), self._config.kernel, bool(PRIVILEGED))
-        return self._kernels[core]
+    def _kernel_stream(self, core: int, code: KernelCode) -> layout.Stream:
+        if (place := (core, id(code))) not in self._kernels:
+            self._kernels[place] = code, self.open(KERNEL, int(fold(self._key, core)), code, bool(PRIVILEGED))
+        return self._kernels[place][1]
 
     def run_kernel(
-        self, core: int, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
+        self, core: int, code: Any, now: int, work_ns: int, time_ns: int, speed: float, clock: float
     ) -> tuple[int, int, Traffic, float]:
         """Go on with the kernel's references, of which each core has its own stream."""
-        own, stream = self._cores[core], self._kernel_stream(core)
+        own, stream = self._cores[core], self._kernel_stream(core, code)
         if self._is_timed:
             own.start_ns = now
         work, stall, traffic = self._advance(core, stream, now, work_ns, time_ns, speed, clock)
         return work, stall, traffic, own.waited_fixed_ns * self._sample
 
-    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
+    def intrude(
+        self, core: int, code: Any, now: int, time_ns: int, speed: float, clock: float | None = None
+    ) -> Traffic:
         """Fill this much time with the kernel's references."""
-        stream = self._kernel_stream(core)
+        stream = self._kernel_stream(core, code)
         left, waits, on_bus, to_memory = time_ns - self._overshoot[core], 0, 0, 0
         while left >= 1:
             if self._is_timed:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.engine.memory import Caches
-from jitterlab.workloads.profile import Profile
+from jitterlab.parts.memory.kernel_code import KernelCode
 from jitterlab.workloads.trace import Trace
 
 KERNEL = 0
@@ -68,7 +68,7 @@ class MemorySystem(Caches, Protocol):
 
     warnings: list[str]
 
-    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> object:
+    def open(self, owner: int, key: int, references: KernelCode | Trace, privileged: bool) -> object:
         """Start a stream, whose draws and private pages follow from `key`, the same for all of a thread's streams.
 
         A profile comes without phases: each phase is a stream of its own.

@@ -11,7 +11,6 @@ from jitterlab.base.errors import InputError, shown, suggest
 from jitterlab.base.kinds import Registry
 from jitterlab.base.units import counted, exact_time, format_size
 from jitterlab.display.boxes import Box
-from jitterlab.engine import ledger
 from jitterlab.engine.board import Board, Domain
 from jitterlab.engine.paced_core import PacedCore
 from jitterlab.engine.part import Cost, Part
@@ -19,11 +18,12 @@ from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.rules import Rule
 from jitterlab.engine.run import Run
 from jitterlab.parts.bus.part import Bus
-from jitterlab.parts.memory import caveats, kernel_delays, report, rules
+from jitterlab.parts.memory import caveats, kernel_code, kernel_delays, report, rules
 from jitterlab.parts.memory.config import PREFETCH_COUNTS, Cache, MemoryConfig
 from jitterlab.parts.memory.interface import CacheMisses, MemorySystem
 from jitterlab.parts.memory.references import Cursor, TaskReferences
 from jitterlab.parts.memory.sampling import NOTABLY_AHEAD, Findings, Monitor, counters, fixed_stall
+from jitterlab.workloads.kernel.config import RecordedKernel
 from jitterlab.workloads.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
     """Caches and main memory. `detailed` simulates each reference, and `analytic` miss-ratio curves and occupancy.
 
     `latency` is the whole stall of a reference that main memory serves, and `transfer` of one that another core's
-    cache serves. The core hides the share `overlap` of every data stall. `kernel` is what runs in a detour or in
-    the delay of a call. Physical `pages` are scattered for a recording of instructions, and by default contiguous
-    for other work.
+    cache serves. The core hides the share `overlap` of every data stall. `kernel` is what runs in a detour, in
+    the delay of a call and in a scheduler's time: a profile, "linux" or a recording's handlers. Physical `pages` are
+    scattered for a recording of instructions, and by default contiguous for other work.
     """
 
     registry: ClassVar[Registry] = Registry("memory system")
@@ -59,6 +59,15 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
             Domain(dotted("caches", name, "shared_by"), cache.sharers(cores), name == self.last_level)
             for name, cache in self.caches.items()
         ]
+
+    def check_board(self, board: Board) -> None:
+        if not isinstance(self.kernel, RecordedKernel):
+            return
+        kernel_code.require_handlers(board, self)
+        is_sampled = self.kind == "detailed" and self.sample != 1 and board.workload._replay is None
+        if is_sampled and (reason := caveats.against_sampling(self)):
+            fix = "Set it to 1, or give the kernel a profile."
+            raise board.conflict("machine.memory.sample", "machine.memory.kernel", f"{reason} {fix}")
 
     def estimate_cost(self, board: Board, run_ns: float) -> Cost:
         instructions = self._instructions(board, run_ns) if self.kind == "detailed" else 0.0
@@ -116,6 +125,8 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
         return list(memo[key])
 
     def reads_key(self, key: str) -> bool:
+        if key == "handler":
+            return isinstance(self.kernel, RecordedKernel)
         return key in ("frequency", "profile") or (key == "with_kernel" and self.os_cache is not None)
 
     def key_rules(self) -> Iterable[Rule]:
@@ -159,12 +170,14 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
         self.system = system = self.build(board, run.streams.key("memory"))
         if self.kind == "detailed":
             self.detailed.tasks = run.tasks
-        run.threads.point = TaskReferences(system, self.kernel, run.streams.key("references"), board.work_factor).point
+        calls = kernel_code.code_of(board, self, kernel_code.DELAYS)
+        run.threads.point = TaskReferences(system, calls, run.streams.key("references"), board.work_factor).point
         if any(run.noise.is_kernel_delay):
-            run.threads.delays.work_of = kernel_delays.lengths_on(board, board.parts[run.key]).work_of
-        in_kernel = [account == ledger.SCHEDULING for account in range(ledger.FIRST_SOURCE)] + run.noise.in_kernel
+            lengths = kernel_delays.lengths_on(board, board.parts[run.key])
+            run.threads.delays.work_of = {source: each.work_of for source, each in lengths.items()}
+        codes = kernel_code.code_by_account(board, self, run.noise)
         for core in cast(list[PacedCore], run.cores):
-            core.connect(system, self.quantum_ns, in_kernel, spreads_stalls=self.kind == "analytic")
+            core.connect(system, self.quantum_ns, codes, spreads_stalls=self.kind == "analytic")
             if (duration := board.workload.duration) and self.quantum_ns > NOTABLY_AHEAD * duration:
                 core.horizon = int(duration)
         self._monitor = None if run.ideal else Monitor(run, system, self.interval)

@@ -4,6 +4,7 @@ from jitterlab.base.limits import MAX_TIME_NS
 from jitterlab.base.streams import fold
 from jitterlab.engine.task import Task
 from jitterlab.parts.memory.interface import MemorySystem
+from jitterlab.parts.memory.kernel_code import KernelCode
 from jitterlab.workloads.ops import References
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.trace import Trace
@@ -15,10 +16,10 @@ class Cursor:
     __slots__ = ("_number", "_phases", "left", "references", "stream")
 
     def __init__(
-        self, memory: MemorySystem, owner: int, key: int, references: Profile | Trace, privileged: bool
+        self, memory: MemorySystem, owner: int, key: int, references: KernelCode | Trace, privileged: bool
     ) -> None:
         self.references = references
-        stages: list[tuple[int, Profile | Trace]] = [(MAX_TIME_NS, references)]
+        stages: list[tuple[int, KernelCode | Trace]] = [(MAX_TIME_NS, references)]
         if isinstance(references, Profile) and references.phases:
             stages = [*references.stages()]
         self._phases = [(work, memory.open(owner, key, each, privileged)) for work, each in stages]
@@ -34,10 +35,10 @@ class Cursor:
 class TaskReferences:
     """Keeps each task's place in every profile and trace that it has used."""
 
-    def __init__(self, memory: MemorySystem, kernel: Profile, key: int, work_factor: float = 1.0) -> None:
+    def __init__(self, memory: MemorySystem, kernel: KernelCode, key: int, work_factor: float = 1.0) -> None:
         self._memory, self._kernel, self._key, self._work_factor = memory, kernel, key, work_factor
 
-    def point(self, task: Task, references: References, privileged: bool) -> None:
+    def point(self, task: Task, references: References | KernelCode, privileged: bool) -> None:
         """Make a task's next work draw on these references."""
         if references is None:
             if not privileged:

@@ -1,11 +1,14 @@
 """When the keys of a memory system have no effect."""
 
 from functools import cached_property, lru_cache
+from typing import cast
 
 from jitterlab.engine.rules import Facts, Rule
 from jitterlab.noise.sources import PerPhase
 from jitterlab.noise.throttle import Throttle
 from jitterlab.parts.memory.config import Cache, MemoryConfig, Tlb
+from jitterlab.parts.memory.kernel_code import pipeline_of
+from jitterlab.workloads.kernel.config import RecordedKernel
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.profile import Profile, Region
 from jitterlab.workloads.replay.workload import ProgramReplay
@@ -36,6 +39,8 @@ class _MemoryFacts(Facts):
         workload = self.workload
         if not self.known_workload or self.memory is None or workload._replay is not None:
             return None
+        if not self.no_kernel_code and isinstance(self.memory.kernel, RecordedKernel):
+            return None
         named = [each for task in self.tasks for each in (task.profile, task.trace)]
         if isinstance(workload, Phases | ProgramReplay):
             named += [workload.profile, getattr(workload, "trace", None)]
@@ -43,7 +48,7 @@ class _MemoryFacts(Facts):
             named.append(workload.program.profile)
         elif isinstance(workload, SuperFunctions):
             named += [routine.profile for routine in workload._mix.routines]
-        named += [] if self.no_kernel_code else [self.memory.kernel]
+        named += [] if self.no_kernel_code else [cast(Profile, self.memory.kernel)]
         return [
             stage
             for each in named
@@ -81,9 +86,14 @@ def _of(facts: Facts) -> _MemoryFacts:
 
 
 def _is_not_the_kernels(region: Region, facts: Facts) -> bool:
-    memory = _of(facts).memory
-    is_kernels = memory is not None and any(use.region is region for use in memory.kernel.uses())
+    kernel = memory.kernel if (memory := _of(facts).memory) else None
+    is_kernels = isinstance(kernel, Profile) and any(use.region is region for use in kernel.uses())
     return facts.workload_is(Phases, Tasks, StandIn) and not is_kernels
+
+
+def _has_usual(facts: Facts, among: list[bool]) -> bool:
+    """Tell whether one of these sources names no handler."""
+    return any(is_one and own is None for is_one, own in zip(among, facts.board.noise.handlers, strict=True))
 
 
 _SWITCHED_OFF = 'while machine.memory.kind is "none".'
@@ -107,6 +117,15 @@ RULES = [
          "while no two cores use the same line."),
     Rule(MemoryConfig, "kernel pinning", lambda _, f: _of(f).no_kernel_code,
          "while no detour, switch or system call runs the kernel."),
+    Rule(RecordedKernel, "cpi", lambda _, f: pipeline_of(f.board), "with a machine.pipeline, which times the kernel."),
+    Rule(RecordedKernel, "detours", lambda _, f: not _has_usual(f, f.board.noise.in_kernel),
+         "while no source of detours lacks a handler of its own."),
+    Rule(RecordedKernel, "delays",
+         lambda _, f: f.workload_is(Phases, Tasks, StandIn) and not _has_usual(f, f.board.noise.is_kernel_delay),
+         "while no source of delays in calls lacks a handler of its own."),
+    Rule(RecordedKernel, "scheduler",
+         lambda _, f: f.known_scheduler and f.workload_is(Phases, Tasks, StandIn) and not f.scheduler.switch_cost,
+         "while the scheduler takes no time. Give it a switch_cost."),
     Rule(MemoryConfig, "call_graph trace_cache", lambda _, f: _of(f).no_fetches, _NO_CODE),
     Rule((Cache, Tlb), "* -holds -level -line -shared_by -prefetcher",
          lambda each, f: each.holds == "instructions" and _of(f).no_fetches, _NO_CODE),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,15 +12,16 @@ from numpy.typing import NDArray
 
 from jitterlab.base import files
 from jitterlab.base.config import ConfigError
-from jitterlab.base.streams import Streams, fold
+from jitterlab.base.streams import Streams, below, fold
 from jitterlab.base.structs import entry_point
 from jitterlab.parts.memory import caveats
 from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.contention import USUAL_TRANSFER_NS
+from jitterlab.parts.memory.kernel_code import RecordedCode
 from jitterlab.parts.memory.kernels import maintenance
 from jitterlab.parts.memory.kernels.layout import Stream
 from jitterlab.parts.memory.kernels.window import REMEMBERED, Window
-from jitterlab.recordings.instructions.system import SPACES
+from jitterlab.recordings.instructions.system import KERNEL, OWN, PER_CPU, PROGRAM, SPACES
 from jitterlab.workloads import generator
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.references import REFERENCE
@@ -30,6 +32,8 @@ Block = NDArray[Any]
 _ROOM = 64  # references generated at a time
 _MOST_KEPT = 2**20  # references of a trace that is held in memory; a longer one is read again on each lap
 _SHORTEST_LAP = 2**12  # a shorter trace is repeated, to spare calls
+_LONGEST_FETCH = 64  # bytes
+_KERNELS_PAGES = 2**32  # folded into a key, it keeps those apart from any region's
 
 
 class _Start(NamedTuple):
@@ -103,12 +107,43 @@ class Feeds:
             account=2 * owner, window=window, offsets=(offset,) * len(SPACES), exposed=float(window is None)
         )
         if window is not None:
-            window.line_shift, window.turn_ns = self._grain.bit_length() - 1, config.quantum_ns
-            window.quantum_ns, window.rivals = config.quantum_ns, self._rivals
-            window.transfer = round((config.transfer or USUAL_TRANSFER_NS) / window.slot_ns)
+            self._connect(window)
         self._check_sharing(owner, caveats.of_recorded_sharing(config, self._chip.core_count))
         self._traces[stream] = blocks
         return stream
+
+    def open_handler(self, owner: int, key: int, code: RecordedCode) -> Stream:
+        """Return a new stream that goes round a recorded handler, from a stint and in own pages that `key` gives."""
+        from jitterlab.workloads.instructions.decoding import Decoded
+        from jitterlab.workloads.kernel import handlers
+
+        config, handler = self._chip.config, code.handler
+        stream = Stream(account=2 * owner + 1, instruction_ns=code.cpi * self._cycle_ns * config.sample)
+        keys = {OWN: key} | dict.fromkeys((PROGRAM, KERNEL, PER_CPU), self._shared_key)
+        stream.offsets = bases = tuple(
+            generator.base_address(fold(keys[space], _KERNELS_PAGES + space), self._alignment) for space in SPACES
+        )
+        stream.per_cpu = bases[PER_CPU]
+        if config.sample == 1:
+            lap = handlers.lap_of(handler, min(self._grain, _LONGEST_FETCH))
+        else:
+            lap = handlers.sampled_lap_of(handler, config.sample)
+        start = lap.starts[below(fold(key, _KERNELS_PAGES), len(lap.starts))]
+        blocks = chain([Decoded(lap.references[start:], lap.rows[start:])], repeat(Decoded(lap.references, lap.rows)))
+        if code.pipeline is None or config.sample != 1:
+            stream.exposed = 1 - config.overlap * (code.pipeline is None)
+            self._traces[stream] = (block.references for block in blocks)
+        else:
+            stream.window, self._traces[stream] = window, _ = code.pipeline._window_on(handler, blocks, self._cycle_ns)
+            self._connect(window)
+        self._check_sharing(key, caveats.of_kernel_sharing(config, self._chip.core_count))
+        return stream
+
+    def _connect(self, window: Window) -> None:
+        config = self._chip.config
+        window.line_shift, window.turn_ns = self._grain.bit_length() - 1, config.quantum_ns
+        window.quantum_ns, window.rivals = config.quantum_ns, self._rivals
+        window.transfer = round((config.transfer or USUAL_TRANSFER_NS) / window.slot_ns)
 
     def _lay_out(self, stream: Stream, profile: Profile) -> None:
         if id(profile) not in self._regions:

@@ -88,11 +88,12 @@ def test_threads_have_their_own_pages_unless_a_region_is_shared():
 
 
 def test_a_detour_fills_its_time_and_its_evictions_are_paid_for_afterwards():
-    caches = machine(TWO_LEVELS, kernel=loop(1000))
+    caches = machine(TWO_LEVELS)
+    kernel = loop(1000)
     stream = caches.open(1, 5, loop(16), False)
     work(caches, stream, 16)
     for _ in range(101):  # each is far shorter than one miss
-        caches.intrude(0, 0, 5, 1.0)
+        caches.intrude(0, kernel, 0, 5, 1.0)
     stats = caches.stats()
     assert stats.instructions[KERNEL, PRIVILEGED] == 5
     assert stats.evictions[1, KERNEL, 1] == caches.core_counts(0).evicted_lines == 5
@@ -154,10 +155,10 @@ def test_a_trace_cannot_be_sampled(tmp_path):
 
 
 def test_the_os_cache_spares_the_programs_lines_and_is_flushed_when_the_program_next_runs():
-    caches = machine(TWO_LEVELS, kernel=loop(4, writes=1), os_cache={"size": 256, "ways": 4, "flush": "1ms"})
+    caches = machine(TWO_LEVELS, os_cache={"size": 256, "ways": 4, "flush": "1ms"})
     stream = caches.open(1, 5, loop(16), False)
     work(caches, stream, 16)
-    caches.intrude(0, 0, 2000, 1.0)
+    caches.intrude(0, loop(4, writes=1), 0, 2000, 1.0)
     assert work(caches, stream, 16, now=999_999) == 16 * 10
     assert kernels_lines(caches, "os_cache") == 4
     _, _, traffic = caches.run(0, stream, 10**6, 1, FOREVER, 1.0)

@@ -86,6 +86,26 @@ def test_delays_take_their_stated_time_whether_or_not_the_program_evicts_the_ker
     assert stretch(barriers(profile=heap(size), **memory)) == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.parametrize("warm_up_subframes", [0, 14])
+def test_delays_take_their_stated_time_both_where_the_kernel_stays_warm_and_where_not(
+    warm_up_subframes,
+):
+    # As in barnes, a flood of delays in quick succession comes first, and a few follow long stretches of work.
+    class TwoPhases(jl.Workload):
+        def start(self, cores):
+            barrier, profile = ops.Barrier(cores), jl.Profile.of(heap("1MiB"))
+            steps = [ops.compute("1us", profile), ops.barrier(barrier)] * 150
+            steps += [ops.compute("30us", profile), ops.barrier(barrier)] * 30
+            return [thread(f"t{core}", *steps, cores=[core]) for core in range(cores)]
+
+    dvfs = {"kind": "fixed", "subframe": "100us", "warm_up_subframes": warm_up_subframes}
+    scenario = barriers(duration="20us").update({"workload": TwoPhases(), "machine.dvfs": dvfs})
+    took = jl.simulate(scenario).tables["sync_delays"]["duration_ns"]
+    assert (len(took) == 3 * 180) == (not warm_up_subframes)
+    assert took[-3 * 28 :].mean() == pytest.approx(20 * US, rel=0.05)
+    assert took.mean() == pytest.approx(20 * US, rel=0.05)
+
+
 def test_a_kernel_that_is_evicted_gets_fewer_instructions_into_the_same_time():
     warm, cold = (kernels_instructions(barriers(profile=heap(size)))[1] for size in ("4KiB", "1MiB"))
     assert cold < warm / 2
@@ -116,7 +136,7 @@ def test_an_os_cache_shortens_the_delays_of_a_kernel_that_fits_in_it():
 
 def test_remedies_seeds_and_replications_share_their_pilot_runs(pilots):
     scenario = barriers(profile=heap("4KiB"), phases=71)
-    for changes in ({"replications": 2}, {"seed": 7}, {"machine.dvfs": {"kind": "fixed", "warm_up_subframes": 1}}):
+    for changes in ({"replications": 2}, {"seed": 7}, {"machine.dvfs": {"kind": "fixed"}}):
         jl.simulate(scenario.update(changes))
     for remedy in REMEDIES:
         Plan(scenario.update(remedy)).run(1)

@@ -18,6 +18,7 @@ from jitterlab.parts.memory.analytic.slices import ACCESSES, MISSES, NO_ROOM, WR
 from jitterlab.parts.memory.analytic.state import CORE, STREAM
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.interface import KERNEL, CacheStats, CoreCounts, TaskCounts
+from jitterlab.parts.memory.kernel_code import KernelCode, RecordedCode
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.trace import Trace
 
@@ -55,8 +56,10 @@ def _doubled(array: NDArray[Any], axis: int) -> NDArray[Any]:
     return larger
 
 
-def _pages(profile: Profile) -> dict[tuple[bool, str], int]:
-    return {(use.is_code, use.name): use.region.size for use in profile.uses()}
+def _pages(references: KernelCode | Trace) -> dict[Any, int]:
+    if isinstance(references, Profile):
+        return {(use.is_code, use.name): use.region.size for use in references.uses()}
+    return {references.file if isinstance(references, Trace) else references.names: 1}
 
 
 def _mostly_the_same(one: dict[Any, int], other: dict[Any, int]) -> bool:
@@ -86,9 +89,9 @@ class AnalyticMemory:
         self._programs: dict[int, tuple[int, object]] = {}
         self._streams_of: dict[int, list[int]] = {}
         self._holders: dict[Hashable, list[tuple[dict[Any, int], int]]] = {}
-        self._kernels: dict[int, int] = {}
+        self._kernels: dict[tuple[int, int], tuple[KernelCode, int]] = {}  # by core and the code's id
 
-    def open(self, owner: int, key: int, references: Profile | Trace, privileged: bool) -> int:
+    def open(self, owner: int, key: int, references: KernelCode | Trace, privileged: bool) -> int:
         """Start a stream. A thread's profiles whose regions are mostly the same pages count as one in the caches."""
         if self._opened == len(self._streams):
             self._streams, self._counts = _doubled(self._streams, 0), _doubled(self._counts, 0)
@@ -102,11 +105,12 @@ class AnalyticMemory:
         stream["work_ns"], stream["memory_ns"] = references.cpi * self._cycle_ns, int(self._config.latency)
         stream["turn_ns"] = _FIRST_TURN_NS if owner != KERNEL else np.inf
         stream["exposed"] = 1 - (self._config.overlap if overlap is None else overlap)
-        pages: dict[Any, int] = _pages(references) if isinstance(references, Profile) else {references.file: 1}
+        pages = _pages(references)
         known = self._holders.setdefault((owner, key), [])
         stream["holder"] = next((holder for its, holder in known if _mostly_the_same(pages, its)), index)
         known.append((pages, int(stream["holder"])))
-        self._scope.check(index, references, owner)
+        if not isinstance(references, RecordedCode):
+            self._scope.check(index, references, owner)
         self._streams_of.setdefault(owner, []).append(index)
         self._opened += 1
         return index
@@ -139,24 +143,26 @@ class AnalyticMemory:
             return self.run(core, stream, now, work_ns, time_ns, speed, clock)
         return work, stall, (transfers, moved, moved)
 
-    def _kernel_stream(self, core: int) -> int:
-        if core not in self._kernels:
-            self._kernels[core] = self.open(KERNEL, core, self._config.kernel, True)
-        return self._kernels[core]
+    def _kernel_stream(self, core: int, code: KernelCode) -> int:
+        if (place := (core, id(code))) not in self._kernels:
+            self._kernels[place] = code, self.open(KERNEL, core, code, True)
+        return self._kernels[place][1]
 
     def run_kernel(
-        self, core: int, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
+        self, core: int, code: Any, now: int, work_ns: int, time_ns: int, speed: float, clock: float
     ) -> tuple[int, int, Traffic, float]:
         """Go on with the kernel's references. Each core has its own copy of the kernel's lines."""
-        stream, held = self._kernel_stream(core), self._users_lines(core)
+        stream, held = self._kernel_stream(core, code), self._users_lines(core)
         work, stall, traffic = self.run(core, stream, now, work_ns, time_ns, speed, clock)
         self._cores["evicted_lines"][core] += max(held - self._users_lines(core), 0)
         return work, stall, traffic, float(self._cores["last_fixed_ns"][core])
 
-    def intrude(self, core: int, now: int, time_ns: int, speed: float, clock: float | None = None) -> Traffic:
+    def intrude(
+        self, core: int, code: Any, now: int, time_ns: int, speed: float, clock: float | None = None
+    ) -> Traffic:
         """Fill this much time with the kernel's references."""
         transfers = moved = 0
-        stream, held = self._kernel_stream(core), self._users_lines(core)
+        stream, held = self._kernel_stream(core, code), self._users_lines(core)
         while time_ns > 0:
             work, stall, traffic = self.run(core, stream, now, MAX_TIME_NS, time_ns, speed, clock)
             took = int(np.ceil(work / speed)) + stall

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,13 @@ from jitterlab.parts.memory.analytic import curves
 from jitterlab.parts.memory.analytic.curves import CODE, CURVE, DATA, MOST_WAYS, Reuse, Shape
 from jitterlab.parts.memory.analytic.profile_reuse import profile_reuse
 from jitterlab.parts.memory.config import MemoryConfig
+from jitterlab.parts.memory.kernel_code import KernelCode, RecordedCode
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.trace import Trace
+
+if TYPE_CHECKING:
+    from jitterlab.parts.memory.analytic.trace_reuse import TraceCounts
+    from jitterlab.workloads.kernel.handlers import Handler
 
 _SORTS = {"instructions": (CODE,), "data": (DATA,), "both": (CODE, DATA)}
 
@@ -78,7 +83,6 @@ def _of_profile(keyed: _Keyed, shapes: tuple[Shape, ...]) -> Program:
 
 @lru_cache(maxsize=48)
 def _of_trace(file: Path, format: str | None, version: tuple[int, int], shapes: tuple[Shape, ...]) -> Program:
-    from jitterlab.parts.memory.analytic.trace_phases import phases_of
     from jitterlab.parts.memory.analytic.trace_reuse import count_trace
     from jitterlab.workloads.traces.reader import Reader
 
@@ -87,16 +91,32 @@ def _of_trace(file: Path, format: str | None, version: tuple[int, int], shapes: 
     warnings = list(reader.warnings)
     if not found.has_fetches:
         warnings.append(f"{file.name} shows no instruction fetches, so each reference counts as one instruction.")
+    return _of_counts(found, shapes, warnings)
+
+
+@lru_cache(maxsize=16)
+def _of_handler(handler: "Handler", shapes: tuple[Shape, ...]) -> Program:
+    from jitterlab.parts.memory.analytic.trace_reuse import count_trace
+    from jitterlab.workloads.kernel.handlers import lap_of
+
+    return _of_counts(count_trace([lap_of(handler, 1).references], shapes), shapes, [])
+
+
+def _of_counts(found: "TraceCounts", shapes: tuple[Shape, ...], warnings: list[str]) -> Program:
+    from jitterlab.parts.memory.analytic.trace_phases import phases_of
+
     whole, each, labels, ends = phases_of(found)
     lengths = np.diff(ends, prepend=0)
     phases = [(reuses, lengths[labels == label].mean()) for label, reuses in enumerate(each)]
     return Program(_records(shapes, whole, phases), labels.tolist(), ends.tolist(), tuple(warnings))
 
 
-def program_of(references: Profile | Trace, shapes: tuple[Shape, ...]) -> Program:
+def program_of(references: KernelCode | Trace, shapes: tuple[Shape, ...]) -> Program:
     """Return the curves of a profile without phases, or of a trace, which is read again only if it has changed."""
     if isinstance(references, Profile):
         return _of_profile(_Keyed(references), shapes)
+    if isinstance(references, RecordedCode):
+        return _of_handler(references.handler, shapes)
     files.require_file(references.file)
     status = references.file.stat()
     return _of_trace(references.file, references.format, (status.st_mtime_ns, status.st_size), shapes)

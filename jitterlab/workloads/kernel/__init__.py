@@ -1,0 +1,1 @@
+"""The kernel's own code, from a recording of a whole system."""
