@@ -2,8 +2,6 @@
 
 from typing import Any, Protocol
 
-from jitterlab.workloads.ops import References
-
 Traffic = tuple[int, int, int]  # transfers that a core waited for, bytes on the bus, and those of them for memory
 
 
@@ -48,7 +46,7 @@ class Cursor(Protocol):
     """A thread's place in its `references`: the current phase's `stream`, and the work that is `left` in that phase."""
 
     @property
-    def references(self) -> References: ...
+    def references(self) -> object: ...
 
     stream: object
     left: int

@@ -95,7 +95,7 @@ class Feeds:
             pages = (
                 key if references.shared is None else int(fold(self._shared_key, Streams(0, 0).key(references.shared)))
             )
-            stream.offsets = (generator.base_address(pages, self._alignment),) * len(SPACES)
+            stream.offsets = np.full(len(SPACES), generator.base_address(pages, self._alignment))
             self._check_sharing(key, caveats.of_sharing(config, references, self._chip.core_count))
             self._traces[stream] = self._laps(references, self._start(references))
         return stream
@@ -120,10 +120,8 @@ class Feeds:
         config, handler = self._chip.config, code.handler
         stream = Stream(account=2 * owner + 1, instruction_ns=code.cpi * self._cycle_ns * config.sample)
         keys = {OWN: key} | dict.fromkeys((PROGRAM, KERNEL, PER_CPU), self._shared_key)
-        stream.offsets = bases = tuple(
-            generator.base_address(fold(keys[space], _KERNELS_PAGES + space), self._alignment) for space in SPACES
-        )
-        stream.per_cpu = bases[PER_CPU]
+        bases = [generator.base_address(fold(keys[each], _KERNELS_PAGES + each), self._alignment) for each in SPACES]
+        stream.offsets, stream.per_cpu = np.array(bases), bases[PER_CPU]
         if config.sample == 1:
             lap = handlers.lap_of(handler, min(self._grain, _LONGEST_FETCH))
         else:

@@ -79,7 +79,7 @@ def handler_of(recording: Recording, names: tuple[str, ...]) -> Handler:
     assert system is not None
     stints = system.stints.assign(end=system.stints.groupby("cpu")["instructions"].cumsum())
     stints = stints[stints_named(system, names)]
-    cpu = int(stints.groupby("cpu")["instructions"].sum().idxmax())
+    cpu = int(np.bincount(stints["cpu"], stints["instructions"]).argmax())
     counts, ends = stints[stints["cpu"] == cpu][["instructions", "end"]].to_numpy().T
     room = MOST_INSTRUCTIONS - (counts.cumsum() - counts)
     begins = (ends - counts)[room > 0]
