@@ -177,9 +177,10 @@ def test_delays_of_two_handlers_take_their_stated_time_and_an_os_cache_shortens_
 @pytest.mark.slow
 @pytest.mark.parametrize("sample", [1, 4])
 def test_prefetching_brings_back_a_handlers_lines(kernel, sample):
-    # The program sweeps them out of so small a cache while they are still active.
-    caches = {"l1": CACHES["l1d"] | {"holds": "both"}, "l2": CACHES["l2"] | {"size": "8KiB", "ways": 2}}
-    plain = scenario(kernel, {"tick": TICK}, 1, HEAP, caches=caches, sample=sample)
+    # In a direct-mapped cache, a program evicts some of them while they are still active.
+    caches = {"l1": CACHES["l1d"] | {"holds": "both"}, "l2": CACHES["l2"] | {"ways": 1}}
+    tick, random = TICK | {"offset": "60us", "handler": "disk"}, HEAP | {"data": {"heap": {"size": "16MiB"}}}
+    plain = scenario(kernel, {"tick": tick}, 1, random, caches=caches, sample=sample)
     assert kernels_misses(plain.update({"machine.memory.prefetch": True})) < kernels_misses(plain)
 
 
