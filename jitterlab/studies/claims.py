@@ -10,8 +10,8 @@ from jitterlab.base.errors import JitterlabError
 from jitterlab.display.charts import Chart
 from jitterlab.display.result import Layout, Result
 
-# recomputed: arithmetic on the paper's own tables. calibrated: a parameter was fitted to reach it, so it
-# is evidence of nothing. predicted: it came out of the mechanisms, with nothing fitted to it.
+# recomputed: arithmetic on the paper's own tables or formulas. calibrated: a parameter was fitted to reach it, so it
+# is evidence of nothing. predicted: it came out of the mechanisms, with nothing fitted to it, and could have failed.
 Basis = Literal["recomputed", "calibrated", "predicted"]
 # How the paper words its figure. All but the first are one-sided.
 Relation = Literal["about", "over", "at least", "under", "at most"]

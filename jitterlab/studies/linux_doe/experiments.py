@@ -1,9 +1,11 @@
 """Run the paper's experiments. Each returns a row a trial, in the paper's own terms."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import jitterlab as jl
 from jitterlab.studies.claims import trials_of
@@ -28,7 +30,7 @@ def factorial(seconds: int, seed: int, *, network: bool = False) -> pd.DataFrame
     return _in_signs(trials_of(runs), scenarios.FACTORS)
 
 
-def neighbour(seconds: int, replications: int, seed: int) -> pd.DataFrame:
+def neighbour(seconds: float, replications: int, seed: int) -> pd.DataFrame:
     """Run Experiment 2."""
     factors = dict(shared_cache.FACTORS.values())
     runs = jl.sweep(shared_cache.machine(seconds), factors=factors, replications=replications, seed=seed)
@@ -39,6 +41,18 @@ def _in_signs(table: pd.DataFrame, factors: dict[str, tuple[str, list[Any]]]) ->
     signs = {letter: np.where(table[key] == levels[1], "+", "-") for letter, (key, levels) in factors.items()}
     letters = {key: letter for letter, (key, _) in factors.items()}
     return table.rename(columns=letters).assign(**signs)
+
+
+def pairs(first: pd.DataFrame) -> pd.DataFrame:
+    """Compare Experiment 1's treatments as section 2 does: every pair by Kruskal-Wallis, with no correction."""
+    times = {number: each.to_numpy() for number, each in first.groupby("treatment")["runtime_ns"]}
+    timer = first.groupby("treatment")["E"].first().to_dict()
+    rows = []
+    for one, other in combinations(times, 2):
+        all_tied = np.ptp(np.concatenate([times[one], times[other]])) == 0  # two treatments without any noise
+        h, p_value = (0.0, 1.0) if all_tied else stats.kruskal(times[one], times[other])
+        rows.append((one, other, timer[one] != timer[other], h, p_value))
+    return pd.DataFrame(rows, columns=["first", "second", "across_timer", "h", "p_value"])
 
 
 def delays(first: pd.DataFrame) -> pd.Series:

@@ -29,21 +29,32 @@ def _merged(sources: Sequence[Any]) -> jl.Poisson:
     return jl.Poisson.of({"rate": f"{sum(rates)}Hz", "duration": lengths})
 
 
+def timer(slowdown: float = published.TIMER_SLOWDOWN) -> jl.Periodic:
+    """Return the preset's ticks at the period that gives the published run time. The paper gives no tick rate.
+
+    This is a calibration, and the one timer of all three experiments.
+    """
+    ticks: Any = jl.Scenario.preset().noise["timer"]
+    period_ns = ticks.duration.reduced.mean * (1 + slowdown) / slowdown
+    return jl.Periodic.of({"period": f"{period_ns / 1000:.0f}us", "duration": ticks.duration})
+
+
 def network_interrupts() -> jl.Poisson:
     """Return datagrams at the rate that gives the published run time: a share u of a core slows it by 1/(1-u).
 
-    This is the study's one calibration. The paper gives neither their rate nor their cost.
+    This is the study's other calibration. The paper gives neither their rate nor their cost.
     """
     share = 1 - published.MINUTES[False, True] / published.MINUTES[True, True]
     return jl.Poisson.of({"rate": f"{share / DATAGRAM_NS * 1e9:.1f}Hz", "duration": f"{DATAGRAM_NS}ns"})
 
 
-def machine(seconds: int, *, network: bool = False) -> jl.Scenario:
+def machine(seconds: float, *, network: bool = False) -> jl.Scenario:
     """Return one CPU-bound thread under every source."""
     preset = dict(jl.Scenario.preset().noise)
+    del preset["timer"]
     devices = [preset.pop(name) for name in DEVICE_INTERRUPTS]
     noise = {
-        "timer": preset.pop("timer"),
+        "timer": timer(),
         "interrupts": _merged([*devices, network_interrupts()] if network else devices),
         "kernel_timers": _merged([preset.pop(name) for name in KERNEL_TIMERS]),
         "services": _merged(list(preset.values())),
