@@ -19,9 +19,9 @@ MACHINE: dict[str, Any] = {
     "memory": {
         "kind": "detailed",
         "pages": "scattered",
-        "sample": 32,  # two lines of each page, so that all pages still meet in the L3's sets
+        "sample": 64,  # one line of each page, so that all pages still meet in the L3's sets
         "latency": "65ns",
-        "quantum": "1ms",  # a sweep of the working set takes about 20
+        "quantum": "1ms",  # a sweep of the working set takes about 20ms
         "caches": {
             "l1i": {"level": 1, "size": "32KiB", "ways": 4, "holds": "instructions"},
             "l1d": {"level": 1, "size": "32KiB", "ways": 8, "holds": "data"},

@@ -22,7 +22,7 @@ def run(*, quick: bool, seed: int) -> jl.Result:
     seconds = published.WORK_SECONDS // (20 if quick else 1)
     network_seconds = 1 if quick else 6  # ten minutes would hold 27 million datagrams a trial
     first = experiments.factorial(seconds, seed)
-    cache_seconds, cache_replications = (1, 2) if quick else (3, 4)  # references are simulated one by one
+    cache_seconds, cache_replications = (0.05, 2) if quick else (0.2, 4)  # references are simulated one by one
     second = experiments.neighbour(cache_seconds, cache_replications, seed)
     third = experiments.factorial(network_seconds, seed, network=True)
     delay = experiments.delays(first)
@@ -54,7 +54,7 @@ def run(*, quick: bool, seed: int) -> jl.Result:
         "surface": surface.set_axis(["phases", "processes", "delay_ns", "delay_low_ns", "delay_high_ns"], axis=1),
     }
     provenance = {"seed": seed, "quick": quick, "work_ns": seconds * 10**9, "network_work_ns": network_seconds * 10**9}
-    provenance |= {"cache_work_ns": cache_seconds * 10**9, "cache_replications": cache_replications}
+    provenance |= {"cache_work_ns": round(cache_seconds * 10**9), "cache_replications": cache_replications}
     provenance |= {"timer_period_ns": int(scenarios.timer().period)}
     charts = _charts(one, three, means) | {"experiment_2": _shared_cache_chart(two)}
     warnings = [_STAND_IN, shared_cache.STAND_IN]
