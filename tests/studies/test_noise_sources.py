@@ -1,6 +1,7 @@
 import pytest
 
 import jitterlab as jl
+from jitterlab.studies.noise_sources import study
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +17,19 @@ def test_the_table_follows_from_its_totals(result):
 
 
 def test_the_daemons_of_each_experiment_are_found_again(result):
-    claims = result.tables["claims"]
-    assert set(claims["claim"].str.partition(":")[0]) == {"1", "2A", "2B", "2C"}
-    assert claims.loc[~claims["holds"], "claim"].tolist() == []
+    checks = result.tables["checks"]
+    assert set(checks["check"].str.partition(":")[0]) == {"2A", "2B", "2C"}
+    assert checks.loc[~checks["passes"], "check"].tolist() == []
     assert result.tables["daemons"]["period_ns"].tolist() == pytest.approx([1e10, 1e10, 1.05e10, 1e10, 1e10], rel=0.02)
+
+
+def test_each_finding_is_one_claim(result):
+    claims = result.tables["claims"]
+    assert list(claims["basis"]) == ["recomputed", "calibrated", "predicted"]
+    assert claims["holds"].all()
+
+
+def test_the_claim_fails_and_names_the_check_if_a_period_is_not_found():
+    checks = [[study._near("2A: period", 10, 10.1, 0.02)], [study._near("2B: period", 10.5, None, 0.02)]]
+    claim = study._daemons_claim(checks)
+    assert (claim.holds, claim.ours, claim.note) == (False, 1, "Failed: 2B: period.")

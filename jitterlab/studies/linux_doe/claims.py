@@ -80,7 +80,8 @@ def set_apart(two: jl.Result, three: jl.Result) -> list[SetApart]:
             "2: unexplained share, and so the shares of F and E",
             "underspecified",
             "Section 3.2",
-            "The authors suspect experimental error for a third of the variation, and every share depends on it.",
+            "The authors suspect experimental error for a third of the variation, and every share depends on it. "
+            "Ours comes from the few runs whose pages conflict in the L2, and so is a matter of chance.",
             published.SHARED_CACHE_ERROR_SHARE,
             two.summary["error_share"],
         ),

@@ -8,7 +8,7 @@ import pandas as pd
 import jitterlab as jl
 from jitterlab.display.charts import Axis, Bars, Chart, Curves, Heatmap, Series
 from jitterlab.studies.claims import study_result
-from jitterlab.studies.linux_doe import claims, experiments, published, scenarios, shared_cache
+from jitterlab.studies.linux_doe import claims, experiments, published, reasons, scenarios, shared_cache
 
 _STAND_IN = (
     "The paper does not give its noise. This study uses the 24 sources that De, Kothari and Mann published "
@@ -40,6 +40,7 @@ def run(*, quick: bool, seed: int) -> jl.Result:
         *claims.of_experiment_3(three),
         *claims.of_the_cluster(both, means),
     ]
+    found = [reasons.explained(claim) for claim in found]
     fit = {"mean_ns": delay.mean(), "std_ns": delay.std(), "p_value": claims.normality(delay)}
     surface = both.tables["treatments"][["phases", "processes", "mean", "mean_low", "mean_high"]]
     tables = {
@@ -69,7 +70,7 @@ def _shared_cache_chart(two: jl.Result) -> Chart:
     ours = np.array([means[False, True], means[True, False], means[True, True]]) / means[False, False] - 1
     timer, cache = published.TIMER_SLOWDOWN, published.TIMER_SLOWDOWN * math.sqrt(shares["F"] / shares["E"])
     return Curves(
-        "Experiment 2, whose timer is calibrated",
+        "Experiment 2, where a tick also evicts lines",
         Axis("disturbance", categories=["timer", "shared L3", "both"]),
         Axis("slowdown", "percent", log=True),
         [
@@ -80,7 +81,7 @@ def _shared_cache_chart(two: jl.Result) -> Chart:
 
 
 def _charts(one: jl.Result, three: jl.Result, means: pd.DataFrame) -> dict[str, Chart]:
-    top = claims.shares(one).head(8)
+    top = claims.shares(one).head(6)
     share = Axis("share of the variation", "percent")
     minutes = np.array(list(published.MINUTES.values()))
     times = np.array([claims.group_means(three, "C")[group] for group in published.MINUTES])
