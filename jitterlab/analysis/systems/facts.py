@@ -7,7 +7,7 @@ import pandas as pd
 
 from jitterlab.analysis.instructions.line_sets import LINE_BYTES, bytes_in
 from jitterlab.analysis.systems.footprints import Footprints, footprints_of
-from jitterlab.recordings.instructions.excerpt import rows_in
+from jitterlab.recordings.excerpt import rows_in
 from jitterlab.recordings.instructions.packing.trace import PackedTrace
 from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.instructions.system import CATEGORIES, NOBODY, SCHEDULER, System

@@ -8,8 +8,8 @@ import pandas as pd
 from jitterlab.analysis.instructions.line_sets import LINE_SHIFT, Integers, entries_of, mark, with_room
 from jitterlab.base.compiled import kernel
 from jitterlab.base.progress import progress
+from jitterlab.recordings.excerpt import rows_in
 from jitterlab.recordings.instructions.encoding import DELTA_SHIFT
-from jitterlab.recordings.instructions.excerpt import rows_in
 from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.instructions.system import PAGE_SHIFT
 from jitterlab.recordings.instructions.wide import firsts_of, parts_of, stretches

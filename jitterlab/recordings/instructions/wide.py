@@ -6,7 +6,7 @@ instructions, through the stints in their order.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,7 @@ def _widen(
     """Return the counts of wide words and blocks. Each block, and the end, `begins` after the instructions `before`."""
     at = count = blocks = done = first = length = place = 0
     while at < len(words):
-        word = np.int64(np.int32(words[at]))
+        word: Any = np.int64(np.int32(words[at]))
         at += 1
         if word & 1:
             slot = (first + (word >> PLACE_SHIFT & 511)) & (SLOTS - 1)

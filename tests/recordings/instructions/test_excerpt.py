@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import jitterlab as jl
-from jitterlab.recordings.instructions import excerpt, wide
+from jitterlab.recordings import excerpt
+from jitterlab.recordings.instructions import wide
 from jitterlab.recordings.instructions.system import KERNEL, NOBODY, OUTSIDE
 from jitterlab.workloads.instructions.decoding import Decoder
 from tests.system_recordings import BLOCK, Guest, server

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import jitterlab as jl
-from jitterlab.recordings.instructions import clone, excerpt, store
+from jitterlab.recordings import excerpt
+from jitterlab.recordings.instructions import clone, store
 from jitterlab.recordings.instructions.encoding import OPERATIONS
 from jitterlab.recordings.instructions.system import NOBODY, OUTSIDE
 from tests.instruction_recordings import Instruction, clone_of

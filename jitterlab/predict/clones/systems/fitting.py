@@ -9,8 +9,8 @@ from jitterlab.analysis.systems.facts import Facts, facts_of
 from jitterlab.base.errors import InputError
 from jitterlab.base.progress import progress
 from jitterlab.predict.clones.systems.profile import CODE, WORDS, Profile, hit_rates, profile_of
+from jitterlab.recordings.excerpt import between
 from jitterlab.recordings.instructions.clone import Arrays, facts_array, size_of
-from jitterlab.recordings.instructions.excerpt import between
 from jitterlab.recordings.instructions.packing.trace import PackedTrace, arrays_of, trace_of
 from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.instructions.wide import Integers

@@ -65,7 +65,7 @@ def content_of(coder: Coder) -> bytes:
 @inlined
 def hashed(context: int, more: int) -> int:
     """Return a context of two things. Its high bits are the best mixed."""
-    return ((context ^ shifted(context, 29)) + more + 1) * _GOLDEN
+    return int(((context ^ shifted(context, 29)) + more + 1) * _GOLDEN)
 
 
 @inlined

@@ -104,7 +104,7 @@ lay_out([_Site, _Exit, _Model])
 
 @inlined
 def _slot(context: int, more: int) -> int:
-    return shifted(hashed(context, more), 64 - _TABLE_BITS)
+    return int(shifted(hashed(context, more), 64 - _TABLE_BITS))
 
 
 @inlined
@@ -282,7 +282,7 @@ def _address(model: _Model, address: int, row: int, is_further: int, earlier: in
     site.stride, site.from_register = found - site.last, found - model.by_register[register]
     site.from_previous, site.is_warm = found - model.previous, True
     site.last = model.previous = model.by_register[register] = found
-    return found
+    return int(found)
 
 
 @kernel

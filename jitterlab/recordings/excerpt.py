@@ -79,7 +79,7 @@ def _cut(trace: store.InstructionTrace, parts: pd.DataFrame, is_kept: NDArray[np
 
 def rows_in(firsts: Integers, lengths: Integers) -> Integers:
     """Return the rows of these runs, one run after another."""
-    return np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths))
 
 
 def _own_code(code: pd.DataFrame, words: dict[int, Integers]) -> pd.DataFrame:
