@@ -1,4 +1,4 @@
-/* What the plugin uses of QEMU, whose header no package has. QEMU_RELEASE is 702 for 7.2. */
+/* What the plugins use of QEMU, whose header no package has. QEMU_RELEASE is 702 for 7.2. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -7,7 +7,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define API_VERSION (QEMU_RELEASE < 900 ? 1 : 2) /* the oldest that it accepts */
 
-enum { NO_REGISTERS = 0, READS_AND_WRITES = 3 };
+enum { NO_REGISTERS = 0, READS_AND_WRITES = 3, INLINE_ADD = 0 };
 
 typedef void run_callback(unsigned vcpu, void *data);
 typedef void access_callback(unsigned vcpu, uint32_t kind, uint64_t address, void *data);
@@ -30,6 +30,15 @@ void *qemu_plugin_insn_haddr(const void *instruction);
 const char *qemu_plugin_insn_symbol(const void *instruction);
 unsigned qemu_plugin_mem_size_shift(uint32_t kind);
 bool qemu_plugin_mem_is_store(uint32_t kind);
+
+/* Only for a whole system. */
+void qemu_plugin_reset(uint64_t plugin, void (*then)(uint64_t plugin));
+void *qemu_plugin_get_hwaddr(uint32_t kind, uint64_t address);
+bool qemu_plugin_hwaddr_is_io(const void *place);
+uint64_t qemu_plugin_hwaddr_phys_addr(const void *place);
+#if QEMU_RELEASE < 900
+void qemu_plugin_register_vcpu_insn_exec_inline(void *instruction, int operation, void *counter, uint64_t amount);
+#endif
 
 #if QEMU_RELEASE < 901
 const void *qemu_plugin_insn_data(const void *instruction);

@@ -3,7 +3,7 @@
 import os
 import resource
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Collector:
         self.writer, self.counts = writer, Counter[int]()
         self.shortage: str | None = None
         self._pool, self._path = pool, path
-        self._kept = {CODE: bytearray(), CALLS: bytearray()}
+        self.kept = defaultdict[int, bytearray](bytearray)  # all but the words, by content
         self._cut_threads: set[int] = set()
         self._raw_bytes = 0
         room = limits.memory_room()
@@ -36,12 +36,12 @@ class Collector:
     @property
     def code(self) -> NDArray[Any]:
         """The instructions of the blocks so far."""
-        return np.frombuffer(self._kept[CODE], INSTRUCTION)
+        return np.frombuffer(self.kept[CODE], INSTRUCTION)
 
     @property
     def rows(self) -> bytearray:
-        """The calls so far."""
-        return self._kept[CALLS]
+        """The calls so far, or a whole system's events, which are of the same size."""
+        return self.kept[CALLS]
 
     def take_sealed(self) -> bool:
         """Take what is ready, and tell whether there was any."""
@@ -60,8 +60,8 @@ class Collector:
             encodings = buffer.data.view(INSTRUCTION)["encoding"]
             self._pool.answer(buffer, cycles.verdict([x86.describe(x86.machine_code(each)) for each in encodings]))
         elif buffer.content != WORDS:
-            self._kept[buffer.content] += buffer.data.data
-            if len(self._kept[CALLS]) // calls.ROW.itemsize > self._most_calls:
+            self.kept[buffer.content] += buffer.data.data
+            if len(self.kept[CALLS]) // calls.ROW.itemsize > self._most_calls:
                 self._end("memory")
         elif buffer.instructions and buffer.thread not in self._cut_threads:
             if self._has_room_for(buffer):
@@ -94,7 +94,7 @@ class Collector:
             (CALLS, _STORED_BYTES_A_CALL / calls.ROW.itemsize),
             (CODE, _STORED_BYTES_AN_INSTRUCTION / INSTRUCTION.itemsize),
         ):
-            room -= int(each * (len(self._kept[content]) + self._pool.untaken_bytes(content)))
+            room -= int(each * (len(self.kept[content]) + self._pool.untaken_bytes(content)))
         return written, room - self.writer.footer_bytes - _OTHER_BYTES
 
     def _end(self, shortage: str) -> None:

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api.h"
 #include "threads.h"
+#include "translation.h"
 #include "x86.h"
 
 #define PAGE 4096
@@ -44,19 +44,6 @@ static void on_marker(unsigned vcpu, void *begins)
 {
     if (me != &nobody && (LOAD(awaits_marker) || !begins) && !has_ended())
         pass_marker(me, begins);
-}
-
-/* A call into QEMU for each access would cost more than all the rest. This holds kind << 8 | bits | 1. */
-static uint64_t known_kinds[256];
-
-static uint32_t bits_of(uint32_t kind)
-{
-    uint64_t *known = &known_kinds[kind * 0x9E3779B1 >> 24], entry = LOAD(*known);
-    if (unlikely(entry >> 8 != kind || !entry)) {
-        entry = (uint64_t)kind << 8 | qemu_plugin_mem_size_shift(kind) << SIZE_SHIFT | 1;
-        STORE(*known, entry |= qemu_plugin_mem_is_store(kind) * IS_WRITE);
-    }
-    return entry & 0xFF;
 }
 
 static inline void access_memory(uint32_t kind, uint64_t address, const struct instruction *instruction, bool is_atomic)
@@ -153,16 +140,9 @@ static void watch_for_functions(void *translation)
 static void on_translation(uint64_t plugin, void *translation)
 {
     struct instruction code[LONGEST_BLOCK];
-    size_t length = qemu_plugin_tb_n_insns(translation);
-    if (is_detached || !length || length > LONGEST_BLOCK)
+    size_t length = is_detached ? 0 : read_translation(translation, code);
+    if (!length)
         return;
-    for (size_t at = 0; at < length; at++) {
-        void *instruction = qemu_plugin_tb_get_insn(translation, at);
-        size_t size = qemu_plugin_insn_size(instruction);
-        code[at] = (struct instruction){qemu_plugin_insn_vaddr(instruction), .size = size > 15 ? 15 : size ?: 1};
-        if (size)
-            copy_instruction(instruction, code[at].bytes, code[at].size);
-    }
     if (me == &nobody && !pool->opened)
         guest_base = (uintptr_t)qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(translation, 0)) - code->address;
     struct instruction *last = code + length - 1;
@@ -178,14 +158,6 @@ static void on_translation(uint64_t plugin, void *translation)
     instrument(translation, code, 0, cut);
     if (cut < length)
         instrument(translation, code, cut, length);
-}
-
-static const char *option(int count, char **options, const char *name)
-{
-    for (int at = 0; at < count; at++)
-        if (!strncmp(options[at], name, strlen(name)))
-            return strdup(options[at] + strlen(name));
-    return NULL;
 }
 
 EXPORTED int qemu_plugin_install(uint64_t plugin, const void *about, int count, char **options)

@@ -1,5 +1,6 @@
 /* Decide which instructions are recorded. A thread takes credit for a few at a time, and then comes here again. */
 #include "threads.h"
+#include "translation.h"
 
 #define CREDIT 1024
 
@@ -50,9 +51,7 @@ static uint32_t skip(struct thread *thread, uint32_t length)
 
 void run_slowly(struct thread *thread, struct basic_block *block)
 {
-    /* QEMU leaves the host's AVX registers dirty, which makes its SSE helpers several times slower on Intel. */
-    if (__builtin_cpu_supports("avx"))
-        __asm__ volatile("vzeroupper");
+    clean_vector_registers();
     if (thread == &nobody && (has_ended() || (thread = begin_thread()) == &nobody))
         return;
     struct stream *stream = &thread->stream;

@@ -13,7 +13,7 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 enum buffer_state { VACANT, FILLING, SEALED, ANSWERED };
-enum buffer_content { WORDS, CODE, CALLS, QUESTION };
+enum buffer_content { WORDS, CODE, CALLS, QUESTION, NAMES, TALLIES };
 enum ending { NOT_ENDED, AT_LIMIT, AT_MARKER, ON_REQUEST, OUT_OF_ROOM };
 
 struct buffer {

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from jitterlab.base.errors import InputError
 
-WORDS, CODE, CALLS, QUESTION = range(4)
+WORDS, CODE, CALLS, QUESTION, NAMES, TALLIES = range(6)
 NOT_ENDED, AT_LIMIT, AT_MARKER, ON_REQUEST, OUT_OF_ROOM = range(5)
 INSTRUCTION = np.dtype([("address", "u8"), ("block", "u4"), ("encoding", "V16"), ("unused", "u4")])  # encoder.h
 
