@@ -93,6 +93,7 @@ from .probes.inject import inject as inject
 from .probes.measure import measure as measure
 from .probes.mpi.recorder import record_mpi as record_mpi, recover_mpi as recover_mpi
 from .probes.qemu.recorder import record_program as record_program
+from .probes.guest.recorder import record_system as record_system
 from .probes.record_memory import record_memory as record_memory
 from .probes.sync.recorder import record_sync as record_sync
 from .recordings.formats.conversion import convert as convert

@@ -17,6 +17,7 @@ Command = Annotated[list[str], Argument(metavar="-- COMMAND...", help="The progr
 Anonymize = Annotated[bool, Option("--anonymize", help="Leave out the host's name, its kernel and the command.")]
 Skip = Annotated[int, Option(metavar="N", help="Leave out the first N instructions.")]
 Limit = Annotated[int | None, Option(metavar="N", help="End the program once N instructions are recorded.")]
+InspectAsJson = Annotated[bool, Option("--json", help="Print what inspect finds. The program's output goes to stderr.")]
 
 record = Typer(
     rich_markup_mode=None, no_args_is_help=True, help="Record a program's calls or addresses, a network or a machine."
@@ -56,14 +57,10 @@ def program(
     begin: Annotated[str | None, Option(metavar="FUNCTION", help="Begin where this function is entered.")] = None,
     end: Annotated[str | None, Option(metavar="FUNCTION", help="Stop recording where this one is entered.")] = None,
     anonymize: Anonymize = False,
-    json: Annotated[
-        bool, Option("--json", help="Print what inspect finds. The program's output goes to stderr.")
-    ] = False,
+    json: InspectAsJson = False,
     keep_private: KeepPrivate = False,
 ) -> None:
     """Record each thread's instructions, references and calls with QEMU. Its output and exit status are its own."""
-    from jitterlab.analysis.instructions.report import describe_recording
-
     with running("record program", keep_private):
         recording = jl.record_program(
             command,
@@ -78,7 +75,63 @@ def program(
         )
         if json:
             print(jl.inspect(recording).to_json(), flush=True)
-    complain(f"jitterlab: {describe_recording(recording)} The recording is in {output}.")
+    _end_as_recorded(recording, output)
+
+
+@record.command(context_settings=_OWN_OPTIONS_FIRST)
+def system(
+    command: Command,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The recording to write, as Parquet.")],
+    with_: Annotated[
+        list[str] | None, Option("--with", metavar="PATH", help="Copy a file or folder into the guest, at its path.")
+    ] = None,
+    cpus: Annotated[int, Option(metavar="N", help="The guest's CPUs.")] = 1,
+    skip: Skip = 0,
+    limit: Limit = None,
+    markers: Annotated[bool, Option("--markers", help="Record from `jitterlab-mark begin`, or a marker, on.")] = False,
+    leave_out: Annotated[
+        list[str] | None, Option(metavar="PROGRAM", help="Do not record this client, or what it starts.")
+    ] = None,
+    kernel: Annotated[
+        str | None, Option(metavar="PATH", help="A vmlinuz, or an unpacked package (default: one in /boot).")
+    ] = None,
+    memory: Annotated[str, Option(metavar="SIZE", help="The guest's memory.")] = "1GiB",
+    disk: Annotated[str, Option(metavar="SIZE", help="The free space on its disk.")] = "4GiB",
+    timeout: Annotated[
+        str, Option(metavar="TIME", help="End the guest after this long, and show its console.")
+    ] = "10min",
+    anonymize: Annotated[bool, Option("--anonymize", help="Leave out the host's name and the command.")] = False,
+    json: InspectAsJson = False,
+    keep_private: KeepPrivate = False,
+) -> None:
+    """Record a whole emulated Linux that runs a command. Its output and exit status are the command's."""
+    with running("record system", keep_private):
+        recording = jl.record_system(
+            command,
+            output,
+            with_=with_ or (),
+            cpus=cpus,
+            skip=skip,
+            limit=limit,
+            markers=markers,
+            leave_out=leave_out or (),
+            kernel=kernel,
+            memory=memory,
+            disk=disk,
+            timeout=timeout,
+            anonymize=anonymize,
+            stdout=_STANDARD_ERROR if json else None,
+        )
+        if json:
+            print(jl.inspect(recording).to_json(), flush=True)
+    _end_as_recorded(recording, output)
+
+
+def _end_as_recorded(recording: "jl.Recording", output: str) -> None:
+    from jitterlab.analysis.instructions.report import describe_recording
+    from jitterlab.analysis.systems.report import describe
+
+    complain(f"jitterlab: {(describe if recording.system else describe_recording)(recording)} The recording is in {output}.")
     for warning in recording.warnings:
         complain(f"warning: {warning}")
     raise Exit(recording.details["exit_status"] or 0)

@@ -57,6 +57,18 @@ def guest_of(words: list[str]) -> Guest:
     return Guest(path, words, _is_static(path, start))
 
 
+def files_run_by(words: list[str]) -> list[str]:
+    """Return the command's program, and the interpreters that it needs."""
+    chain = [*_chain(_find(words[0]), words)]
+    paths, (last, words, start) = [path for path, *_ in chain], chain[-1]
+    if start.startswith(_ELF):
+        _require_native(last, start)
+    if Path(last).name == "env":
+        rest = [word for each in words[1:] for word in each.split() if not word.startswith("-") and "=" not in word]
+        paths += files_run_by(rest) if rest and shutil.which(rest[0]) else []
+    return paths
+
+
 def _find(program: str) -> str:
     found = shutil.which(program)
     if found is None:

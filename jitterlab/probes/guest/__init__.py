@@ -1,0 +1,1 @@
+"""`record system`: build a Linux guest, run it under QEMU, and cut its instructions into SuperFunctions."""
