@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 import jitterlab as jl
-from jitterlab.studies.claims import Basis, Claim, predicted
+from jitterlab.studies.claims import Basis, Claim, SetApart, predicted
 from jitterlab.studies.jitter_unit import published
 from jitterlab.studies.jitter_unit.experiments import KINDS, correlations, suite_means
-from jitterlab.studies.jitter_unit.published import PARSEC, PROGRAMS, SUITES
+from jitterlab.studies.jitter_unit.published import PARSEC, PROGRAMS, SPLASH, SUITES
 from jitterlab.studies.jitter_unit.scenarios import (
     BASELINE,
     BOTH,
@@ -38,14 +38,10 @@ def recomputed() -> Iterator[Claim]:
         name = f"baseline, from its tables: {suite}"
         yield Claim(name, published.BASELINE[suite], means[suite], 0.001, "recomputed", "As a geometric mean.")
     yield from _table_8(PROGRAMS, "from its tables", 0.015, "recomputed")
-    unit, (units, os_caches) = jl.scale_technology().iloc[-1], jl.area_overhead()["die_share"]
+    unit, (units, _) = jl.scale_technology().iloc[-1], jl.area_overhead()["die_share"]
     yield Claim("area: a unit at 32 nm, in um2", published.UNIT_UM2, unit["area_um2"], 1, "recomputed")
     yield Claim("area: its delay, in ps", published.UNIT_DELAY_PS, unit["delay_ps"], 1, "recomputed")
     yield Claim("area: units' share of the die", published.UNITS_DIE_SHARE, units, 0.00001, "recomputed")
-    note = "16 caches of 0.975 mm2 make 15.6 mm2. The paper prints 3.9 mm2."
-    yield Claim(
-        "area: OS caches' share of the die", published.OS_CACHES_DIE_SHARE, os_caches, 0.001, "recomputed", note
-    )
 
 
 def calibrated(ours: pd.DataFrame) -> Iterator[Claim]:
@@ -83,9 +79,36 @@ def remedies(slowdown: pd.DataFrame) -> Iterator[Claim]:
     cured = (gain / slowdown[BASELINE])[published.CURED_BY_OS_CACHE].clip(upper=1).mean()
     yield predicted("OS cache: part removed for ocean and ferret", 1, cured, 0.25)
 
-    for name in SUITES:
-        yield predicted(f"both: {name}", published.WITH_BOTH[name], means[BOTH][name], SLOWDOWN)
-    yield predicted("both: programs within 2%", published.NEAR_WITH_BOTH, (slowdown[BOTH] <= 0.02).sum(), OF_ALL)
+    yield predicted(f"both: {SPLASH}", published.WITH_BOTH[SPLASH], means[BOTH][SPLASH], SLOWDOWN)
+
+
+def set_apart(slowdown: pd.DataFrame) -> Iterator[SetApart]:
+    """What the paper gives two figures for."""
+    _, os_caches = jl.area_overhead()["die_share"]
+    yield SetApart(
+        "area: OS caches' share of the die",
+        "contradicted",
+        "Section 6.4",
+        "16 caches of 0.975 mm2 make 15.6 mm2, and it prints 3.9 mm2.",
+        published.OS_CACHES_DIE_SHARE,
+        os_caches,
+    )
+    yield SetApart(
+        f"both: {PARSEC}",
+        "contradicted",
+        "Sections 6.2 and 7",
+        "The first has a speed-up of 1.5%, and the second a fall from 6.4% to 0%.",
+        published.WITH_BOTH[PARSEC],
+        suite_means(slowdown)[BOTH][PARSEC],
+    )
+    yield SetApart(
+        "both: programs within 2%",
+        "contradicted",
+        "Abstract, sections 6.2 and 7",
+        "The first two have the jitter of 14 programs removed, and the last that of 12 almost removed.",
+        published.NEAR_WITH_BOTH,
+        (slowdown[BOTH] <= 0.02).sum(),
+    )
 
 
 def spreads(spread: pd.DataFrame) -> Iterator[Claim]:

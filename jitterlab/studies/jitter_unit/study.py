@@ -26,7 +26,7 @@ from jitterlab.studies.jitter_unit.scenarios import (
 _Folder = str | os.PathLike[str] | None
 _PROGRAMS = (
     "facesim is a stand-in. PARSEC's programs have small inputs, where the paper's are native. The jitter is fitted to "
-    "Tables 4 to 7 on the baseline machine, and the kernel's references are assumed."
+    "Tables 4 to 7 on the baseline machine, and runs Linux 6.1's timer, futex calls and scheduler."
 )
 _SHORTCUTS = "One set in sixteen is simulated, in quanta of 100 us, with a shorter warm-up than the paper's."
 _COMPARED = ["published_events_per_ms", "published_mean_us", "published_slowdown"]
@@ -71,9 +71,8 @@ def run(*, quick: bool, seed: int, store: _Folder = None, programs: _Folder = No
     if recordings and (missing := [name for name in slowdown.index if name not in (*recordings, published.STAND_IN)]):
         warnings.append(f"The folder has no recording of {', '.join(missing)}, so their clones ran.")
     provenance = {"seed": seed, "quick": quick, "recordings": [*recordings]} | size._asdict()
-    return study_result(
-        "jitter-unit", list(map(explained, found)), tables, charts, warnings, provenance, experiments.KINDS
-    )
+    found, apart = list(map(explained, found)), list(claims.set_apart(slowdown))
+    return study_result("jitter-unit", found, tables, charts, warnings, provenance, experiments.KINDS, apart)
 
 
 def _suites(means: pd.DataFrame) -> pd.DataFrame:
