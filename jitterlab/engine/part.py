@@ -112,6 +112,10 @@ class Part(Kind):
         kind = getattr(kind, "__name__", kind)
         return [Box(name if kind == name else f"{name}: {kind}", key_lines(keys))]
 
+    def _without_noise(self, board: Board) -> "Part":
+        """Return it without what cannot change an ideal run, so that more treatments of a sweep share theirs."""
+        return self
+
     def calibrate_for(self, board: Board) -> None:
         """Do what takes too long for `attach`, such as a run of its own. It is called before all but ideal runs."""
 

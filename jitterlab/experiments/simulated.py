@@ -166,7 +166,11 @@ def _for_ideal_run(scenario: Scenario) -> tuple[object, ...]:
     """Return all that decides a scenario's ideal runs, which lack the noise and some of the parts."""
     board = scenario._board()
     cores = board.cores, board.cores_per_node, board.cores_per_cache, board.groups, board.frequency, board.work_factor
-    parts = {key: part for key, part in board.parts.items() if part.in_ideal_run and part.needs_event_engine(board)}
+    parts = {
+        key: part._without_noise(board)
+        for key, part in board.parts.items()
+        if part.in_ideal_run and part.needs_event_engine(board)
+    }
     return scenario.seed, scenario.cluster, scenario.scheduler, board.workload, cores, board.warm_up_ns, parts
 
 

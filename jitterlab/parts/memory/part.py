@@ -161,6 +161,11 @@ class Memory(MemoryConfig, Part):  # type: ignore[misc]
             raise InputError(f"There is no cache {shown(cache)}. {suggest(cache, memory.geometries, 'caches')}")
         memory.detailed.listen_to_misses(cache, listener)
 
+    def _without_noise(self, board: Board) -> "Memory":
+        if not rules.only_noise_runs_the_kernel(board):
+            return self
+        return self.model_copy(update={"prefetch": False, "pinning": False})
+
     def calibrate_for(self, board: Board) -> None:
         if any(board.noise.is_kernel_delay):
             kernel_delays.lengths_on(board, self)

@@ -3,11 +3,13 @@
 from functools import cached_property, lru_cache
 from typing import cast
 
+from jitterlab.engine.board import Board
 from jitterlab.engine.rules import Facts, Rule
 from jitterlab.noise.sources import PerPhase
 from jitterlab.noise.throttle import Throttle
 from jitterlab.parts.memory.config import Cache, MemoryConfig, Tlb
 from jitterlab.parts.memory.kernel_code import pipeline_of
+from jitterlab.workloads.benchmarks.workload import Benchmark
 from jitterlab.workloads.kernel.config import RecordedKernel
 from jitterlab.workloads.phases import Phases
 from jitterlab.workloads.profile import Profile, Region
@@ -91,6 +93,13 @@ def _is_not_the_kernels(region: Region, facts: Facts) -> bool:
     return facts.workload_is(Phases, Tasks, StandIn) and not is_kernels
 
 
+def only_noise_runs_the_kernel(board: Board) -> bool:
+    """Tell whether it is certain that no switch or system call does."""
+    facts = Facts(board)
+    has_no_calls = facts.workload_is(Phases, Tasks, StandIn, Benchmark)
+    return has_no_calls and facts.known_scheduler and not facts.scheduler.switch_cost
+
+
 def _has_usual(facts: Facts, among: list[bool]) -> bool:
     """Tell whether one of these sources names no handler."""
     return any(is_one and own is None for is_one, own in zip(among, facts.board.noise.handlers, strict=True))
@@ -123,8 +132,7 @@ RULES = [
     Rule(RecordedKernel, "delays",
          lambda _, f: f.workload_is(Phases, Tasks, StandIn) and not _has_usual(f, f.board.noise.is_kernel_delay),
          "while no source of delays in calls lacks a handler of its own."),
-    Rule(RecordedKernel, "scheduler",
-         lambda _, f: f.known_scheduler and f.workload_is(Phases, Tasks, StandIn) and not f.scheduler.switch_cost,
+    Rule(RecordedKernel, "scheduler", lambda _, f: only_noise_runs_the_kernel(f.board),
          "while the scheduler takes no time. Give it a switch_cost."),
     Rule(MemoryConfig, "call_graph trace_cache", lambda _, f: _of(f).no_fetches, _NO_CODE),
     Rule((Cache, Tlb), "* -holds -level -line -shared_by -prefetcher",

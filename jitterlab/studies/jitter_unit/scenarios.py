@@ -36,16 +36,16 @@ CONTROLLER = {"kind": "compensate", "transition": "10us", "ramp": "20us", "rule"
 _DVFS = {f"machine.dvfs.{key}": value for key, value in CONTROLLER.items()}
 _OS_CACHE = {"machine.memory.os_cache": {"size": "64KiB", "ways": 4, "latency": 3}}
 
-# Those on one memory system follow one another, and so share their ideal run.
+# Those with the same ideal run follow one another, and so share it.
 TREATMENTS: dict[str, Changes] = {
     BASELINE: {},
     DVFS: _DVFS,
     REACTIVITY_2: _DVFS | {"machine.dvfs.reactivity": 2},
     REACTIVITY_4: _DVFS | {"machine.dvfs.reactivity": 4},
-    OS_CACHE: _OS_CACHE,
-    BOTH: _OS_CACHE | _DVFS,
     PREFETCHING: {"machine.memory.prefetch": True},
     PINNING: {"machine.memory.pinning": True},
+    OS_CACHE: _OS_CACHE,
+    BOTH: _OS_CACHE | _DVFS,
 }
 
 
@@ -66,5 +66,4 @@ def baseline(size: Size, workload: dict[str, Any]) -> jl.Scenario:
         "workload": workload,
         "machine.dvfs": {"kind": "fixed", "warm_up_subframes": size.warm_up_subframes},
     }
-    core = {"machine.pipeline": None} if workload["kind"] == "stand-in" else {}
-    return jl.Scenario.preset("jitter-unit").update(changes | core)
+    return jl.Scenario.preset("jitter-unit").update(changes)
