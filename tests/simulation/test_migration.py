@@ -26,7 +26,8 @@ def loaded(tables):
 
 def test_the_released_preset_becomes_today_s():
     scenario, said = loaded(read_toml(BY_NAME))
-    assert scenario == jl.Scenario.preset("jitter-unit").update({"workload.instructions": 3_000_000})
+    released = {"workload.instructions": 3_000_000, "machine.memory.kernel": None}  # it keeps its assumed kernel
+    assert scenario == jl.Scenario.preset("jitter-unit").update(released)
     assert 'kind = "benchmark" with program = "water-sp"' in said
     assert "in_order = true" in said
 

@@ -10,9 +10,8 @@ from jitterlab.studies.jitter_unit import claims, experiments, published, scenar
 TINY = scenarios.Size(runs=1, instructions=40 * 10**6, share=0.05, length="4ms", warm_up_subframes=1)
 
 
-def test_the_paper_s_arithmetic_holds_except_for_the_area_of_its_os_caches():
-    failing = [claim for claim in claims.recomputed() if not claim.holds]
-    assert [(claim.published, claim.ours) for claim in failing] == [(0.0097, pytest.approx(16 * 0.975 / 400))]
+def test_the_paper_s_arithmetic_holds():
+    assert [claim.holds for claim in claims.recomputed()] == [True] * 11
 
 
 def test_claims_count_programs_and_take_geometric_means():
@@ -20,6 +19,8 @@ def test_claims_count_programs_and_take_geometric_means():
     table[scenarios.BOTH] = [-0.5, 1, *[0] * 6, *[0.03] * 9]
     table.loc["ocean", scenarios.OS_CACHE] = 0.04
     ours = {claim.claim: claim.ours for claim in claims.remedies(table)}
+    ours |= {each.statement: each.ours for each in claims.set_apart(table)}
+    assert ours["area: OS caches' share of the die"] == pytest.approx(16 * 0.975 / 400)
     assert ours["both: Splash2"] == pytest.approx(0)
     assert ours["both: Parsec"] == pytest.approx(0.03)
     assert ours["both: programs within 2%"] == 7
@@ -59,7 +60,8 @@ def test_a_short_study_gives_every_claim_and_figure(cli, monkeypatch, tmp_path):
     ran = cli("reproduce", "jitter-unit", "--quick", "--json", "--out", "study")
     tables = {name: pd.DataFrame(rows) for name, rows in ran.json["tables"].items()}
     assert ran.status == 0
-    assert tables["claims"]["basis"].value_counts().to_dict() == {"predicted": 22, "recomputed": 12, "calibrated": 12}
+    assert tables["claims"]["basis"].value_counts().to_dict() == {"predicted": 20, "calibrated": 12, "recomputed": 11}
+    assert len(tables["set_apart"]) == 3
     assert tables["claims"].query("basis == 'predicted'")["ours"].notna().all()
     assert len(tables["runs"]) == 17 * 8
     figures = {path.stem.split("_")[1] for path in (tmp_path / "study").glob("figure_*.png")}

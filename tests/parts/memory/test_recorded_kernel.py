@@ -87,6 +87,17 @@ def test_a_name_is_a_type_or_a_category_and_an_interrupt_brings_its_bottom_halve
     assert lap.references["instructions"].sum() % (3 * BLOCK * sum(LINES[name] for name in types)) == 0
 
 
+def test_the_package_s_linux_has_each_usual_handler_and_no_program():
+    linux = jl.Memory(caches=CACHES, kernel="linux").kernel
+    assert linux.to_dict() == {"file": "linux"}
+    recording = handlers.read_kernel(linux.path)
+    detours, delays, scheduler = (
+        handlers.stints_named(recording.system, names) for names in (linux.detours, linux.delays, linux.scheduler)
+    )
+    assert (detours != delays).all()
+    assert 0 < scheduler.sum() == (scheduler & delays).sum() < delays.sum()
+
+
 def test_a_long_handler_is_cut(kernel, monkeypatch):
     monkeypatch.setattr(handlers, "MOST_INSTRUCTIONS", 5008)
     handler = handlers.handler_of(jl.read(kernel), ("futex",))
