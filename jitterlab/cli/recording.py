@@ -131,7 +131,9 @@ def _end_as_recorded(recording: "jl.Recording", output: str) -> None:
     from jitterlab.analysis.instructions.report import describe_recording
     from jitterlab.analysis.systems.report import describe
 
-    complain(f"jitterlab: {(describe if recording.system else describe_recording)(recording)} The recording is in {output}.")
+    complain(
+        f"jitterlab: {(describe if recording.system else describe_recording)(recording)} The recording is in {output}."
+    )
     for warning in recording.warnings:
         complain(f"warning: {warning}")
     raise Exit(recording.details["exit_status"] or 0)

@@ -53,7 +53,7 @@ def report(recording: Recording) -> Result:
         "system",
         _charts(tables),
         details=("threads", "overlaps", "epochs"),
-        hidden=("instructions",),
+        hidden=("instructions", "data_bytes"),
     )
     provenance = {"inputs": digests([recording]), "host": recording.host}
     return Result(summary, tables, recording.warnings, provenance, headline, layout)
@@ -66,9 +66,8 @@ def describe(recording: Recording, facts: Facts | None = None) -> str:
     instructions, threads = system.stints["instructions"].sum(), system.stints["thread"][system.is_own].nunique()
     if facts is not None:
         instructions, threads = facts.tables["superfunctions"]["instructions"].sum(), len(facts.tables["threads"])
-    who = f"{name} and its Linux" if (name := recording.details.get("program")) else "The system"
     until = ", up to the limit" * bool(recording.details.get("reached_limit"))
-    return f"{who} ran {counted(int(instructions), 'instruction')} in {counted(threads, 'thread')}{until}."
+    return f"The whole system ran {counted(int(instructions), 'instruction')} in {counted(threads, 'thread')}{until}."
 
 
 def _charts(tables: dict[str, pd.DataFrame]) -> dict[str, Chart]:

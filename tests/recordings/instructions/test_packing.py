@@ -12,6 +12,7 @@ import jitterlab as jl
 from jitterlab.recordings import excerpt
 from jitterlab.recordings.instructions import clone, store
 from jitterlab.recordings.instructions.encoding import OPERATIONS
+from jitterlab.recordings.instructions.packing import cache, model
 from jitterlab.recordings.instructions.system import NOBODY, OUTSIDE
 from tests.instruction_recordings import Instruction, clone_of
 from tests.recordings.instructions.test_excerpt import references
@@ -67,6 +68,21 @@ def test_a_loop_over_an_array_takes_next_to_no_room(tmp_path):
     guest.run("app", 1)
     guest.stints[0]["instructions"] = guest.program.counts[0]
     assert len(clone_of(guest.save(tmp_path / "guest")).instructions.arrays["words"]) < 100
+
+
+def test_unpacked_words_are_kept_and_a_damaged_copy_of_them_is_not_used(tmp_path, monkeypatch):
+    whole, calls, unpacked = tangle(tmp_path / "whole", 1, 20), [], model.unpacked
+    path = clone_of(whole).path
+    monkeypatch.setattr(cache, "LEAST_WORDS", 0)
+    monkeypatch.setattr(model, "cache_folder", lambda: str(tmp_path))
+    monkeypatch.setattr(model, "unpacked", lambda *given: calls.append(1) or unpacked(*given))
+    assert references(jl.read(path)) == references(jl.read(path)) == references(whole)
+    assert len(calls) == 1
+    content = bytearray((kept := next(tmp_path.glob("*.words"))).read_bytes())
+    content[len(content) // 2] ^= 1
+    kept.write_bytes(content)
+    assert references(jl.read(path)) == references(whole)
+    assert len(calls) == 2
 
 
 def use(path):

@@ -16,7 +16,7 @@ from jitterlab.recordings.instructions.store import InstructionTrace
 from jitterlab.recordings.instructions.wide import Integers
 
 MOST_BYTES = 985_000  # of the arrays, which leaves room for the metadata under 1 MB
-MOST_WORDS = 2**23  # bounds the time and memory that unpacking takes
+MOST_WORDS = 2**24  # bounds the time and memory that unpacking takes
 HITS_TOLERANCE, MIX_TOLERANCE = 0.02, 0.05
 _CODE_TOLERANCE = 0.1
 _FULL, _TRIES = 0.95, 6

@@ -16,7 +16,7 @@ from jitterlab.base.structs import Struct, lay_out
 
 MIXERS = 2**10
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
-_COUNTER_BITS, _INPUTS = 21, 4
+_COUNTER_BITS, _INPUTS = 20, 4
 _ODDS = 3071  # the largest logarithm of odds, in 256ths
 _HALF, _MEMORY = 2**21, 255  # a counter is a probability of 22 bits less a half, and 10 bits of how often it was used
 
@@ -51,7 +51,11 @@ def new_coder(content: NDArray[np.uint8], is_unpacking: bool) -> Coder:
     coder = Coder(is_unpacking=is_unpacking, content=content, end=len(content), high=2**32 - 1, squash=squash)
     coder.stretch = (np.searchsorted(squash, 16 * np.arange(4096) + 8) - _ODDS).astype(np.int32)
     coder.rates = (2**17 // (2 * np.arange(1024) + 3)).astype(np.int32)
-    coder.counters, coder.weights = np.zeros(2**_COUNTER_BITS, np.int32), np.full(MIXERS * _INPUTS, 24_000, np.int32)
+    counters = np.zeros(2**_COUNTER_BITS + 16, np.int32)
+    coder.counters, coder.weights = (
+        counters[-counters.ctypes.data % 64 // 4 :],
+        np.full(MIXERS * _INPUTS, 24_000, np.int32),
+    )
     if is_unpacking:
         coder.window, coder.at = int.from_bytes(content[:4].tobytes().ljust(4, b"\0")), 4
     return coder
@@ -66,6 +70,17 @@ def content_of(coder: Coder) -> bytes:
 def hashed(context: int, more: int) -> int:
     """Return a context of two things. Its high bits are the best mixed."""
     return int(((context ^ shifted(context, 29)) + more + 1) * _GOLDEN)
+
+
+@inlined
+def beside(context: int, small: int) -> int:
+    """Return one of 16 contexts whose counters share a cache line."""
+    return context & -16 | small
+
+
+@inlined
+def _place(context: int, number: int) -> int:
+    return int(shifted(hashed(context >> 4, number), 64 - _COUNTER_BITS) ^ context & 15)
 
 
 @inlined
@@ -95,7 +110,7 @@ def _learn(coder: Coder, place: int, bit: int, memory: int) -> None:
 
 @inlined
 def routine(coder: Coder, bit: int, counter: int) -> int:
-    """Code a bit that is nearly always the same, by one of the first few counters alone."""
+    """Code a bit quickly, by one counter alone."""
     bit = _code(coder, bit, max((coder.counters[counter] >> 10) + _HALF >> 6, 1))
     _learn(coder, counter, bit, 1023)
     return bit
@@ -106,8 +121,7 @@ def decide(coder: Coder, bit: int, mixer: int, first: int, second: int, third: i
     """Code a bit by what followed four contexts before, weighed by one of the MIXERS."""
     contexts, total = (first, second, third, fourth), 0
     for number in range(_INPUTS):
-        place = shifted(hashed(contexts[number], number), 64 - _COUNTER_BITS)
-        coder.places[number] = place
+        coder.places[number] = place = _place(contexts[number], number)
         coder.inputs[number] = odds = coder.stretch[(coder.counters[place] >> 10) + _HALF >> 10]
         total += odds * coder.weights[mixer * _INPUTS + number]
     chance = coder.squash[min(max(total >> 16, -_ODDS), _ODDS) + _ODDS]
@@ -124,14 +138,26 @@ def digits(coder: Coder, value: int, bits: int, mixer: int, first: int, second: 
     """Code so many bits from the highest, by two contexts, by those so far, and by a number that it may be `like`."""
     known, own = 1, hashed(mixer, bits)
     for place in range(bits - 1, -1, -1):
+        done = (bits - 1 - place) & 3
+        alone, small = hashed(own, known >> done), known & (1 << done) - 1 | 1 << done
         agrees = int(known == (like & (1 << bits) - 1 | 1 << bits) >> place + 1)
-        hint = hashed(first, 4 * place + 2 * agrees + (like >> place & 1))
-        alone = hashed(own, known)
-        bit = decide(
-            coder, value >> place & 1, mixer + agrees, alone, hashed(alone, first), hashed(alone, second), hint
-        )
+        hint = beside(hashed(hashed(first, own), place + done), 4 * done + 2 * agrees + (like >> place & 1))
+        one, other = beside(hashed(alone, first), small), beside(hashed(alone, second), small)
+        bit = decide(coder, value >> place & 1, mixer + agrees, beside(alone, small), one, other, hint)
         known = 2 * known + bit
     return known - (1 << bits)
+
+
+@inlined
+def noise(coder: Coder, value: int, nibbles: int, context: int) -> int:
+    """Code bits that one context foresees as well as any."""
+    known = 0
+    for nibble in range(nibbles - 1, -1, -1):
+        line, small = _place(hashed(context, 4 * known + nibble), 0), 1
+        for place in range(3, -1, -1):
+            small = 2 * small + routine(coder, value >> 4 * nibble + place & 1, line ^ small)
+        known = 16 * known + small - 16
+    return known
 
 
 @kernel

@@ -16,16 +16,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
-from jitterlab.base.intrinsics import shifted
+from jitterlab.base.intrinsics import highest_bit, shifted
 from jitterlab.base.structs import Rows, Struct, entry_point, lay_out
 from jitterlab.recordings.instructions.encoding import DELTA_SHIFT, OPERATIONS, PLACE_SHIFT, REGISTERS
 from jitterlab.recordings.instructions.packing.coder import (
     Coder,
+    beside,
     content_of,
     decide,
     digits,
     hashed,
     new_coder,
+    noise,
     routine,
     signed,
 )
@@ -33,7 +35,7 @@ from jitterlab.recordings.instructions.system import ADDRESS_BITS, PAGE_SHIFT
 from jitterlab.recordings.instructions.wide import HEAD, Integers, firsts_of
 
 _BRANCH, _JUMP, _INDIRECT, _RETURN = map(OPERATIONS.index, ("branch", "jump", "indirect", "return"))
-_TABLE_BITS, _SMALL, _RULES, _ROUTINE, _NEAR = 20, 2**12, 11, 24, 2**11
+_TABLE_BITS, _SMALL, _RULES, _ROUTINE, _NEAR = 19, 2**12, 11, 8, 2**11
 _NONE = -1
 
 # The first mixer of each sort of decision.
@@ -51,6 +53,7 @@ class _Site(Struct):
     rule: Annotated[int, np.int8]
     history: Annotated[int, np.uint8]  # of the rule's failures
     run: Annotated[int, np.uint8]
+    lost: Annotated[int, np.uint8]  # how many times in a row no rule has worked
     is_warm: bool
 
 
@@ -124,7 +127,7 @@ def _next_block(model: _Model, block: int, origin: int, number: int) -> int:
     first, second = way.first - 1, way.second - 1
     tries = 0
     if way.run >= _ROUTINE and foreseen in (first, _NONE):
-        if routine(coder, block == first, 2 * (way.run >> 5) + (second < 0)):
+        if routine(coder, block == first, 32 + 4 * highest_bit(way.run) + 2 * (foreseen < 0) + (second < 0)):
             way.run, way.history = min(way.run + 1, 255), way.history << 1
             return int(first)
         model.tried[0], tries = first, 1
@@ -137,10 +140,10 @@ def _next_block(model: _Model, block: int, origin: int, number: int) -> int:
             tries += 1
             vote = 0 if foreseen < 0 else 1 + (guess == foreseen)
             state = ((rank * 3 + vote) * 2 + (second < 0)) * 2 + (guess == guesses[3])
-            site = hashed(own, rank)
+            site = hashed(own, rank + 1)
             common = hashed(hashed(state, trust // 2), 16 * min(way.run, 3) + operation + 64 * (first < 0))
             local, path = hashed(site, way.history & 1023), hashed(hashed(model.short_path, guess), model.calls)
-            if decide(coder, block == guess, _SUCCESSOR + state, common, local, path, hashed(site, 2**16 + vote)):
+            if decide(coder, block == guess, _SUCCESSOR + state, common, local, path, beside(own, 3 * rank + vote)):
                 found = guess
                 break
     if found < 0:
@@ -247,29 +250,46 @@ def _address(model: _Model, address: int, row: int, is_further: int, earlier: in
         site.last, site.from_register, site.from_previous = twin.last, twin.from_register, twin.from_previous
         site.history, model.by_kind[kind] = 255, number
     earlier = site.last if earlier < 0 else earlier
+    if site.lost > 32 and site.lost & 15 and routine(coder, abs(address - site.last) < _NEAR, 17):  # as in a table
+        low = noise(coder, address, 3, number)
+        found = site.last + (low - site.last + _NEAR & 2 * _NEAR - 1) - _NEAR & 2**ADDRESS_BITS - 1
+        site.last = model.previous = model.by_register[register] = found
+        site.lost = (site.lost & 15 | 48) + 1
+        return int(found)
     found = _guess(model, site.rule, site, number, register, earlier)
     state = 2 * (found == earlier) + is_matched
     if site.run >= _ROUTINE:
-        is_right = routine(coder, address == found, 32 + 32 * (model.failures & 1) + 4 * (site.run >> 5) + state)
+        is_right = routine(coder, address == found, 128 + 64 * (model.failures & 3) + 4 * highest_bit(site.run) + state)
     else:
         own = hashed(number, _RULE) if site.is_warm else hashed(kind, _RULE + 1)
         state += 4 * (found == earlier + model.line_moves[earlier >> 6 & _SMALL - 1])
         common = hashed(hashed(site.history, site.rule), 8 * (model.failures & 3) + state)
-        path, recent = hashed(own, model.short_path), hashed(own, 8 * (model.failures & 15) + state)
-        is_right = decide(coder, address == found, _RULE + state + 8 * site.is_warm, common, path, recent, own)
+        path, recent = hashed(own, model.short_path), beside(own, 8 * (model.failures & 1) + state)
+        is_right = decide(
+            coder,
+            address == found,
+            _RULE + state + 8 * site.is_warm,
+            common,
+            path,
+            recent,
+            hashed(state, model.failures & 255),
+        )
     site.history, model.failures = site.history << 1 | 1 - is_right, model.failures << 1 | 1 - is_right
     site.run = min(site.run + 1, 255) if is_right else 0
-    if not is_right:
+    if is_right:
+        site.lost = 0
+    else:
         model.tried[0], tries, found = found, 1, _NONE
         for rule in range(_RULES):
             guess = _guess(model, rule, site, number, register, earlier)
             if guess > 0 and _is_new(model, tries, guess):
                 tries += 1
-                own, sort = hashed(number, _RULE + 2 + rule), hashed(2 * rule + site.is_warm, site.rule)
+                own, sort = beside(hashed(number, _RULE + 2), rule), hashed(2 * rule + site.is_warm, site.rule)
                 step, common = hashed(own, guess - site.last), hashed(sort, 16 * tries + (site.history & 15))
                 if decide(coder, address == guess, _RULE + 16 + rule, own, common, step, hashed(sort, guess)):
                     found, site.rule = guess, rule
                     break
+        site.lost = min(site.lost + 1, 65) * (found < 0)
         if found < 0:
             found = _unforeseen(model, address, site, number, row)
         model.followers[_slot(model.surprise, 2 * number)] = model.followers[_slot(site.last, 2 * number + 1)] = found
@@ -335,6 +355,11 @@ def _compiled() -> Callable[[_Model], bool]:
         entry_point(callee, Coder, *[int] * numbers)
         cast(Any, callee).disable_compile()
     return entry_point(_run, _Model)
+
+
+def cache_folder() -> str | None:
+    """Return where the compiled model is kept, if anywhere."""
+    return cast(str | None, cast(Any, _run).stats.cache_path)
 
 
 def _rows(struct: Any, count: int) -> Any:

@@ -17,6 +17,7 @@ from jitterlab.recordings import parquet
 from jitterlab.recordings.instructions.clone import Arrays
 from jitterlab.recordings.instructions.encoding import require_sound_code
 from jitterlab.recordings.instructions.packing import tables
+from jitterlab.recordings.instructions.packing.cache import cached
 from jitterlab.recordings.instructions.store import Chunks, InstructionTrace, Words
 from jitterlab.recordings.instructions.system import System, require_sound_system
 
@@ -45,6 +46,11 @@ class PackedTrace(InstructionTrace):
 
     @cached_property
     def _unpacked(self) -> _Unpacked:
+        from jitterlab.recordings.instructions.packing.model import cache_folder
+
+        return _Unpacked(cached(cache_folder(), self.arrays, self._unpack))
+
+    def _unpack(self) -> list[Words]:
         from jitterlab.recordings.instructions.packing.model import unpacked
         from jitterlab.recordings.instructions.wide import firsts_of, narrowed
 
@@ -56,7 +62,7 @@ class PackedTrace(InstructionTrace):
             counts, chunks = zip(*narrowed(self.chunks["thread"], pieces, firsts_of(self.code)), strict=True)
             if [*counts] != self.chunks["instructions"].tolist() or any(piece[0] & 1 for piece in pieces):
                 raise ValueError("its words do not fit its list of chunks")
-        return _Unpacked([*chunks])
+        return [*chunks]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_unpacked"}
