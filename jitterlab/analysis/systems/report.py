@@ -44,9 +44,7 @@ def report(recording: Recording) -> Result:
             f" The kernel ran {format_percent(summary['kernel_share'])} of them, and most in {kernel['type'].iloc[0]}"
             f" ({format_percent(kernel['share'].iloc[0])})."
         )
-    headline += (
-        f" They used {format_size(sizes['code_bytes'])} of code and {format_size(sizes['footprint_bytes'])} of data."
-    )
+    headline += f" In all it used {format_size(sizes['code_bytes'])} of code and {format_size(sizes['footprint_bytes'])} of data."
     if recording.is_clone:
         headline = f"This is a clone, with its recording's figures. {headline}"
     layout = Layout(

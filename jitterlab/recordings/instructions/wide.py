@@ -92,7 +92,7 @@ def chunks_of(wide: Integers) -> Iterator[Integers]:
     """Yield these words in chunks of whole blocks."""
     begin = 0
     while begin < len(wide):
-        end = min(begin + CHUNK * 3 // 4, len(wide))  # far addresses will take the rest
+        end = min(begin + CHUNK // 2, len(wide))  # far addresses will take the rest
         while end < len(wide) and wide[end] & 1:
             end += 1
         yield wide[begin:end]

@@ -40,7 +40,7 @@ def test_the_excerpt_is_the_part_that_is_like_the_whole(tmp_path, monkeypatch):
         for name in (["app", "app"], ["app", "read"], ["read", "read"])[turn // 100]:
             guest.run(name, 64, thread=turn // 100)
     recording = guest.save(tmp_path / "guest")
-    monkeypatch.setattr(fitting, "MOST_WORDS", 64 * 100)
+    monkeypatch.setattr(fitting, "MOST_WORDS", 64 * 103)  # of which it aims to fill 97.5%
     result, clone = jl.fit(recording, output=tmp_path / "clone"), jl.read(tmp_path / "clone")
     assert result.summary["clone_instructions"] == 100 * 64 * BLOCK
     assert (result.summary["mix_error"], result.summary["clone_threads"], result.warnings) == (0, 1, [])
@@ -70,6 +70,8 @@ def test_random_addresses_fill_the_size_and_no_more(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "MOST_BYTES", 12_000)
     summary = jl.fit(recording, output=tmp_path / "clone").summary
     assert summary["bytes"] < 12_000 + 1_000_000 - 985_000
+    assert summary["code_share"] == 1
+    assert summary["data_share"] < 1
     assert 2000 < summary["clone_instructions"] / BLOCK < 6000  # an address has two bytes of surprise
     monkeypatch.setattr(fitting, "MOST_BYTES", 100)
     with pytest.raises(jl.InputError, match="Use the recording"):

@@ -1,5 +1,6 @@
 """Find the longest excerpt that fits a clone's size, where it is most like the whole."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,16 +20,17 @@ MOST_BYTES = 985_000  # of the arrays, which leaves room for the metadata under 
 MOST_WORDS = 2**24  # bounds the time and memory that unpacking takes
 HITS_TOLERANCE, MIX_TOLERANCE = 0.02, 0.05
 _CODE_TOLERANCE = 0.1
-_FULL, _TRIES = 0.95, 6
+_FULL, _AIM, _TRIES = 0.95, 0.975, 6
 
 
 class Fitted(NamedTuple):
-    """A `clone` of the positions from `begin` to `end`, the recording's `facts`, and the profiles of both."""
+    """A `clone` of the positions from `begin` to `end`, and the facts and profiles of its recording and itself."""
 
     clone: PackedTrace
     begin: int
     end: int
     facts: Facts
+    own_facts: Facts
     recorded: Profile
     cloned: Profile
 
@@ -68,7 +70,8 @@ def fit_clone(trace: InstructionTrace, name: str, path: Path) -> Fitted:
     step, rows, fixed = profile.step, len(profile.counts), facts_array(facts.plain())
     best: tuple[Arrays, int, int] | None = None
     fits, fails, sizes = 0, rows + 1, list[tuple[int, float]]()
-    length = int(np.clip(rows * MOST_WORDS // profile.counts[:, WORDS].sum(), 1, rows))
+    words = profile.counts[:, WORDS].sum()
+    length = rows if words <= MOST_WORDS else max(round(_AIM * rows * MOST_WORDS / words), 1)
     with progress(f"Packing {trace.path.name}", _TRIES) as show:
         while fits + 1 < fails and (best is None or len(sizes) < _TRIES):
             first = nearest(profile, length)
@@ -87,7 +90,8 @@ def fit_clone(trace: InstructionTrace, name: str, path: Path) -> Fitted:
     if best is None:
         raise InputError(f"Not even {step:,} instructions of {name} fit a clone under 1 MB. Use the recording.")
     clone = trace_of(path, best[0])
-    return Fitted(clone, best[1], best[2], facts, profile, profile_of(clone, lambda _: None))
+    excerpt = replace(clone, facts=None)  # which is checked as it unpacks
+    return Fitted(clone, best[1], best[2], facts, facts_of(excerpt), profile, profile_of(excerpt, lambda _: None))
 
 
 def _next_length(sizes: list[tuple[int, float]]) -> float:
@@ -95,4 +99,4 @@ def _next_length(sizes: list[tuple[int, float]]) -> float:
     (length, full), power = sizes[-1], 0.7
     if len(sizes) > 1:
         power = np.clip(np.log(full / sizes[-2][1]) / np.log(length / sizes[-2][0]), 0.3, 1)
-    return float(length * ((1 + _FULL) / 2 / full) ** (1 / power))
+    return float(length * (_AIM / full) ** (1 / power))

@@ -30,8 +30,8 @@ def clone_system(recording: Recording, output: files.PathLike) -> Result:
     fitted = fit_clone(trace, recording.name, Path(output).absolute())
     system, total, kept = fitted.clone.system, sum(trace.by_thread.values()), sum(fitted.clone.by_thread.values())
     assert system is not None
-    checks, mix_error = _checks(fitted, system), _mix_error(trace.system, system)
-    notes = _notes(checks, mix_error)
+    checks, mix_error = _checks(fitted), _mix_error(trace.system, system)
+    notes, sizes = _notes(checks, mix_error), fitted.facts.sizes
     replace(
         recording,
         instructions=fitted.clone,
@@ -46,7 +46,9 @@ def clone_system(recording: Recording, output: files.PathLike) -> Result:
         "threads": len(fitted.facts.tables["threads"]),
         "clone_begin": fitted.begin,
         "clone_instructions": kept,
-        "clone_threads": system.stints["thread"][system.is_own].nunique(),
+        "clone_threads": len(fitted.own_facts.tables["threads"]),
+        "code_share": fitted.own_facts.sizes["code_bytes"] / sizes["code_bytes"],
+        "data_share": fitted.own_facts.sizes["footprint_bytes"] / data if (data := sizes["footprint_bytes"]) else None,
         "mix_error": mix_error,
         "hits_error": checks["error"][checks["figure"].isin(_HITS)].abs().max(),
     }
@@ -61,20 +63,20 @@ def clone_system(recording: Recording, output: files.PathLike) -> Result:
     return Result(summary, {"checks": checks}, [*recording.warnings, *notes], provenance, headline, layout)
 
 
-def _shares(system: System, by: list[str]) -> "pd.Series[float]":
+def _shares(system: System) -> "pd.Series[float]":
     counts = np.bincount(system.stints["type"], system.stints["instructions"], len(system.types))
-    return system.types.assign(share=counts / counts.sum()).groupby(by)["share"].sum()
+    return system.types.assign(share=counts / counts.sum()).groupby(["name", "category", "number"])["share"].sum()
 
 
 def _mix_error(recorded: System, cloned: System) -> float:
     """Return the share of the instructions that would have to be of another type."""
-    keys = ["name", "category", "number"]
-    return float(_shares(cloned, keys).sub(_shares(recorded, keys), fill_value=0).abs().sum() / 2)
+    return float(_shares(cloned).sub(_shares(recorded), fill_value=0).abs().sum() / 2)
 
 
-def _checks(fitted: Fitted, system: System) -> pd.DataFrame:
-    recorded = fitted.facts.tables["categories"].set_index("category")["share"]
-    cloned = _shares(system, ["category"]).reindex(recorded.index, fill_value=0)
+def _checks(fitted: Fitted) -> pd.DataFrame:
+    recorded, cloned = (
+        facts.tables["categories"].set_index("category")["share"] for facts in (fitted.facts, fitted.own_facts)
+    )
     table = pd.DataFrame(
         {
             "figure": [*_HITS, *recorded.index],

@@ -1,4 +1,4 @@
-"""Unpacking takes seconds, so its result is kept beside the compiled kernel, which a change of its source also drops."""
+"""Unpacking takes seconds, so its result is kept with the compiled kernel, where a change of source drops both."""
 
 import hashlib
 from collections.abc import Callable
