@@ -97,9 +97,7 @@ def system(
     ] = None,
     memory: Annotated[str, Option(metavar="SIZE", help="The guest's memory.")] = "1GiB",
     disk: Annotated[str, Option(metavar="SIZE", help="The free space on its disk.")] = "4GiB",
-    timeout: Annotated[
-        str, Option(metavar="TIME", help="End the guest after this long, and show its console.")
-    ] = "10min",
+    timeout: Annotated[str, Option(metavar="TIME", help="End a guest that takes longer, as hanging.")] = "10min",
     anonymize: Annotated[bool, Option("--anonymize", help="Leave out the host's name and the command.")] = False,
     json: InspectAsJson = False,
     keep_private: KeepPrivate = False,

@@ -39,7 +39,8 @@ class Types:
 
     def _members(self, number: int) -> Iterator[tuple[str, int, int]]:
         """Yield each name, type and offset, also of those within members that have no name."""
-        kind, count = self._kind_and_members(at := self._starts[number]) if number else (0, 0)
+        at = self._starts[number]
+        kind, count = self._kind_and_members(at) if number else (0, 0)
         if kind in _QUALIFIERS:
             yield from self._members(self._words[at + 2])
         for place in range(at + 3, at + 3 + 3 * count * (kind in (_STRUCT, _UNION)), 3):

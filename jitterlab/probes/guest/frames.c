@@ -18,6 +18,10 @@
 #define SAVED_NUMBER (STACK_BYTES - 6 * 8)
 #define SAVED_ARGUMENT (STACK_BYTES - 7 * 8)
 
+/* QEMU runs an instruction that reaches a device again, unseen. If an interrupt comes in between, 7.2 hides the
+ * handler's first instruction instead. So a block that begins within this many bytes of a handler enters it too. */
+#define OPENING 4
+
 static uint64_t handlers[VECTORS], actions[SOFTIRQS];
 
 void find_entries(void)
@@ -36,7 +40,7 @@ void find_entries(void)
 static enum entry entry_at(uint64_t address, uint8_t *number)
 {
     for (int vector = 0; vector < VECTORS; vector++)
-        if (address == handlers[vector])
+        if (address - handlers[vector] <= OPENING)
             return *number = vector, AT_VECTOR;
     for (int softirq = 0; softirq < SOFTIRQS; softirq++)
         if (address == actions[softirq])
@@ -62,6 +66,7 @@ void classify(struct site *site, const struct instruction *first, const struct i
     if ((site->is_user = !is_kernel_address(first->address)))
         return;
     site->entry = entry_at(first->address, &site->number);
+    site->ends_in_opening = site->entry == AT_VECTOR && last->address + last->size - handlers[site->number] <= OPENING;
     if (last->address == layout.interrupt_return)
         site->exit = BY_IRET;
     else if (last->size <= 3 && last->size >= 2 && !memcmp(last->bytes + last->size - 2, "\x0F\x07", 2) &&
@@ -132,7 +137,10 @@ void enter(struct cpu *cpu, const struct site *site)
     case AT_DISPATCH:
         return dispatch(cpu, task);
     case AT_VECTOR:
-        return take_vector(cpu, task, site->number);
+        if (!cpu->is_in_opening)
+            take_vector(cpu, task, site->number);
+        cpu->is_in_opening = site->ends_in_opening;
+        return;
     case AT_SOFTIRQS: /* the loop's own instructions go to the first action, and then to the one that has just run */
         if (top->kind != SOFTIRQ)
             push(task, SOFTIRQ, UNKNOWN, false);

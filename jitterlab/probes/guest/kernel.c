@@ -101,19 +101,25 @@ void program_of(uint64_t task, char *path, size_t room)
     append_path(pointer_at(file + layout.file_dentry), path, room, 0);
 }
 
-/* The allocator's chunks hold the static variables, the interrupt stacks, and all that alloc_percpu gave. */
-void each_per_cpu_frame(unsigned cpus, void (*visit)(uint64_t frame))
+static void each_frame_of(uint64_t chunk, void (*visit)(uint64_t frame))
 {
-    uint64_t lists = pointer_at(layout.chunk_lists), offsets = pointer_at(layout.unit_offsets);
-    uint16_t slots = peek(layout.chunk_slots, 4), pages = peek(layout.unit_pages, 4);
+    uint64_t start = pointer_at(chunk + layout.chunk_base), offsets = pointer_at(layout.unit_offsets), place;
+    uint64_t bytes = peek(chunk + layout.chunk_pages, 2) << PAGE_SHIFT, cpus = peek(layout.possible_cpus, 1);
+    /* The static variables and the interrupt stack come just before the first chunk. */
+    uint64_t before = chunk == pointer_at(layout.first_chunk) ? start - pointer_at(layout.per_cpu_base) : 0;
+    for (uint64_t cpu = 0; cpu < cpus && before < ram_bytes; cpu++)
+        for (uint64_t at = 0; at < before + bytes; at += 1 << PAGE_SHIFT)
+            if ((place = physical(start - before + pointer_at(offsets + 8 * cpu) + at)) < ram_bytes)
+                visit(place >> PAGE_SHIFT);
+}
+
+/* The allocator's chunks hold all that alloc_percpu gave. */
+void each_per_cpu_frame(void (*visit)(uint64_t frame))
+{
+    uint64_t lists = pointer_at(layout.chunk_lists), slots = peek(layout.chunk_slots, 1);
     for (uint64_t head = lists; head < lists + 16 * slots; head += 16) {
         uint64_t link = pointer_at(head);
-        for (int steps = 0; link && link != head && steps < MOST_STEPS; link = pointer_at(link), steps++) {
-            uint64_t base = pointer_at(link - layout.chunk_list + layout.chunk_base), place;
-            for (unsigned cpu = 0; cpu < cpus; cpu++)
-                for (uint64_t page = 0; page < pages; page++)
-                    if ((place = physical(base + pointer_at(offsets + 8 * cpu) + (page << PAGE_SHIFT))) < ram_bytes)
-                        visit(place >> PAGE_SHIFT);
-        }
+        for (int steps = 0; link && link != head && steps < MOST_STEPS; link = pointer_at(link), steps++)
+            each_frame_of(link - layout.chunk_list, visit);
     }
 }

@@ -15,9 +15,10 @@
     X(text) X(text_end) X(banner) X(page_table) X(idt) X(call_table) X(softirq_table) X(cpu_offsets) X(current)        \
     X(vector_irq) X(tick) X(call_entry) X(call_dispatch) X(interrupt_return) X(schedule) X(switch_to) X(fork_return)   \
     X(do_softirq) X(handle_softirqs) X(new_exec) X(signal) X(wake_new) X(wake_new_end) X(chunk_lists) X(chunk_slots)   \
-    X(unit_offsets) X(unit_pages) X(task_state) X(task_stack) X(task_flags) X(task_mm) X(task_pid) X(task_tgid)        \
+    X(unit_offsets) X(first_chunk) X(task_state) X(task_stack) X(task_flags) X(task_mm) X(task_pid) X(task_tgid)        \
     X(task_leader) X(task_comm) X(task_nvcsw) X(mm_file) X(file_dentry) X(dentry_parent) X(dentry_name) X(irq_number)  \
-    X(irq_action) X(action_name) X(tick_idle_time) X(chunk_list) X(chunk_base) X(apic_setup) X(apic_period) X(tick_ns)
+    X(irq_action) X(action_name) X(tick_idle_time) X(chunk_list) X(chunk_base) X(apic_setup) X(apic_period) X(tick_ns)              \
+    X(chunk_pages) X(per_cpu_base) X(possible_cpus)
 
 #define FIELD(name) uint64_t name;
 extern struct layout { LAYOUT(FIELD) } layout;
@@ -37,7 +38,7 @@ uint64_t per_cpu(uint64_t symbol, unsigned cpu);
 uint64_t called_before(uint64_t address); /* the target of a call that returns there, or 0 */
 bool is_in_waker(uint64_t address);
 void program_of(uint64_t task, char *path, size_t room);
-void each_per_cpu_frame(unsigned cpus, void (*visit)(uint64_t frame));
+void each_per_cpu_frame(void (*visit)(uint64_t frame));
 
 static inline uint64_t pointer_at(uint64_t address)
 {

@@ -11,8 +11,10 @@ from jitterlab.base import files
 from jitterlab.base.errors import InputError
 
 _PLACES = ("boot/vmlinuz-*", "lib/modules/*/vmlinuz")
-# No module says that it needs the checksums: it asks for them when it starts.
+# No module says that it needs the checksums: it asks for them when it starts. Without the processor's own, which an
+# installed system would load, ext4 spends several times as long on its journal.
 _MODULES = (
+    "crc32c_intel",
     "crc32c_generic",
     "crct10dif_generic",
     "crc64_rocksoft_generic",

@@ -23,7 +23,8 @@ _SYMBOLS = {
     "do_softirq": "__do_softirq", "handle_softirqs": "handle_softirqs __do_softirq", "new_exec": "setup_new_exec",
     "signal": "arch_do_signal_or_restart arch_do_signal", "wake_new": "wake_up_new_task",
     "chunk_lists": "pcpu_chunk_lists pcpu_slot", "chunk_slots": "pcpu_nr_slots", "unit_offsets": "pcpu_unit_offsets",
-    "unit_pages": "pcpu_unit_pages", "apic_setup": "setup_boot_APIC_clock", "apic_period": "lapic_timer_period",
+    "first_chunk": "pcpu_first_chunk", "per_cpu_base": "pcpu_base_addr", "possible_cpus": "nr_cpu_ids",
+    "apic_setup": "setup_boot_APIC_clock", "apic_period": "lapic_timer_period",
 }  # fmt: skip
 _MEMBERS = {
     "task_state": "task_struct.__state task_struct.state", "task_stack": "task_struct.stack",
@@ -32,7 +33,7 @@ _MEMBERS = {
     "task_nvcsw": "task_struct.nvcsw", "mm_file": "mm_struct.exe_file", "file_dentry": "file.f_path.dentry",
     "dentry_parent": "dentry.d_parent", "dentry_name": "dentry.d_name.name", "irq_number": "irq_desc.irq_data.irq",
     "irq_action": "irq_desc.action", "action_name": "irqaction.name", "tick_idle_time": "tick_sched.idle_entrytime",
-    "chunk_list": "pcpu_chunk.list", "chunk_base": "pcpu_chunk.base_addr",
+    "chunk_list": "pcpu_chunk.list", "chunk_base": "pcpu_chunk.base_addr", "chunk_pages": "pcpu_chunk.nr_pages",
 }  # fmt: skip
 _IS_WAKER = re.compile(r"try_to_wake_up|ttwu_(runnable|do_wakeup|do_activate)").fullmatch
 _HANDLER = re.compile(r"(?:__x64_sys|asm_exc|asm_sysvec)_(\w+)")
@@ -81,7 +82,7 @@ def read_layout(kallsyms: bytes, types: bytes, tick_ns: int, kernel: Path) -> La
 
     options["wake_new_end"] = end_of(int(options["wake_new"]))
     options["wakers"] = " ".join(f"{start} {end_of(start)}" for start, name in symbols if _IS_WAKER(name))
-    return Layout(options, {str(start): found[1] for start, name in symbols if (found := _HANDLER.fullmatch(name))})
+    return Layout(options, {str(start): named[1] for start, name in symbols if (named := _HANDLER.fullmatch(name))})
 
 
 def _unfit(kernel: Path, lack: str) -> InputError:

@@ -26,12 +26,13 @@ _PARAMETERS = (
     "mitigations=off init_on_alloc=0 randomize_kstack_offset=off",  # the cost of hardening depends on the hardware
     "noreplace-smp",  # the locks stay, on one CPU too
     "tsc=reliable tsc_early_khz=1000000 nohpet no_timer_check nowatchdog audit=0",
-    "edd=off scsi_mod.scan=manual cryptomgr.notests initcall_blacklist=ftrace_check_for_weak_functions",  # these only take time
+    # These only shorten the boot.
+    "edd=off scsi_mod.scan=manual cryptomgr.notests initcall_blacklist=ftrace_check_for_weak_functions",
 )
 _PORTS = {"output": 0xE9, "error": 0xEA, "report": 0xEB}  # init.c
 _SURVEY_DISK_BYTES, _SURVEY_MEMORY = 2**28, 2**29
 _NAP_S = 0.002
-_SHOWN_LINES, _SHOWN_BYTES = 20, 2**13
+_SHOWN_LINES, _SHOWN_BYTES = 60, 2**13  # a panic takes about 40 lines
 
 
 class Ending(NamedTuple):
@@ -102,14 +103,14 @@ class Machine:
         cpus, memory = int(str(options["cpus"])), int(str(options["memory"]))
         words = [self.emulator.path, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]
         words += ["-machine", "pc", "-accel", "tcg", "-cpu", CPU, "-m", f"{memory >> 20}M"]
-        # Where only one CPU is possible, Linux ends a disk's requests in the interrupt, and has no bottom half for them.
+        # Where only one CPU is possible, Linux ends a disk's requests in the interrupt, with no bottom half.
         words += ["-smp", f"{cpus},maxcpus={max(cpus, 2)}"]
         # An instruction takes a nanosecond, however slowly it is emulated. An idle guest keeps the host's time: if it
         # jumped to its next timer, each wait for the disk would last until then.
         words += ["-icount", "shift=0,sleep=on"] if "pool" in options else []
         words += ["-kernel", str(self.kernel.path), "-initrd", paths["archive"], "-append", " ".join(_PARAMETERS)]
         words += ["-drive", f"file={paths['disk']},format=raw,if=none,id=disk,cache=unsafe,file.locking=off"]
-        # One queue, for the same reason. The driver for IDE spins for 30 µs a request, and AHCI's is not in every kernel.
+        # It has one queue, for the sake of the bottom half. IDE's driver would spin for 30 µs a request.
         words += ["-device", "virtio-scsi-pci,num_queues=1,ioeventfd=off", "-device", "scsi-hd,drive=disk"]
         for name in ("console", *_PORTS):
             words += ["-chardev", f"file,id={name},path={paths[name]}"]
@@ -138,8 +139,8 @@ class Machine:
                 f"in {self.kernel.folder}" if self.kernel.folder else f"in lib/modules/{self.kernel.release} beside it"
             )
             return InputError(
-                f"{self.kernel.path} cannot use the guest's disk ({reason}). It needs virtio_pci, virtio_scsi, sd_mod and ext4, built "
-                f"in or as modules that you may read {where}. {OBTAIN}{shown}"
+                f"{self.kernel.path} cannot use the guest's disk ({reason}). It needs virtio_pci, virtio_scsi, sd_mod "
+                f"and ext4, built in or as modules that you may read {where}. {OBTAIN}{shown}"
             )
         return JitterlabError(f"The guest could not be set up ({ending.how}: {reason}).{shown}")
 

@@ -13,6 +13,7 @@
 #include "tasks.h"
 
 #define MOST_ACCESSES 4096 /* in a block */
+#define SITES_AT_ONCE 65536
 #define TURN 10000         /* instructions */
 
 EXPORTED int qemu_plugin_version = API_VERSION;
@@ -45,8 +46,7 @@ static void on_translation(uint64_t plugin, void *translation);
 
 static void subscribe(uint64_t plugin)
 {
-    if (phase != OVER)
-        qemu_plugin_register_vcpu_tb_trans_cb(plugin, on_translation);
+    qemu_plugin_register_vcpu_tb_trans_cb(plugin, on_translation);
 }
 
 /* QEMU then forgets all its translations, before the next block. */
@@ -67,7 +67,7 @@ static void begin_phase(enum phase next)
         cpus[index].is_settled = false;
     if (phase == RECORDING) {
         tallies->began = tallies->ended = executed, pool->began_at = now();
-        each_per_cpu_frame(cpu_count, mark_per_cpu);
+        each_per_cpu_frame(mark_per_cpu);
     }
 }
 
@@ -77,7 +77,7 @@ static void end_region(enum ending ending)
         return;
     for (unsigned index = 0; index < cpu_count; index++)
         seal_chunk(&cpus[index].stream);
-    each_per_cpu_frame(cpu_count, mark_per_cpu);
+    each_per_cpu_frame(mark_per_cpu);
     end_recording(ending), begin_phase(OVER), translate_anew();
 }
 
@@ -98,20 +98,28 @@ void pass_marker(struct cpu *cpu, uint64_t which)
         end_region(AT_MARKER);
 }
 
+/* Returns the part of the block that ran, with a number and room in the stream, or NULL. */
+static struct basic_block *prepare(struct site *site, struct stream *stream, uint32_t length)
+{
+    if (length < site->length && (!site->part || site->part->length != length))
+        site->part = intern_block(site->block->instructions, length);
+    struct basic_block *block = length < site->length ? site->part : site->block;
+    if (stream->used >= CHUNK_WORDS)
+        seal_chunk(stream), each_per_cpu_frame(mark_per_cpu);
+    if (!block || !number_block(block) || !open_chunk(stream))
+        return NULL;
+    tallies->pages[block->instructions->address >> PAGE_SHIFT] |= site->is_user ? USER_CODE : IN_IMAGE;
+    if (block == site->block)
+        site->word = block->word, site->first_row = block->first_row;
+    return block;
+}
+
 static void record_block(struct site *site, struct stream *stream, uint32_t length)
 {
-    struct basic_block *block = site->block;
-    if (unlikely(length < block->length)) {
-        if (!site->part || site->part->length != length)
-            site->part = intern_block(block->instructions, length);
-        block = site->part;
-    }
-    if (unlikely(stream->used >= CHUNK_WORDS))
-        seal_chunk(stream), each_per_cpu_frame(cpu_count, mark_per_cpu);
-    if (unlikely(!block || block->word == UNNUMBERED || !stream->buffer) &&
-        !(block && number_block(block) && open_chunk(stream)))
+    const struct basic_block usual = {site->word, site->first_row, length}, *block = &usual;
+    if (unlikely(site->word == UNNUMBERED || length < site->length || !stream->buffer || stream->used >= CHUNK_WORDS) &&
+        !(block = prepare(site, stream, length)))
         return end_region(OUT_OF_ROOM);
-    tallies->pages[block->instructions->address >> PAGE_SHIFT] |= site->is_user ? USER_CODE : IN_IMAGE;
     encode_block(stream, block);
     for (struct access *access = running.accesses; access < running.accesses + running.count; access++)
         if (access->place < length)
@@ -174,7 +182,7 @@ static void on_block(unsigned vcpu, void *data)
         check_mode(cpu, site->is_user), settle(cpu);
     running.site = site, running.cpu = cpu, running.began = executed, running.tally = cpu->tally, running.count = 0;
     if (unlikely(site->exit == BY_HALT))
-        halted = executed + site->block->length;
+        halted = executed + site->length;
     else if (unlikely(site->exit))
         leave(cpu, site);
 }
@@ -246,7 +254,7 @@ static void watch_boot(void *translation, const struct instruction *code, size_t
 {
     if (!ram && code->address >= layout.text && code->address < layout.text_end)
         ram = (uint8_t *)qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(translation, 0)) - (code->address - IMAGE_MAP);
-    /* To time its APIC, whose clock is QEMU's 1 GHz, Linux would spin for longer than all the rest of the boot takes. */
+    /* To time its APIC, which has QEMU's 1 GHz, Linux would spin for longer than the rest of the boot takes. */
     if (ram && code->address == layout.apic_setup && layout.apic_period - IMAGE_MAP < ram_bytes - 4)
         *(uint32_t *)(ram + (layout.apic_period - IMAGE_MAP)) = layout.tick_ns;
     for (size_t at = 0; ram && at < length; at++) {
@@ -274,28 +282,39 @@ static struct basic_block *physical_block(void *translation, struct instruction 
     return intern_block(code, length);
 }
 
+/* Side by side, in the order in which they first ran. */
+static struct site *keep(struct site site)
+{
+    static struct site *next, *end;
+    if (next == end) {
+        if (!(next = aligned_alloc(64, SITES_AT_ONCE * sizeof site)))
+            abort();
+        end = next + SITES_AT_ONCE;
+    }
+    *next = site;
+    return next++;
+}
+
 static void on_translation(uint64_t plugin, void *translation)
 {
     struct instruction code[LONGEST_BLOCK];
     size_t length = read_translation(translation, code);
+    bool is_whole = phase == SKIPPING || phase == RECORDING;
+    if (!is_whole && cpu_count > 1)
+        qemu_plugin_register_vcpu_tb_exec_cb(translation, on_uncounted_block, NO_REGISTERS, (void *)length);
     if (!length || phase == OVER)
         return;
-    if (phase <= WAITING && cpu_count > 1)
-        qemu_plugin_register_vcpu_tb_exec_cb(translation, on_uncounted_block, NO_REGISTERS, (void *)length);
     if (phase == BOOTING)
         return watch_boot(translation, code, length);
-    struct site found = {0}, *site;
+    struct site found = {.word = UNNUMBERED, .length = length};
     classify(&found, code, code + length - 1);
     uintptr_t is_fork = code->address >= layout.wake_new && code->address < layout.wake_new_end;
-    bool wakes = is_fork || is_in_waker(code->address), is_whole = phase != WAITING;
+    bool wakes = is_fork || is_in_waker(code->address);
     if (is_whole && !(found.block = physical_block(translation, code, length)))
         return;
-    if (is_whole || found.entry || found.exit) {
-        if (!(site = malloc(sizeof *site)))
-            abort();
-        *site = found;
-        qemu_plugin_register_vcpu_tb_exec_cb(translation, is_whole ? on_block : on_watched_block, NO_REGISTERS, site);
-    }
+    if (is_whole || found.entry || found.exit)
+        qemu_plugin_register_vcpu_tb_exec_cb(translation, is_whole ? on_block : on_watched_block, NO_REGISTERS,
+                                             keep(found));
     for (size_t at = 0; at < length; at++) {
         void *instruction = qemu_plugin_tb_get_insn(translation, at);
         if (is_whole) {

@@ -113,8 +113,8 @@ class Session:
             raise InputError(f"skip: the guest ran only {counted(skipped, 'instruction')} ({status}). Skip fewer.")
         if region.markers and not facts["began_at"]:
             raise InputError(
-                f"markers: {name} passed no marker that begins a region ({status}). Have it run `jitterlab-mark begin`, "
-                "or leave the option out."
+                f"markers: {name} passed no marker that begins a region ({status}). Have it run "
+                "`jitterlab-mark begin`, or leave the option out."
             )
         raise InputError(f"leave_out: all that {name} ran is left out ({status}). Name only the client.")
 
@@ -134,8 +134,8 @@ class Session:
             )
         if strays := observed.tallies["strays"]:
             yield (
-                f"The kernel was entered or left {counted(strays, 'time')} in a way that is not followed, as by a 32-bit "
-                'program. Those calls have the type "unknown call".'
+                f"The kernel was entered or left {counted(strays, 'time')} in a way that is not followed, as by a "
+                '32-bit program. Those calls have the type "unknown call".'
             )
         if request.cpus > 1 and not observed.tallies["takes_turns"]:
             yield "This build of QEMU runs each CPU for milliseconds at a time, so the others see a wake-up late."
@@ -146,7 +146,8 @@ class Session:
         elif ending.how == "signal" and not facts["ending"]:
             yield f"The recording ends early: signal {ending.numbers[0]} ended the guest."
         elif ending.how not in _ORDERLY and not facts["ending"]:
-            yield f"The recording ends early: the guest {'reached the time limit' if ending.how == 'late' else 'stopped'}."
+            why = "reached the time limit" if ending.how == "late" else "stopped"
+            yield f"The recording ends early: the guest {why}."
         elif ending.how == "ended" and ending.numbers[0] < 0:
             yield f"{name} was killed by signal {-ending.numbers[0]} ({signal.strsignal(-ending.numbers[0])})."
 

@@ -125,8 +125,8 @@ def without_numbers(name: str) -> str:
 def _stints(events: NDArray[Any], counts: Mapping[int, int]) -> pd.DataFrame:
     """Leave out those whose words were not stored, as when a signal ended the guest, and number functions by row."""
     stints = pd.DataFrame(events[events["what"] == STINT])
-    ends = stints["cpu"].map(lambda cpu: counts.get(cpu, 0))
-    ends = np.minimum(stints.groupby("cpu")["position"].shift(-1, fill_value=2**62), ends)
+    stored = stints["cpu"].map(lambda cpu: counts.get(cpu, 0))
+    ends = np.minimum(stints.groupby("cpu")["position"].shift(-1, fill_value=2**62), stored)
     stints["instructions"] = ends - stints["position"]
     is_kept = (stints["instructions"] > 0).to_numpy()
     rows, woken_by = np.where(is_kept, np.cumsum(is_kept) - 1, OUTSIDE), stints["woken_by"].to_numpy()

@@ -97,7 +97,7 @@ void switch_task(struct cpu *cpu, bool is_new)
     if (sleeps != task->sleeps && !task->owed.is_set)
         task->owed = task->wake.is_set ? task->wake : (struct wake){true, OUTSIDE, 0};
     task->sleeps = sleeps, task->wake.is_set = false;
-    /* A child's way out of the kernel is no second call. An older task may have gone to sleep before the plugin woke. */
+    /* A child's way out of the kernel is no second call. An old task may have slept since the boot. */
     if (is_new && task->frames->kind == APPLICATION)
         push(task, FORKED, 0, true);
     else if (!is_new && top_of(task)->kind != SCHEDULER)

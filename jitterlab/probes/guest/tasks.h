@@ -12,11 +12,13 @@ enum entry {
 };
 enum exit { NO_EXIT, BY_IRET, BY_SYSRET, BY_HALT };
 
-/* A translated block. */
+/* A translated block. A kernel's do not fit in the host's caches, so one line has all that a run needs. */
 struct site {
     struct basic_block *block, *part; /* the part that ran, the last time that it was cut short */
+    uint32_t word, first_row;         /* the block's, once it has been recorded from here */
+    uint16_t length;
     uint8_t entry, number, exit;
-    bool is_user;
+    bool is_user, ends_in_opening; /* frames.c says what that is */
 };
 
 struct frame {
@@ -49,6 +51,7 @@ struct cpu {
     unsigned index;
     struct task *task;
     bool is_settled, is_in_user; /* whether the rest is up to date with the task's frames */
+    bool is_in_opening;          /* of a handler, whose frame it has */
     int32_t stint, function;     /* the stint is OUTSIDE while nothing is recorded */
     int64_t *tally;              /* of what is left out, if the CPU runs that */
     uint64_t idle_clock;         /* where the kernel notes the time as this CPU's idling begins or ends */
