@@ -1,3 +1,4 @@
+#!/bin/sh -e
 # TPC-H's query 2, the minimum cost supplier, from three connections.
 . "$(dirname "$0")/mariadb.sh"
 

@@ -1,3 +1,4 @@
+#!/bin/sh -e
 # sysbench's transactions on its default table, from three connections.
 . "$(dirname "$0")/mariadb.sh"
 load="sysbench oltp_read_write --mysql-socket=/run/socket --mysql-user=root --mysql-db=test --threads=3 --time=0"

@@ -24,7 +24,7 @@ from typing import Any
 import jitterlab as jl
 
 HERE = Path(__file__).absolute().parent
-ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root"}
+ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "TZ": "UTC0"}
 INSTRUCTIONS = 100_000_000
 
 
@@ -42,7 +42,7 @@ def run(*words: object, **options: Any) -> None:
 def record(output: Path, script: list[str], programs: list[str], **options: Any) -> jl.Recording:
     """The guest has the scripts, and the current folder."""
     options = {"markers": True, "skip": 20_000_000, "limit": INSTRUCTIONS, "timeout": "30min"} | options
-    command, paths = ["sh", "-e", HERE / script[0], *script[1:]], [HERE, ".", *programs]
+    command, paths = [HERE / script[0], *script[1:]], [HERE, ".", *programs]
     installed("busybox")
     recording = jl.record_system(command, output, with_=paths, environment=ENVIRONMENT, anonymize=True, **options)
     if recording.details["exit_status"] or (options["limit"] and not recording.details["reached_limit"]):
@@ -75,10 +75,10 @@ def scp(output: Path, direction: str) -> jl.Recording:
     return record(output, ["scp.sh", direction], programs, leave_out="sshd", memory="256MiB")
 
 
-def apache(output: Path) -> jl.Recording:
+def apache(output: Path, limit: int = INSTRUCTIONS) -> jl.Recording:
     Path("index.html").write_text(f"<html><body>{'<p>It works.</p>' * 640}</body></html>\n")  # as long as Debian's
     modules = [f"/usr/lib/apache2/modules/mod_{name}.so" for name in ("mpm_worker", "authz_core", "mime", "dir")]
-    return record(output, ["apache.sh"], [*installed("apache2", "ab"), *modules], leave_out="ab")
+    return record(output, ["apache.sh"], [*installed("apache2", "ab"), *modules], leave_out="ab", limit=limit)
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+#!/bin/sh -e
 # Copy a large file in or out. The remote side is sshd, and touches no disk: it reads a hole, or writes to /dev/null.
 ifconfig lo mtu 1500
 echo 'sshd:x:100:65534::/run/sshd:/bin/false' >>/etc/passwd
