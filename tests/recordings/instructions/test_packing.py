@@ -3,6 +3,7 @@
 import pickle
 from contextlib import suppress
 from random import Random
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,11 @@ def test_packing_loses_nothing(tmp_path, seed):
     for ours, theirs in zip((packed.instructions.code, *packed.system), (cut.code, *cut.system), strict=True):
         pd.testing.assert_frame_equal(ours, theirs, check_like=True)
     assert references(pickle.loads(pickle.dumps(packed))) == references(whole)
+
+
+def test_the_model_is_the_one_that_stored_clones_were_packed_with(tmp_path):
+    arrays = clone_of(tangle(tmp_path / "whole", 0)).instructions.arrays
+    assert crc32(arrays["words"].astype(np.uint8)) == 4142324673  # another model needs a new format version
 
 
 def test_a_loop_over_an_array_takes_next_to_no_room(tmp_path):
