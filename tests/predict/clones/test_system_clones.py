@@ -9,6 +9,7 @@ import jitterlab as jl
 from jitterlab.predict.clones.systems import fitting
 from tests.instruction_recordings import clone_of
 from tests.recordings.instructions.test_excerpt import references
+from tests.recordings.instructions.test_packing import tangle
 from tests.system_recordings import BLOCK, Guest, server
 
 
@@ -76,3 +77,13 @@ def test_random_addresses_fill_the_size_and_no_more(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "MOST_BYTES", 100)
     with pytest.raises(jl.InputError, match="Use the recording"):
         jl.fit(recording, output=tmp_path / "clone")
+
+
+def test_each_cpu_of_a_clone_runs_a_stretch_of_what_it_ran(tmp_path, monkeypatch):
+    recording = tangle(tmp_path / "guest", 2)
+    monkeypatch.setattr(fitting, "MOST_WORDS", 2500)
+    clone = clone_of(recording)
+    assert clone.details["clone"]["instructions"] < clone.details["clone"]["of"] / 2
+    assert clone.system.stints["start_ns"].is_monotonic_increasing
+    for cpu in (0, 1):
+        assert str(references(clone, cpu))[1:-1] in str(references(recording, cpu))
