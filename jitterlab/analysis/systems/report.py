@@ -44,7 +44,8 @@ def report(recording: Recording) -> Result:
             f" The kernel ran {format_percent(summary['kernel_share'])} of them, and most in {kernel['type'].iloc[0]}"
             f" ({format_percent(kernel['share'].iloc[0])})."
         )
-    headline += f" In all it used {format_size(sizes['code_bytes'])} of code and {format_size(sizes['footprint_bytes'])} of data."
+    code, data = format_size(sizes["code_bytes"]), format_size(sizes["footprint_bytes"])
+    headline += f" In all it used {code} of code and {data} of data."
     if recording.is_clone:
         headline = f"This is a clone, with its recording's figures. {headline}"
     layout = Layout(
