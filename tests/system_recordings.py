@@ -30,12 +30,13 @@ class Guest:
         self.program, self.stints, self.pages, self.now = Program(), [], {}, 0
         block = [Instruction("move", writes=(1,)), *[Instruction(reads=(2,), writes=(3,))] * (BLOCK - 1)]
         self.code = {name: [self.program.block(*block) for _ in range(lines)] for name in TYPES}
-        self.places, self.applications = dict.fromkeys(TYPES, 0), {}
+        self.places, self.applications, self.starts = dict.fromkeys(TYPES, 0), {}, {}
 
     def run(self, name, blocks=10, thread=0, *, cpu=0, resumes=None, parent=None, woken_by=-1, touches=None):
         """Return the stint's row. `resumes` and `parent` are rows, and each block `touches` ("r" or "w", address)."""
         for _ in range(blocks):
             code, self.places[name] = self.code[name], self.places[name] + 1
+            self.starts.setdefault(cpu, []).append(len(self.program.words.get(cpu, ())))
             self.program.run(code[self.places[name] % len(code)], *([(0, *touches)] if touches else []), thread=cpu)
         row = function = len(self.stints)
         if name in ("app", "kworker"):
@@ -63,7 +64,7 @@ class Guest:
     def share(self, address, space):
         self.pages[address >> system.PAGE_SHIFT] = space
 
-    def save(self, path, processes=None):
+    def save(self, path, processes=None, kernel="6.1", blocks_a_chunk=None):
         """By default all threads are of one process."""
         stints, code = pd.DataFrame(self.stints), pd.DataFrame(self.program.rows, columns=[*encoding.CODE])
         types = pd.DataFrame([(name, *row) for name, row in TYPES.items()], columns=[*system.COLUMNS["types"]])
@@ -80,9 +81,14 @@ class Guest:
         with open(path, "wb") as sink:
             writer = store.Writer(sink)
             for cpu, words in self.program.words.items():
-                writer.append(cpu, self.program.counts[cpu], np.array(words, np.uint32).tobytes())
+                starts = self.starts[cpu]
+                for first in range(0, len(starts), step := blocks_a_chunk or len(starts)):
+                    own = words[starts[first] : [*starts, None][min(first + step, len(starts))]]
+                    writer.append(cpu, BLOCK * len(starts[first : first + step]), np.array(own, np.uint32).tobytes())
             metadata = {"quantity": "program", "cpus": sorted(self.program.words), "notes": [], "span_ns": self.now}
-            writer.finish(metadata, code, system.System(stints, types, threads, pages))
+            writer.finish(
+                metadata | {"details": {"kernel": kernel}}, code, system.System(stints, types, threads, pages)
+            )
         return jl.read(path)
 
 

@@ -34,5 +34,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         study = [*COMMAND, "--store", str(Path(folder, "runs")), *([] if full else ["--quick"])]
         first, resumed = minutes_of(study), minutes_of(study)
-    report("minutes of the study", first, at_most=120 if full else 3)
+    report("minutes of the study", first, at_most=60 if full else 3)
     report("from a finished store, over the first time", resumed / first)

@@ -18,6 +18,8 @@ _INSTRUCTIONS_A_NS = 60  # of a stand-in's `length`: 16 threads at 3 GHz, with a
 def migrated(tables: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return a scenario's tables as this version takes them, and warn of each change."""
     workload = tables.get("workload")
+    if isinstance(workload, Mapping) and workload.get("stand_in"):
+        return _unsampled(tables)
     if not isinstance(workload, Mapping) or workload.get("kind") not in ("stand-in", "benchmark"):
         return tables
     program = workload.get("program")
@@ -42,6 +44,15 @@ def migrated(tables: Mapping[str, Any]) -> Mapping[str, Any]:
         pattern = {key: value for key, value in pattern.items() if key != "lead"}
         return {**tables, "workload": {**workload, "program": {**program, "pattern": pattern}}}
     return tables
+
+
+def _unsampled(tables: Mapping[str, Any]) -> Mapping[str, Any]:
+    machine = tables.get("machine")
+    if not isinstance(machine, Mapping) or not isinstance(memory := machine.get("memory"), Mapping):
+        return tables
+    if memory.get("sample", 1) != 1:
+        _warn("A real program needs each miss, so this runs machine.memory.sample = 1. Write that.")
+    return {**tables, "machine": {**machine, "memory": {key: memory[key] for key in memory if key != "sample"}}}
 
 
 def _in_order(tables: Mapping[str, Any]) -> dict[str, Any]:

@@ -179,7 +179,7 @@ class Plan:
 
     def _estimate_size(self) -> tuple[float, float, float]:
         """Estimate one run's time, steps and simulated instructions. Refuse a simulation that would never end."""
-        scenario, workload = self.scenario, self.scenario.workload
+        scenario, workload = self.scenario, self.board.workload
         time, steps = float(workload.duration or 0), 0.0
         if isinstance(workload, Phases):
             threads = workload.threads or scenario.cores
@@ -266,7 +266,7 @@ class Plan:
     @property
     def ideal_varies(self) -> bool:
         """Whether the ideal run can differ between replications."""
-        workload = self.scenario.workload
+        workload = self.board.workload
         if any(part.in_ideal_run and (part.draws_at_random or has_plug_in(part)) for part in self.parts.values()):
             return True
         if type(workload) is not Phases:

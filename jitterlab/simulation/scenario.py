@@ -98,7 +98,8 @@ class Scenario(Pictured, Config):
         """Return the scenario as its parts see it."""
         machine, named = self._machine, parts_in(self)
         own = {key: named.pop(key) for key in [*named] if key.startswith("parts.")}  # these attach last
-        brought = {f"workload.{kind}": Part.choose({"kind": kind}) for kind in self.workload._parts()}
+        workload = self.workload._as_run
+        brought = {f"workload.{kind}": Part.choose({"kind": kind}) for kind in workload._parts()}
         named = parts_in(machine, "machine") | named
         brought = {
             key: new for key, new in brought.items() if not any(isinstance(each, type(new)) for each in named.values())
@@ -111,7 +112,7 @@ class Scenario(Pictured, Config):
             frequency=machine.frequency,
             work_factor=machine._work_factor,
             replications=self.replications,
-            workload=self.workload,
+            workload=workload,
             sources=self.noise,
             compile_noise=self._noise_model,
         )
@@ -227,7 +228,7 @@ class Scenario(Pictured, Config):
     def _workload_warnings(self) -> list[str]:
         if programs := self._programs:
             return programs.warnings(self._ranks)
-        return self.workload._warnings(self.cores, self.noise) + fitted_delays(self.workload)[1]
+        return self.workload._as_run._warnings(self.cores, self.noise) + fitted_delays(self.workload)[1]
 
     def to_toml(self) -> str:
         """Return the scenario as the text of a file."""

@@ -25,10 +25,7 @@ class Demand(NamedTuple):
 
 
 class Replayed(Protocol):
-    """A recording of instructions, and how many of them are replayed."""
-
-    @property
-    def instructions(self) -> int | None: ...
+    """Recordings of instructions."""
 
     def _recordings(self) -> list[Recording]: ...
 
@@ -44,6 +41,11 @@ class Workload(Kind):
     def start(self, cores: int) -> Iterable[Thread]:
         """Return the threads that exist at time zero. It is called once for each run, so make shared state here."""
         raise ConfigError("workload", f"{type(self).__name__} has no start(). Add one that returns threads.")
+
+    @property
+    def _as_run(self) -> "Workload":
+        """The workload that the engine and the parts see, if this one only stands for it."""
+        return self
 
     def _check(self, cores: int) -> None:
         """Refuse, before any run, what does not fit this many cores."""

@@ -87,6 +87,6 @@ def test_a_node_is_scheduled_as_a_machine_of_its_size(kind):
 
 
 def test_a_scheduler_of_one_machines_cores_is_refused_on_several_nodes():
-    workload = {"kind": "superfunctions", "stand_in": "apache-like", "duration": "1ms"}
+    workload = {"kind": "superfunctions", "benchmark": "apache", "duration": "1ms"}
     with pytest.raises(jl.InputError, match=r"scheduler\.kind: .* cluster.cores_per_node: schedtask .* several nodes"):
         cluster(workload, 4, 2, {"kind": "schedtask"})

@@ -15,7 +15,7 @@ from jitterlab.recordings.instructions.encoding import OPERATIONS
 from tests.analysis.sync.timelines import call, handover, lock, recording, unlock
 from tests.instruction_recordings import Instruction, Program
 from tests.mpi_recordings import halo
-from tests.system_recordings import Guest
+from tests.system_recordings import Guest, server
 
 _FOLDER = TemporaryDirectory()
 TRACE = Path(__file__).with_name("strides.din")
@@ -213,7 +213,7 @@ def _programs():
         yield f"replay of {name}", Case("workload", tables)
     program = SUPERFUNCTIONS["programs"]["p"] | {"profile": {}}
     brief = SUPERFUNCTIONS | {"programs": {"p": program}, "duration": "40us"}
-    varied = "duration stand_in load spread warm_up epoch programs handlers.get devices"
+    varied = "duration benchmark longest_wait load spread warm_up epoch programs handlers.get devices"
     yield "superfunctions", Case(" ".join(f"workload.{key}" for key in varied.split()), on(2) | {"workload": brief})
     counted = {"kind": "superfunctions", "programs": {"p": {"instructions": 900, "events": 3}}}
     yield "events", Case("workload.programs.p.events", on(1) | {"workload": counted})
@@ -246,6 +246,12 @@ def _caches():
     yield "core", Case("machine.pipeline machine.memory.pages", on(1, pipeline={}, memory=large) | recorded)
     ordered = on(1, pipeline={"in_order": True}, memory=large) | recorded
     yield "core in order", Case("machine.pipeline.miss_buffers workload.instructions", ordered)
+    guest = server(Path(_FOLDER.name) / "server.parquet", requests=2, lines=4)
+    system = {"kind": "replay", "recording": guest, "duration": "30us"}
+    yield "system", Case("workload.copies workload.warm_up workload.longest_wait", on(2) | {"workload": system})
+    copies = {"kind": "superfunctions", "recordings": {"s": {"recording": guest}}, "duration": "30us"}
+    varied = "workload.recordings.s.copies workload.longest_wait workload.load workload.spread"
+    yield "recordings", Case(varied, on(2) | {"workload": copies})
     benchmark = {"kind": "benchmark", "program": "lu", "instructions": 3_000_000}
     yield "benchmark", Case("workload", on(2) | {"workload": benchmark})
     yield "core without instructions", Case("machine.pipeline", on(1, pipeline={}) | {"workload": PHASES})
@@ -346,7 +352,8 @@ _OTHER_VALUES = {
     "time_slice": ["200us", "1us"],
     "without": [["a"]],
     "work_frequency": ["1GHz"],
-    "stand_in": ["apache-like"],
+    "benchmark": ["find"],
+    "longest_wait": ["1us"],
     "number": [7],
     "burst": [4],
     "stride": [64],

@@ -19,7 +19,7 @@ from jitterlab.parts.memory.part import Memory
 from jitterlab.workloads import ops
 from jitterlab.workloads.execute import Execute
 from jitterlab.workloads.instructions.sources import opened
-from jitterlab.workloads.workload import Replayed
+from jitterlab.workloads.replay.workload import ProgramReplay
 
 _LONGEST_STRETCH = 2**17  # instructions, over which the stall-free work is spread evenly
 
@@ -50,7 +50,7 @@ class _Thread:
 class Execution:
     """Carries out `Execute` in one run."""
 
-    def __init__(self, run: Run, core: CoreConfig, replay: Replayed) -> None:
+    def __init__(self, run: Run, core: CoreConfig, replay: ProgramReplay) -> None:
         recording = replay._recordings()[0]
         trace, memory = recording.instructions, run.board.find(Memory)
         assert trace is not None

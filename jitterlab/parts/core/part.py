@@ -16,12 +16,16 @@ from jitterlab.parts.core.config import CoreConfig, Latencies
 from jitterlab.parts.memory.caveats import against_sampling
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.workloads.kernel.config import RecordedKernel
+from jitterlab.workloads.replay.workload import ProgramReplay
 
 if TYPE_CHECKING:
+    from jitterlab.parts.core.execution import Execution
+    from jitterlab.parts.core.stints import Stints
     from jitterlab.parts.memory.kernels.window import Window
     from jitterlab.workloads.instructions.decoding import Decoded
     from jitterlab.workloads.kernel.handlers import Handler
 
+_SYSTEMS_WHOLE = "a recorded system needs each of its misses."
 _NO_INSTRUCTIONS = "but on recorded instructions. Other work has its own `cpi` and `overlap`."
 
 
@@ -55,7 +59,8 @@ class OutOfOrderCore(CoreConfig, Part):
         if memory.kind == "analytic":
             why = 'recorded instructions need each miss. Set it to "detailed", or to "none" for a core without misses.'
             raise board.conflict("machine.memory.kind", "workload.file", why)
-        if memory.sample != 1 and (reason := self._against_sampling(memory)):
+        is_system = is_replay and not isinstance(board.workload._replay, ProgramReplay)
+        if memory.sample != 1 and (reason := _SYSTEMS_WHOLE if is_system else self._against_sampling(memory)):
             recording = "workload.file" if is_replay else "machine.memory.kernel"
             raise board.conflict("machine.memory.sample", recording, f"{reason} Set it to 1.")
 
@@ -81,7 +86,11 @@ class OutOfOrderCore(CoreConfig, Part):
 
     def estimate_cost(self, board: Board, run_ns: float) -> Cost:
         replay, memory = board.workload._replay, board.find(MemoryConfig)
-        if replay is None or memory is None or (trace := replay._recordings()[0].instructions) is None:
+        if (
+            not isinstance(replay, ProgramReplay)
+            or memory is None
+            or (trace := replay._recordings()[0].instructions) is None
+        ):
             return Cost()
         total = sum(trace.by_thread.values())
         return Cost(instructions=min(replay.instructions or total, total) / memory.sample)
@@ -100,11 +109,15 @@ class OutOfOrderCore(CoreConfig, Part):
         return [Box("out of order", [f"{self.width} wide, window of {self.window}"], shared_by=1, level=0.25)]
 
     def attach(self, run: Run) -> None:
-        self._execution = None
-        if (replay := run.board.workload._replay) is not None:
-            from jitterlab.parts.core.execution import Execution
+        self._execution: Execution | Stints | None = None
+        if isinstance(replay := run.board.workload._replay, ProgramReplay):
+            from jitterlab.parts.core import execution
 
-            self._execution = Execution(run, CoreConfig(**dict(self)), replay)
+            self._execution = execution.Execution(run, CoreConfig(**dict(self)), replay)
+        elif replay is not None:
+            from jitterlab.parts.core import stints
+
+            self._execution = self.stints = stints.Stints(run, CoreConfig(**dict(self)))
 
     def end_run(self, run: Run) -> dict[str, float]:
         return self._execution.end() if self._execution else {}

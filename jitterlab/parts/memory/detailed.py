@@ -28,6 +28,7 @@ from jitterlab.parts.memory.kernels.window import Window
 from jitterlab.parts.memory.monitors import MissMonitors, Thresholds
 from jitterlab.parts.memory.streams import Feeds
 from jitterlab.parts.memory.tap import Tap
+from jitterlab.workloads.generator import base_address
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.trace import Trace
 
@@ -73,7 +74,14 @@ class DetailedMemory:
     def open_recorded(self, owner: int, window: Window | None, blocks: Iterator[NDArray[Any]]) -> layout.Stream:
         """Start the stream of a recorded thread. Its caller sets the pace, and any `window` hides stalls."""
         self.chip.counters.admit(owner)
-        return self._feeds.open_recorded(owner, window, blocks)
+        stream = self._feeds.open_recorded(owner, window, blocks)
+        if self._heatmaps:
+            self._heatmaps.watch(stream, None)
+        return stream
+
+    def offsets_of(self, keys: Sequence[int]) -> tuple[int, ...]:
+        """Return the `offsets` of a recorded stream, given a key for the pages of each space."""
+        return tuple(base_address(key, self._config.page) for key in keys)
 
     def run(
         self, core: int, stream: Any, now: int, work_ns: int, time_ns: int, speed: float, clock: float | None = None
@@ -254,7 +262,7 @@ class DetailedMemory:
         for array in self.chip.arrays[name]:
             array.taps = layout.DEMAND_MISSES
 
-    def watch_pages(self, profiles: Sequence[Profile], bits: int, exact: bool = False) -> None:
+    def watch_pages(self, profiles: Sequence[Profile | None], bits: int, exact: bool = False) -> None:
         """Give each profile a Page-heatmap, which the streams that are opened on that very object from now on set."""
         if bits < 1:
             raise InputError(f"A heatmap of {bits} bits is not allowed. Give at least 1.")

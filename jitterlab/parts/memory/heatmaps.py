@@ -16,7 +16,7 @@ _LOGGED, _MARGIN, _SEEN = 2**15, 2**8, 2**17  # the margin takes a whole buffer 
 class Heatmaps:
     """A row of bits for each profile. A core's register is the row of the stream that it runs, so saving it is free."""
 
-    def __init__(self, chip: Chip, profiles: Sequence[Profile], bits: int, exact: bool) -> None:
+    def __init__(self, chip: Chip, profiles: Sequence[Profile | None], bits: int, exact: bool) -> None:
         self._system, self._profiles = chip.system, list(profiles)
         self._rows = {id(profile): row for row, profile in enumerate(profiles)}
         self._bits = np.zeros((len(profiles), bits), np.uint8)
@@ -36,9 +36,9 @@ class Heatmaps:
             )
 
     def watch(self, stream: Stream, references: object) -> None:
-        """Let a new stream set bits, if its profile has a row."""
+        """Let a new stream set bits, if its profile has a row. Whoever feeds a recorded one sets its `row`."""
         if (row := self._rows.get(id(references))) is not None:
-            stream.heatmap, stream.heatmap_bits, stream.row = self._bits[row], self._bits.shape[1], row
+            stream.heatmap, stream.heatmap_bits, stream.row = self._bits, self._bits.shape[1], row
 
     def empty_log(self) -> None:
         """Move the logged lines to their rows."""

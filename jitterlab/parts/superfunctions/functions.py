@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
-from jitterlab.workloads.superfunctions.mix import Request, Routine
+from jitterlab.workloads.superfunctions.mix import Routine
 from jitterlab.workloads.superfunctions.types import CATEGORIES, Category
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
@@ -18,14 +18,14 @@ class SuperFunction:
     """
 
     __slots__ = (
-        "core", "cpu_mark", "id", "parent", "raised", "request", "routine", "stint", "thread", "waited", "work",
+        "core", "cpu_mark", "has_run", "id", "parent", "raised", "routine", "stint", "thread", "waited", "work",
     )  # fmt: skip
 
     def __init__(
         self, routine: Routine, id: int, parent: "SuperFunction | None", thread: Task | None, core: int
     ) -> None:
         self.routine, self.id, self.parent, self.thread, self.core = routine, id, parent, thread, core
-        self.request: Request | None = None  # what a handler answers
+        self.has_run = False  # for a whole stint
         self.raised = self.waited = 0  # when an interrupt was raised, and how long it took to start
         self.stint = 0  # the instructions of the one under way
         self.work = 0  # and their nanoseconds without stalls
@@ -59,7 +59,7 @@ class Functions:
 
     def __init__(self, run: Run, workload: SuperFunctions) -> None:
         mix, cores, events = workload._mix, run.board.cores, run.events
-        self.threads = {mix.applications[name]: count for name, count in workload._threads().items()}  # as made
+        self.threads = workload._threads()  # by program, as made
         self.routines = mix.routines
         self.started = [0] * len(mix.routines)
         self.stints = [0] * len(mix.routines)
@@ -67,7 +67,7 @@ class Functions:
         self.time_ns = [0] * len(mix.routines)  # on a core, with stalls and without detours or interrupts
         self.answers_ns = [0] * len(mix.routines)  # of the handlers that answered a system call's requests
         self.ns_a_cycle = 1e9 / run.board.frequency
-        self._ns_an_instruction = [routine.profile.cpi * self.ns_a_cycle for routine in mix.routines]
+        self._ns_an_instruction = [each.profile.cpi * self.ns_a_cycle if each.profile else 0 for each in mix.routines]
         self._ids = [id_range(core, cores) for core in range(cores)]
         self._next_id = [ids.start for ids in self._ids]
         self._began, self._ended = events.listeners(Began), events.listeners(Ended)
@@ -87,11 +87,13 @@ class Functions:
         for listener in self._ended:
             listener(Ended(function))
 
-    def begin_stint(self, task: Task, instructions: int) -> None:
-        """Give a task the work of this many instructions of its SuperFunction."""
+    def begin_stint(self, task: Task, instructions: int, work_ns: int = 0) -> None:
+        """Give a task this many instructions of its SuperFunction. By default their work follows from its profile."""
         function: SuperFunction = task.function
         function.stint, function.cpu_mark = instructions, task.cpu_ns
-        task.left = function.work = round(instructions * self._ns_an_instruction[function.routine.index]) or 1
+        task.left = function.work = (
+            work_ns or round(instructions * self._ns_an_instruction[function.routine.index]) or 1
+        )
 
     def end_stint(self, task: Task) -> int:
         """Count the stint that a task has finished, and return its instructions."""
@@ -100,7 +102,7 @@ class Functions:
         self.stints[index] += 1
         self.instructions[index] += instructions
         self.time_ns[index] += task.cpu_ns - function.cpu_mark
-        function.stint = 0
+        function.stint, function.has_run = 0, True
         return instructions
 
 

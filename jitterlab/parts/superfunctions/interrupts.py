@@ -1,10 +1,7 @@
-"""Devices, their interrupts and bottom halves."""
+"""Where and when interrupts and bottom halves run."""
 
-import itertools
-import math
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Protocol
 
 from jitterlab.base.errors import InputError, shown
 from jitterlab.engine.core import Job
@@ -14,19 +11,25 @@ from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.parts.superfunctions.functions import Functions, SuperFunction
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
-from jitterlab.workloads.superfunctions.mix import Line, Mix, Request, chances
+from jitterlab.workloads.superfunctions.mix import Routine
 from jitterlab.workloads.superfunctions.types import INTERRUPT
 from jitterlab.workloads.tasks import named_owner
 
 _NO_THREAD = -1  # as a task's number, it makes the kernel the owner of its lines
 
 
-class _Picked(NamedTuple):
-    """A scheduler has given a bottom half a core."""
+class Handler(Protocol):
+    """What an interrupt or a bottom half does."""
+
+    def proceed(self, task: Task, core: int) -> bool:
+        """Give its task the next stint, and tell whether there was one."""
+
+    def finish(self, function: SuperFunction, core: int) -> None:
+        """Set off what follows its end."""
 
 
-class _Done(NamedTuple):
-    """A scheduled bottom half has run."""
+class _Scheduled:
+    """A bottom half goes on, on the core that a scheduler has given it."""
 
 
 def _no_program(_: Context) -> ops.Program:
@@ -41,111 +44,77 @@ class Interrupts:
     """
 
     def __init__(self, run: Run, functions: Functions, scheduler: Scheduler) -> None:
-        self.carriers: list[Task] = []  # the tasks that handlers run as, which are used again and again
+        self.carriers: dict[Task, Handler] = {}  # the tasks that handlers run as, which are used again and again
         self.served = 0
         self.latency_ns = 0  # from being raised to the handler's start, summed
         self.response_ns = 0  # and to its end
-        self._system, self._scheduler = run.system, scheduler
-        self._point, self._functions, self._streams = run.threads.point, functions, run.streams
+        self._system, self._scheduler, self._functions, self._streams = run.system, scheduler, functions, run.streams
         self._free: list[Task] = []
         self._interrupts: list[deque[Task]] = [deque() for _ in run.cores]
         self._bottom_halves: list[deque[Task]] = [deque() for _ in run.cores]
-        self._stacks: dict[int, Task] = {}
-        run.handle(_Picked, lambda task, _: self._begin(task, task.core or 0))
-        run.handle(_Done, self._end_scheduled)
+        run.handle(_Scheduled, self._go_on_scheduled)
 
-    def submit(self, call: SuperFunction, request: Request) -> None:
-        """Send a device the request of a system call, which has blocked."""
-        self._system.after(request.latency_ns, lambda: self._raise(request, call, call.core))
-
-    def start_unasked(self, mix: Mix) -> None:
-        """Start the interrupts that nobody waits for."""
-        for line in mix.lines.values():
-            if line.device.rate:
-                draws = chances(self._context(f"device {line.name}"))
-                self._await_unasked(mix, line, draws, itertools.cycle(range(self._system.cores)))
-
-    def _await_unasked(self, mix: Mix, line: Line, draws: Iterator[float], cores: Iterator[int]) -> None:
-        def arrive() -> None:
-            self._raise(mix.request(line, 0, draws), None, next(cores))
-            self._await_unasked(mix, line, draws, cores)
-
-        self._system.after(math.ceil(-1e9 * math.log1p(-next(draws)) / (line.device.rate or 1)), arrive)
-
-    def _context(self, name: str) -> Context:
+    def context(self, name: str) -> Context:
+        """Return the draws of something in the kernel."""
         return Context(name, 0, named_owner(name), self._streams, lambda: self._system.now)
 
-    def _kernel_task(self, name: str) -> Task:
-        return Task(ops.Thread(name, _no_program), self._context(name), _NO_THREAD, 0, range(self._system.cores))
+    def kernel_task(self, name: str) -> Task:
+        """Return a task that is no thread."""
+        return Task(ops.Thread(name, _no_program), self.context(name), _NO_THREAD, 0, range(self._system.cores))
 
-    def _raise(self, request: Request, call: SuperFunction | None, origin: int) -> None:
-        routine, system = request.line.interrupt, self._system
-        core = self._scheduler.route_interrupt(routine, origin)
-        if core not in range(system.cores):
-            problem = f"{type(self._scheduler).__name__}.route_interrupt() returned {shown(core)}."
-            raise InputError(f"{problem} Return a core from 0 to {system.cores - 1}.")
-        if not self._free:
-            self.carriers.append(self._kernel_task("handler"))
-            self._free.append(self.carriers[-1])
-        task = self._free.pop()
-        function = task.function = self._functions.begin(routine, call, call.thread if call else None, core)
-        function.request, function.raised = request, system.now
-        self._interrupts[core].append(task)
-        system.interrupt(core, self._next)
+    def start(
+        self, routine: Routine, parent: SuperFunction | None, thread: Task | None, core: int, handler: Handler
+    ) -> None:
+        """Raise an interrupt or a bottom half from a core, on behalf of a thread if there is one."""
+        system, is_interrupt = self._system, routine.category == INTERRUPT
+        if is_interrupt and not routine.is_local:
+            core = self._scheduler.route_interrupt(routine, core)
+            if core not in range(system.cores):
+                problem = f"{type(self._scheduler).__name__}.route_interrupt() returned {shown(core)}."
+                raise InputError(f"{problem} Return a core from 0 to {system.cores - 1}.")
+        task = self._free.pop() if self._free else self.kernel_task("handler")
+        task.function, task.name = self._functions.begin(routine, parent, thread, core), routine.name
+        task.function.raised, self.carriers[task] = system.now, handler
+        if is_interrupt or not self._scheduler.places_bottom_halves:
+            (self._interrupts if is_interrupt else self._bottom_halves)[core].append(task)
+            system.interrupt(core, self._next)
+        else:
+            task.core = core
+            task.pending.append(_Scheduled())
+            system.make_runnable(task, core)
 
     def _next(self, core: int) -> Job | None:
         while queue := self._interrupts[core] or self._bottom_halves[core]:
             task = queue[0]
-            if not task.function.stint:
-                self._begin(task, core)
-            if task.left:
+            if task.left or self._proceed(task, core):
                 return task
-            self._end(queue.popleft(), core)
+            self._free.append(queue.popleft())
+            self._end(task, core)
         return None
 
-    def _begin(self, task: Task, core: int) -> None:
+    def _go_on_scheduled(self, task: Task, again: _Scheduled) -> None:
+        if self._proceed(task, task.core or 0):
+            task.pending.append(again)
+        else:
+            task.block("interrupt")
+            self._end(task, task.core or 0)
+            self._free.append(task)  # only now, since it still has the core
+
+    def _proceed(self, task: Task, core: int) -> bool:
         function: SuperFunction = task.function
-        routine, request = function.routine, function.request
-        assert request is not None
-        task.name, function.core = routine.name, core
-        function.waited = self._system.now - function.raised
-        self._functions.begin_stint(task, request.interrupt if routine.category == INTERRUPT else request.bottom_half)
-        if self._point:
-            # Handlers run on their core's own stack, so their private regions are the core's.
-            if core not in self._stacks:
-                self._stacks[core] = self._kernel_task(f"stack of core {core}")
-            self._point(self._stacks[core], routine.profile, True)
-            task.cursor = self._stacks[core].cursor
+        if function.stint:
+            self._functions.end_stint(task)
+            if (thread := function.thread) and thread.function:
+                self._functions.answers_ns[thread.function.routine.index] += task.cpu_ns - function.cpu_mark
+        else:
+            function.core, function.waited = core, self._system.now - function.raised
+        return self.carriers[task].proceed(task, core)
 
     def _end(self, task: Task, core: int) -> None:
         function: SuperFunction = task.function
-        request = function.request
-        assert request is not None
-        self._functions.end_stint(task)
         self._functions.end(function)
-        if thread := function.thread:
-            self._functions.answers_ns[thread.function.routine.index] += task.cpu_ns - function.cpu_mark
         if function.routine.category == INTERRUPT:
             self.served += 1
             self.latency_ns += function.waited
             self.response_ns += self._system.now - function.raised
-            if request.line.bottom_half:
-                task.function = self._functions.begin(request.line.bottom_half, function, function.thread, core)
-                task.function.request = request
-                self._defer(task, core)
-                return
-        self._free.append(task)
-        if thread:
-            self._system.make_runnable(thread, core)
-
-    def _defer(self, task: Task, core: int) -> None:
-        if self._scheduler.places_bottom_halves:
-            task.core = core
-            task.pending += (_Done(), _Picked())
-            self._system.make_runnable(task, core)
-        else:
-            self._bottom_halves[core].append(task)
-
-    def _end_scheduled(self, task: Task, _: _Done) -> None:
-        task.block("interrupt")
-        self._end(task, task.core or 0)
+        self.carriers[task].finish(function, core)

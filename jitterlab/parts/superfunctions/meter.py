@@ -27,10 +27,10 @@ class Reading(NamedTuple):
     """The counters at one time, or their growth between two."""
 
     time: float
-    instructions: Counts  # by routine, as are the next three
+    instructions: Counts  # by routine, as are the next two
     started: Counts
     time_ns: Counts
-    rounds: Counts
+    rounds: Counts  # by program
     by_thread: Counts  # instructions
     ledger: Counts  # by account
     migrations: float
@@ -89,7 +89,7 @@ class Meter:
             instructions,
             np.array(functions.started, float),
             time_ns,
-            np.array(execution.rounds, float),
+            np.array([execution.rounds[name] for name in functions.threads], float),
             by_thread,
             np.sum([core.ledger for core in cores], axis=0, dtype=float),
             execution.migrations,
@@ -110,17 +110,24 @@ class Meter:
 
     def programs(self, span: Reading) -> dict[str, dict[str, float]]:
         """Return each program's figures. Its instructions leave out interrupts and bottom halves."""
-        mix, seconds, first, rows = self._workload._mix, span.time / 1e9, 0, {}
-        for name, count in self._workload._threads().items():
-            own = span.by_thread[first : first + count]
-            events = span.rounds[mix.applications[name].index] / mix.programs[name].calls_per_event
+        invented, seconds, rows = self._workload._mix.programs, span.time / 1e9, {}
+        for (name, own), rounds in zip(self._shares(span).items(), span.rounds, strict=True):
+            events = rounds / (invented[name].calls_per_event if name in invented else 1)
             rows[name] = {
                 "events_per_second": ratio(events, seconds),
                 "instructions_per_second": ratio(own.sum(), seconds),
                 "fairness": jain(own),
             }
-            first += count
         return rows
+
+    def _shares(self, span: Reading) -> dict[str, Counts]:
+        """Return, by program, the instructions of those that should get alike: its threads, or a recording's copies."""
+        threads, copies = self._functions.threads, self._workload._copies()
+        parts = np.split(span.by_thread, np.cumsum([*threads.values()])[:-1])
+        return {
+            name: own.reshape(-1, copies.get(name, len(own))).sum(axis=0)
+            for name, own in zip(threads, parts, strict=True)
+        }
 
     def figures(self, span: Reading) -> dict[str, float]:
         """Return the keys of the summary."""
@@ -135,7 +142,7 @@ class Meter:
             "migrations_per_billion": ratio(1e9 * span.migrations, total),
             "interrupt_latency_ns": ratio(to_start, served),
             "interrupt_response_ns": ratio(to_end, served),
-            "fairness": jain(span.by_thread),
+            "fairness": jain(np.concatenate([*self._shares(span).values()])),
             "epoch_similarity": statistics.fmean(steady or [math.nan]),
         }
         categories = [routine.category for routine in self._functions.routines]

@@ -8,7 +8,7 @@ from jitterlab.engine.board import Board
 from jitterlab.engine.task import Task
 from jitterlab.parts.superfunctions.technique import Amount, Rival
 from jitterlab.workloads.superfunctions.mix import Routine
-from jitterlab.workloads.superfunctions.types import SYSTEM_CALL
+from jitterlab.workloads.superfunctions.types import APPLICATION
 
 
 @register("selective-offload")
@@ -42,7 +42,7 @@ class SelectiveOffload(Rival):
     def place(self, task: Task, core: int) -> None:
         pair = core % self._pairs
         routine = task.function and task.function.routine
-        if routine and routine.category == SYSTEM_CALL and routine.instructions > self.threshold:
+        if routine and routine.category != APPLICATION and routine.instructions > self.threshold:
             self.queues.push(task, self._pairs + pair)
             if self.overlap:
                 self._end_turn(task, pair)

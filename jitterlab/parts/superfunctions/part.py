@@ -18,6 +18,7 @@ from jitterlab.engine.run import Run
 from jitterlab.parts.memory.part import Memory
 from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.parts.superfunctions.allocation import USUAL_GATE
+from jitterlab.parts.superfunctions.devices import Devices
 from jitterlab.parts.superfunctions.execution import Execution
 from jitterlab.parts.superfunctions.functions import Functions
 from jitterlab.parts.superfunctions.interrupts import Interrupts
@@ -25,7 +26,7 @@ from jitterlab.parts.superfunctions.meter import Meter, Reading, ratio
 from jitterlab.workloads.superfunctions.types import CATEGORIES
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
-_MOST_DRIFT = 0.05
+_MOST_DRIFT, _MOST_BARS = 0.05, 20
 _MOST_EPOCHS = 10**5  # of the similarity, which has long been known by then
 
 
@@ -64,8 +65,13 @@ class SuperFunctionsPart(Part):
         self.functions = functions = Functions(run, workload)  # first, since the scheduler may attach only now
         scheduler = cast(Scheduler, run.part(Scheduler))
         interrupts = Interrupts(run, functions, scheduler)
-        execution = Execution(run, functions, interrupts, scheduler)
-        interrupts.start_unasked(workload._mix)
+        devices = Devices(run, functions, interrupts)
+        execution = Execution(run, functions, devices, scheduler)
+        devices.start_unasked(workload._mix)
+        if workload._replay:
+            from jitterlab.parts.superfunctions.replay import Replay  # which loads the core's kernels
+
+            Replay(run, workload, (functions, execution, interrupts), scheduler)
 
         self.meter = meter = Meter(workload, run, (functions, execution, interrupts), memory)
         self.readings = [] if workload.warm_up else [meter.read(0)]
@@ -117,6 +123,7 @@ def _types(workload: SuperFunctions, found: list[Findings]) -> pd.DataFrame:
         {
             "share": span.instructions / (span.instructions.sum() or np.nan),
             "started": span.started,
+            "instructions": span.instructions,
             "time_ns": span.time_ns,
         }
         for span in spans
@@ -124,12 +131,8 @@ def _types(workload: SuperFunctions, found: list[Findings]) -> pd.DataFrame:
     return pd.DataFrame(names | means(counts)).sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 
-def _warnings(workload: SuperFunctions, summary: dict[str, Any]) -> list[str]:
+def _warnings(summary: dict[str, Any]) -> list[str]:
     found = []
-    if workload.stand_in:
-        found.append(
-            f"{workload.stand_in} is a stand-in, built from a paper's description and not from the real program."
-        )
     if abs(summary["drift"]) > _MOST_DRIFT:
         found.append(
             f"Throughput changed by {format_percent(summary['drift'])} between the halves of the measured time, so the "
@@ -149,7 +152,9 @@ def _describe(runs: Runs, summary: dict[str, Any]) -> Section:
     )
     epochs = pd.DataFrame(found[0].similarities, columns=["end_ns", "similarity"])
     share = Axis("share of the instructions", "percent")
-    charts: dict[str, Chart] = {"superfunctions": bars(types, "name", "share", "Instructions by type", share)}
+    charts: dict[str, Chart] = {
+        "superfunctions": bars(types.head(_MOST_BARS), "name", "share", "Instructions by type", share)
+    }
     if len(epochs) > 1:
         gate = getattr(scheduler, "gate", USUAL_GATE)
         series = [
@@ -166,7 +171,7 @@ def _describe(runs: Runs, summary: dict[str, Any]) -> Section:
     return Section(
         {"superfunctions": types, "applications": applications, "epochs": epochs},
         charts,
-        _warnings(workload, summary),
+        _warnings(summary),
         headline,
         fractions=["drift", *(key for key in summary if key.startswith(("icache", "dcache", "itlb", "dtlb")))],
         details=["epochs", "threads", "programs", "thread_caches", "evictions"],

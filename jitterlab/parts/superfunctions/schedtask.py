@@ -80,8 +80,12 @@ class SchedTask(Technique):
         if task.function is None:
             queues.push(task, core, -1)
             return
-        sort = tables.sort_of[task.function.routine.index]
-        if cores := tables.allocation.get(sort):
+        function = task.function
+        sort = tables.sort_of[function.routine.index]
+        cores = tables.allocation.get(sort)
+        if function.has_run and (not cores or function.core in cores):  # a parent goes on where it was (section 5.1)
+            core = function.core
+        elif cores:
             core = queues.least_loaded(cores, core)
         queues.push(task, core, sort, tables.mean_ns[sort])
 
@@ -92,7 +96,7 @@ class SchedTask(Technique):
         return cores[next(self._routed) % len(cores)]
 
     def enqueue(self, task: Task, waker: int | None) -> None:
-        if task.core is None or task.function.routine.category == BOTTOM_HALF:
+        if task.function is None or task.core is None or task.function.routine.category == BOTTOM_HALF:
             super().enqueue(task, waker)
         else:  # a woken system call only moves from its core's waiting queue to its runnable one
             sort = self.tables.sort_of[task.function.routine.index]

@@ -14,8 +14,8 @@ from jitterlab.parts.memory.part import Memory
 from jitterlab.parts.superfunctions.allocation import allocate
 from jitterlab.parts.superfunctions.technique import Amount, Rival
 
-# A queue takes this many over an even share. With fewer, threads spoil a cache that they cannot leave. With more,
-# they pile up while other cores idle. It was chosen on threads that follow one long path, not on the stand-ins.
+# A queue takes this many over an even share of the threads that can run. With fewer, threads spoil a cache that they
+# cannot leave. With more, they pile up while other cores idle. It was chosen on threads that follow one long path.
 _SLACK = 2
 
 
@@ -61,7 +61,7 @@ class Slicc(Rival):
             for team, size in enumerate(sizes)
             for core in itertools.islice(itertools.cycle(shares[team]), size)
         )
-        self._longest = [math.ceil(size / len(shares[team])) + _SLACK for team, size in enumerate(sizes)]
+        self._shares, self._runnable = [len(shares[team]) for team in range(len(sizes))], [0] * len(sizes)
         self._team = [0] * system.cores
         self._welcomes = [self._any_team] * system.cores
         self._idle = dict.fromkeys(range(system.cores))  # in the order in which they fell idle
@@ -84,7 +84,8 @@ class Slicc(Rival):
             welcome = self._any_team
             self._idle.setdefault(core)
         else:
-            welcome = team if len(self.queues.waiting[core]) < self._longest[team] else self._no_team
+            longest = math.ceil(self._runnable[team] / self._shares[team]) + _SLACK
+            welcome = team if len(self.queues.waiting[core]) < longest else self._no_team
             self._idle.pop(core, None)
         if self._monitors and welcome != self._welcomes[core]:
             self._welcomes[core] = self._monitors.welcomes[core] = welcome
@@ -97,10 +98,11 @@ class Slicc(Rival):
     def enqueue(self, task: Task, waker: int | None) -> None:
         if task.core is None:
             task.state, core = next(self._arrivals)
-            self.place(task, core)
         else:
             self._woken.add(task)
-            self.place(task, task.core)
+            core = task.core
+        self._runnable[task.state] += 1
+        self.place(task, core)
 
     def function_changed(self, task: Task) -> None:
         if self._turn_is_over(task.core or 0):
@@ -126,6 +128,7 @@ class Slicc(Rival):
             return
         self.queues.release(core)
         self._turn_ends[core] = 0
+        self._runnable[task.state] -= not runnable
         if runnable:
             if target is None:
                 self._woken.add(task)

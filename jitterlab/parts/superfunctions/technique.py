@@ -41,7 +41,7 @@ class Technique(Scheduler):
         cores, workload = board.cores, board.workload
         if not isinstance(workload, SuperFunctions):
             problem = f"{self.kind} places SuperFunctions, and this workload has none."
-            fix = 'Set workload.kind = "superfunctions", or use cfs.'
+            fix = 'Replay a recording of `record system`, set workload.kind = "superfunctions", or use cfs.'
             raise board.conflict("scheduler.kind", "workload.kind", f"{problem} {fix}")
         if cores < 2:
             raise ConfigError("machine.cores", f"{self.kind} gives different code to different cores. Give 2 or more.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 
 from jitterlab.studies.schedtask import published
-from jitterlab.studies.schedtask.runs import THRESHOLDS, UNSCALED, USUAL
+from jitterlab.studies.schedtask.runs import MAIN, THRESHOLDS, UNSCALED, USUAL
 
 
 def mean_gain(gains: Iterable[float]) -> float:
@@ -17,17 +17,17 @@ def mean_gain(gains: Iterable[float]) -> float:
 class Figures:
     """Looks up the study's runs. `varied` are the programs that ran in every setting.
 
-    `main` is the setting of Figures 4, 7, 8 and 10: the unscaled one if that ran.
+    `longest` is the setting with the longest epochs.
     """
 
     def __init__(self, runs: pd.DataFrame, varied: Sequence[str]) -> None:
         self.runs, self.varied = runs, varied
         self._groups = {key: rows.set_index("program") for key, rows in runs.groupby(["setting", "technique"])}
-        self.main = UNSCALED if UNSCALED in set(runs["setting"]) else USUAL
+        self.longest = UNSCALED if UNSCALED in set(runs["setting"]) else MAIN
 
     def each(self, key: str, technique: str, setting: str | None = None) -> "pd.Series[float]":
         """Return a figure by program, in a setting or the main one."""
-        return self._groups[setting or self.main, technique][key]
+        return self._groups[setting or MAIN, technique][key]
 
     def mean(
         self, key: str, technique: str, setting: str | None = None, programs: Sequence[str] | None = None

@@ -1,6 +1,6 @@
 """The figures of the paper and its report. Rows of eight are percentages, in the order of `PROGRAMS`."""
 
-PROGRAMS = tuple(f"{name}-like" for name in ("find", "iscp", "oscp", "apache", "dss", "filesrv", "mailsrvio", "oltp"))
+PROGRAMS = ("find", "iscp", "oscp", "apache", "dss", "filesrv", "mailsrvio", "oltp")
 SINGLE_THREADED = PROGRAMS[:3]
 BAGS = tuple(f"mpw-{letter}" for letter in "abcdef")
 TECHNIQUES = ("selective-offload", "flexsc", "disaggregate-os", "slicc", "schedtask")
@@ -20,12 +20,12 @@ def _each(*percentages: float) -> dict[str, float]:
 
 # Section 4: the shares of the instructions that the text gives (Figure 4), and the baseline.
 BREAK_UP = {
-    "find-like": {"application": 0.35},
-    "apache-like": {"system_call": 0.35, "bottom_half": 0.20},
-    "dss-like": {"application": 0.80},
-    "filesrv-like": {"bottom_half": 0.35},
-    "mailsrvio-like": {"system_call": 0.70},
-    "oltp-like": {"application": 0.80},  # said to be like DSS
+    "find": {"application": 0.35},
+    "apache": {"system_call": 0.35, "bottom_half": 0.20},
+    "dss": {"application": 0.80},
+    "filesrv": {"bottom_half": 0.35},
+    "mailsrvio": {"system_call": 0.70},
+    "oltp": {"application": 0.80},  # said to be like DSS
 }
 ICACHE_HIT = 0.85  # the middle of 80% to 90%
 SCHEDULING_SHARE = 0.032  # of TMigrate, and said to be about that of Linux's scheduler
@@ -34,7 +34,7 @@ EPOCH_SIMILARITY = 0.995
 # Section 6.1, at the load 2X
 PERFORMANCE = _each(10.62, -75, 9.49, 11.39, 22.79)
 FLEXSC_SINGLE, FLEXSC_MULTI = -0.98, 0.1008
-ITLB_GAIN, DTLB_GAIN, INTERRUPT_DELAY, FAIRNESS = 0.0098, 0.0065, 0.0053, 0.99
+INTERRUPT_DELAY, FAIRNESS = 0.0053, 0.99
 
 # Table 4: the gain in instruction throughput, and the mean idle share, by load
 _OFFLOAD = "7 21 8 27 5 3 0 10"

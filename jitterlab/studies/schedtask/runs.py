@@ -12,7 +12,7 @@ from jitterlab.studies.claims import trials_of
 from jitterlab.studies.schedtask import published, scenarios
 from jitterlab.studies.schedtask.scenarios import BASELINE, Scale
 
-USUAL, BAGS, UNSCALED = "usual", "bags", "unscaled"
+MAIN, USUAL, BAGS, UNSCALED = "main", "usual", "bags", "unscaled"
 _OFFLOAD = "selective-offload"
 
 # Each of these maps the levels of a figure to the names of their runs.
@@ -24,12 +24,17 @@ OPTIONS = {"call_graph": "prefetcher", "trace_cache": "trace cache"}
 STEALING = {"none": "steal none", "same": "steal same", "similar": "schedtask", "busiest": "steal busiest"}
 WIDTHS = {bits: "schedtask" if bits == 512 else f"{bits} bits" for bits in published.HEATMAP_GAINS}
 EXACT = "exact ranking"
-NO_DATA_STALLS = "no data stalls"  # in neither paper, and behind no claim: it shows what the assumed data costs
 THRESHOLDS = {  # by dilution and matched lines. They show how much SLICC's defaults hold it back
     pair: "slicc" if pair == (jl.Slicc().dilution, jl.Slicc().matched) else "slicc {} {}".format(*pair)
     for pair in itertools.product((10, 20, 40, 60), (4, 8))
 }
 
+SENSITIVITIES = {  # with the published gains
+    "load": (LOADS, published.LOAD_GAINS),
+    "icache_kib": (ICACHES, published.ICACHE_GAINS),
+    "config": (HIERARCHIES, published.HIERARCHY_GAINS),
+    "cores": (CORES, published.CORE_GAINS),
+}
 SETTINGS: dict[str, dict[str, Any]] = {
     **{name: {"workload.load": load} for load, name in LOADS.items()},
     **{name: {"machine.memory.caches.l1i.size": f"{size}KiB"} for size, name in ICACHES.items()},
@@ -37,7 +42,6 @@ SETTINGS: dict[str, dict[str, Any]] = {
     HIERARCHIES[2]: scenarios.two_levels(8),
     **{name: scenarios.with_cores(cores) for cores, name in CORES.items()},
     **{name: {f"machine.memory.{key}": {}} for key, name in OPTIONS.items()},
-    NO_DATA_STALLS: {"machine.memory.overlap": 1},
 }
 del SETTINGS[USUAL]
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {  # a technique, and its changed keys
@@ -50,16 +54,20 @@ del VARIANTS["schedtask"], VARIANTS["slicc"]
 
 
 class Design(NamedTuple):
-    """All eight programs run in the usual setting. Only `varied` run in the others, and under the `VARIANTS`."""
+    """All eight programs run in the `main` comparison. Only `varied` run in the other settings and variants.
 
-    scale: Scale
+    For `unscaled`, Linux and SchedTask run again with the paper's own periods.
+    """
+
+    main: Scale
+    others: Scale
     varied: Sequence[str]
     bags: Sequence[str]
-    unscaled: Scale | None  # of the main comparison, if that is run again with the paper's own periods
+    unscaled: Sequence[str]
 
 
-FULL = Design(scenarios.FULL, published.PROGRAMS, published.BAGS, scenarios.UNSCALED)
-QUICK = Design(scenarios.QUICK, ("find-like", "apache-like"), ("mpw-b", "mpw-e"), None)
+FULL = Design(scenarios.LONG, scenarios.SHORT, ("find", "apache", "oltp"), published.BAGS, ("find", "apache", "oltp"))
+QUICK = Design(scenarios.QUICK, scenarios.QUICK, ("apache",), ("mpw-b", "mpw-e"), ())
 
 
 class _Runner(NamedTuple):
@@ -68,12 +76,13 @@ class _Runner(NamedTuple):
     scale: Scale
     seed: int
     store: Path
+    recordings: Mapping[str, Path]
 
     def sweep(
         self, base: jl.Scenario, programs: Sequence[str], schedulers: Mapping[str, object], **more: Any
     ) -> pd.DataFrame:
         """Return a row for each program under each scheduler. `more` may add `factors`, and `exclude` their rows."""
-        workloads = [scenarios.workload(program, base, self.scale) for program in programs]
+        workloads = [scenarios.workload(program, base, self.recordings) for program in programs]
         lists: dict[str, list[Any]] = {"workload": workloads, "scheduler": [*schedulers.values()]}
         base = base.update({key: levels[0] for key, levels in lists.items()})
         factors = {key: levels for key, levels in lists.items() if len(levels) > 1} | more.pop("factors", {})
@@ -100,21 +109,24 @@ class _Runner(NamedTuple):
 
 def _load_kernels() -> None:
     """Simulate a moment, so that every sweep's workers fork with the kernels, and none compiles or loads its own."""
-    moment = Scale(1, 1, sample=8)
-    jl.simulate(scenarios.machine(moment).update(scenarios.with_cores(min(CORES))))
+    jl.simulate(scenarios.machine(Scale(1, 1)).update(scenarios.with_cores(min(CORES))))
 
 
-def run_all(design: Design, seed: int, store: Path) -> pd.DataFrame:
+def run_all(design: Design, seed: int, store: Path, recordings: Mapping[str, Path]) -> pd.DataFrame:
     """Return a row a run, with its `setting`, `technique`, `program`, measures and gains."""
     _load_kernels()
-    scale, runner = design.scale, _Runner(design.scale, seed, store)
-    parts = [runner.compare(USUAL, {}, published.PROGRAMS)]
-    if design.unscaled:
-        parts.append(runner._replace(scale=design.unscaled).compare(UNSCALED, {}, published.PROGRAMS))
+    scale, runner = design.others, _Runner(design.others, seed, store, recordings)
+    parts = [runner._replace(scale=design.main).compare(MAIN, {}, published.PROGRAMS)]
+    parts.append(runner.compare(USUAL, {}, design.varied))
     variants = {name: scenarios.scheduler(kind, scale) | keys for name, (kind, keys) in VARIANTS.items()}
     parts.append(runner.sweep(scenarios.machine(scale), design.varied, variants).assign(setting=USUAL))
     parts.append(runner.compare(BAGS, {"workload.load": 1}, design.bags))
     parts += [runner.compare(setting, changes, design.varied) for setting, changes in SETTINGS.items()]
+    if design.unscaled:
+        pair = {kind: scenarios.scheduler(kind, scenarios.UNSCALED) for kind in (BASELINE, "schedtask")}
+        parts.append(
+            runner.sweep(scenarios.machine(scenarios.UNSCALED), design.unscaled, pair).assign(setting=UNSCALED)
+        )
     return with_gains(pd.concat(parts, ignore_index=True))
 
 
@@ -142,7 +154,7 @@ def with_gains(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _alone(runs: pd.DataFrame) -> "pd.Series[float]":
     """Return the instructions a second of each program's own code and calls, when Linux runs nothing else."""
-    rows = runs[(runs["setting"] == USUAL) & (runs["technique"] == BASELINE)].set_index("program")
+    rows = runs[(runs["setting"] == MAIN) & (runs["technique"] == BASELINE)].set_index("program")
     return rows["instructions_per_second"] * (rows["application_share"] + rows["system_call_share"])
 
 

@@ -1,35 +1,34 @@
-"""The paper's machine and schedulers, at its own scale and at two that take less time."""
+"""The paper's machine and schedulers, at its own scale and at some that take less time."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jitterlab as jl
-from jitterlab.base import limits
-from jitterlab.workloads.superfunctions import stand_ins
+from jitterlab.base.toml import read_toml
+from jitterlab.workloads.superfunctions.recorded import benchmark
 
 BASELINE = "cfs"
 CORES, LOAD = 32, 2
+COSTS = Path(__file__).with_name("costs.toml")
 
 
 class Scale(NamedTuple):
-    """The schedulers' periods are `speed_up` times shorter, and caches and footprints `sample` times smaller.
-
-    A workload of more than `threads` runs longer in proportion, so that each thread still has many turns.
-    """
+    """The schedulers' periods are `speed_up` times shorter than the paper's."""
 
     warm_up_us: int
     measured_us: int
     speed_up: int = 1
-    sample: int = 1
-    threads: int = limits.MAX_THREADS
 
     def period(self, milliseconds: int) -> str:
         """Return what stands for a period of the real machine."""
         return f"{milliseconds * 1000 // self.speed_up}us"
 
 
-UNSCALED = Scale(6000, 6000)
-FULL = Scale(1500, 1200, speed_up=10, threads=400)
-QUICK = Scale(300, 300, speed_up=20, sample=4)
+UNSCALED = Scale(6000, 3000)
+LONG = Scale(900, 1800, speed_up=10)
+SHORT = Scale(450, 600, speed_up=20)
+QUICK = Scale(200, 200, speed_up=40)
 
 
 def linux(scale: Scale, switch_ns: int) -> dict[str, Any]:
@@ -43,8 +42,8 @@ def linux(scale: Scale, switch_ns: int) -> dict[str, Any]:
 
 
 def scheduler(kind: str, scale: Scale) -> dict[str, Any]:
-    """Return the baseline or a technique, with the costs that were calibrated on the baseline."""
-    costs = stand_ins.calibrated()["scheduler"]
+    """Return the baseline or a technique, with the costs that were found on the baseline."""
+    costs = read_toml(COSTS)
     if kind == BASELINE:
         return linux(scale, costs["switch_ns"])
     if kind == "schedtask":
@@ -57,25 +56,19 @@ def scheduler(kind: str, scale: Scale) -> dict[str, Any]:
 
 def machine(scale: Scale) -> jl.Scenario:
     """Return the preset at a scale."""
-    return jl.Scenario.preset("schedtask").update(
-        {
-            "machine.memory.sample": scale.sample,
-            "workload.epoch": scale.period(3),
-            **{f"workload.{key}": time for key, time in _times(scale, 1).items()},
-        }
-    )
-
-
-def _times(scale: Scale, stretch: float) -> dict[str, str]:
     ends = {"warm_up": scale.warm_up_us, "duration": scale.warm_up_us + scale.measured_us}
-    return {key: f"{round(time * stretch)}us" for key, time in ends.items()}
+    times = {f"workload.{key}": f"{time}us" for key, time in ends.items()}
+    return jl.Scenario.preset("schedtask").update({"workload.epoch": scale.period(3), **times})
 
 
-def workload(stand_in: str, base: jl.Scenario, scale: Scale) -> dict[str, Any]:
-    """Return a scenario's workload with another stand-in, and the time that its threads need."""
-    table = base.workload.to_dict()
-    threads = table["load"] * sum(program.threads for program in stand_ins.programs(stand_in).values())
-    return table | {"stand_in": stand_in} | _times(scale, max(threads / scale.threads, 1))
+def workload(name: str, base: jl.Scenario, recordings: Mapping[str, Path]) -> dict[str, Any]:
+    """Return a scenario's workload with another program or bag. `recordings` run in place of their clones."""
+    own = {
+        key: {"file": recordings[key], "copies": each.copies}
+        for key, each in benchmark(name).items()
+        if key in recordings
+    }
+    return base.workload.to_dict() | {"benchmark": name} | ({"recordings": own} if own else {})
 
 
 def two_levels(latency: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jitterlab.display.charts import Axis, Chart, Curves, Heatmap, Series
 from jitterlab.studies.schedtask import published, runs
-from jitterlab.studies.schedtask.figures import Figures, mean_gain
+from jitterlab.studies.schedtask.figures import Figures
 from jitterlab.studies.schedtask.published import PROGRAMS, TECHNIQUES
 from jitterlab.studies.schedtask.scenarios import BASELINE
 
@@ -34,12 +34,7 @@ _LEVELS = {
     "cores": "cores",
     "option": "added to the machine",
 }
-_SENSITIVITIES = {
-    "table_4": ("load", runs.LOADS, published.LOAD_GAINS),
-    "icache_size": ("icache_kib", runs.ICACHES, published.ICACHE_GAINS),
-    "hierarchy": ("config", runs.HIERARCHIES, published.HIERARCHY_GAINS),
-    "cores": ("cores", runs.CORES, published.CORE_GAINS),
-}
+_SENSITIVITIES = {"table_4": "load", "icache_size": "icache_kib", "hierarchy": "config", "cores": "cores"}
 
 
 def _means(figures: Figures, keys: Sequence[str], technique: str, setting: str = runs.USUAL) -> dict[str, float]:
@@ -57,19 +52,16 @@ def _by_setting(figures: Figures, column: str, settings: Mapping[Any, str], thei
 
 
 def _by_scale(figures: Figures) -> pd.DataFrame:
-    """Return what the shorter periods and runs do to each technique's gain."""
-    rows = []
-    for name in TECHNIQUES:
-        whole, scaled = (figures.each("gain", name, setting) for setting in (runs.UNSCALED, runs.USUAL))
-        means = {"unscaled_gain": mean_gain(whole), "scaled_gain": mean_gain(scaled)}
-        rows.append({"technique": name} | means | {"largest_difference_in_gain": (whole - scaled).abs().max()})
-    return pd.DataFrame(rows)
+    """Return what the shorter periods and runs do to SchedTask's gain."""
+    scales = {"paper_periods_gain": runs.UNSCALED, "main_gain": runs.MAIN, "others_gain": runs.USUAL}
+    gains = pd.DataFrame({name: figures.each("gain", "schedtask", setting) for name, setting in scales.items()})
+    return gains.dropna().reset_index()
 
 
 def tables(figures: Figures) -> dict[str, pd.DataFrame]:
     """Return the means that the paper's figures show, and then every run."""
     table = figures.runs
-    baseline = table[(table["setting"] == figures.main) & (table["technique"] == BASELINE)]
+    baseline = table[(table["setting"] == runs.MAIN) & (table["technique"] == BASELINE)]
     keys = ["gain", "events_gain", *_FIGURE_8, "migrations_per_billion", "fairness", "drift"]
     widths = {f"{bits} bits": (name, published.HEATMAP_GAINS[bits]) for bits, name in runs.WIDTHS.items()}
     widths["exact"] = runs.EXACT, published.EXACT_RANKING_GAIN
@@ -92,19 +84,14 @@ def tables(figures: Figures) -> dict[str, pd.DataFrame]:
             {"technique": name, "published_gain": gain, "gain": figures.mean("gain", name, runs.BAGS)}
             for name, gain in published.BAG_GAINS.items()
         ),
-        **{name: _by_setting(figures, *parts) for name, parts in _SENSITIVITIES.items()},
+        **{name: _by_setting(figures, key, *runs.SENSITIVITIES[key]) for name, key in _SENSITIVITIES.items()},
         "options": _by_setting(figures, "option", runs.OPTIONS, published.OPTION_GAINS),
-        "data_stalls": pd.DataFrame(
-            {"technique": name, "half_hidden_gain": figures.across("gain", name)}
-            | {"all_hidden_gain": figures.across("gain", name, runs.NO_DATA_STALLS)}
-            for name in TECHNIQUES
-        ),
         "slicc_thresholds": pd.DataFrame(
             {"dilution": misses, "matched": lines}
             | _means(figures, ["gain", "icache_hit_change", "dcache_hit_change", "migrations_per_billion"], name)
             for (misses, lines), name in runs.THRESHOLDS.items()
         ),
-        **({"scale": _by_scale(figures)} if figures.main == runs.UNSCALED else {}),
+        **({"scale": _by_scale(figures)} if figures.longest == runs.UNSCALED else {}),
         "runs": table,
     }
 
@@ -117,16 +104,12 @@ def _points(title: str, x: Axis, y: Axis, values: Mapping[str, Any]) -> Curves:
     return Curves(title, x, y, [Series(name, positions + offset, list(row), "points") for offset, (name, row) in pairs])
 
 
-def _short(programs: Sequence[str]) -> list[str]:
-    return [program.removesuffix("-like") for program in programs]
-
-
 def _by_program(
     figures: Figures, title: str, key: str, y: Axis, names: Mapping[str, str], setting: str | None = None
 ) -> Curves:
     programs = list(figures.each(key, next(iter(names.values())), setting).index)
     values = {label: figures.each(key, name, setting)[programs] for label, name in names.items()}
-    return _points(title, Axis("stand-in", categories=_short(programs)), y, values)
+    return _points(title, Axis("program", categories=programs), y, values)
 
 
 def _by_level(title: str, table: pd.DataFrame) -> Curves:
@@ -148,9 +131,9 @@ def charts(figures: Figures, made: Mapping[str, pd.DataFrame]) -> dict[str, Char
     found: dict[str, Chart] = {
         "means": _points("Mean gain of each technique", Axis("technique", categories=TECHNIQUES), gain, both),
         "figure_4": Heatmap(
-            "Figure 4: instruction break-up, which is calibrated",
+            "Figure 4: instruction break-up",
             categories,
-            Axis("stand-in", categories=_short(PROGRAMS)),
+            Axis("program", categories=PROGRAMS),
             Axis("share of the instructions", "percent"),
             made["figure_4"][_SHARES].to_numpy(),
         ),

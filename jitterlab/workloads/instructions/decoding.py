@@ -152,7 +152,7 @@ class Decoder:
 
     def __init__(self, trace: InstructionTrace, chunks: Chunks, thread: int, line: int = 1) -> None:
         self._trace, self._chunks, self._thread = trace, chunks, thread
-        self._code, self._slots = _fetches_of(trace, line), np.zeros(SLOTS, np.int64)
+        self._code, self.slots = _fetches_of(trace, line), np.zeros(SLOTS, np.int64)
         self._references, self._rows = np.empty(MOST_REFERENCES, REFERENCE), np.empty(MOST_REFERENCES, np.int64)
         self._buffers = self._references.view(np.int64), self._rows
 
@@ -165,7 +165,7 @@ class Decoder:
         """Yield the references of a chunk, which must be the thread's next."""
         words, at = self._chunks.words(row), 0
         while at < len(words):
-            at, count = _decode(words, at, self._code, self._slots, *self._buffers)
+            at, count = _decode(words, at, self._code, self.slots, *self._buffers)
             if at == _DAMAGED:
                 raise InputError(
                     f"{self._trace.path} is damaged: its chunk {row:,} does not fit its code. Copy it again."

@@ -9,7 +9,7 @@ from pydantic import Field, PlainValidator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from jitterlab.base.config import ConfigError, Count, FilePath, Parsed, Size, Time, absolute_path, dotted
-from jitterlab.base.errors import InputError, shown
+from jitterlab.base.errors import InputError
 from jitterlab.base.kinds import register
 from jitterlab.base.units import counted, format_percent
 from jitterlab.noise.delays import RecordedDelays, SyncDelays
@@ -20,6 +20,8 @@ from jitterlab.workloads import ops
 from jitterlab.workloads.execute import Execute
 from jitterlab.workloads.phases import Collective
 from jitterlab.workloads.profile import AnyProfile
+from jitterlab.workloads.superfunctions.recorded import Recorded, in_memory
+from jitterlab.workloads.superfunctions.workload import SuperFunctions
 from jitterlab.workloads.tasks import TaskConfig, named_owner, threads_of
 from jitterlab.workloads.workload import Workload
 
@@ -29,10 +31,11 @@ if TYPE_CHECKING:
 
 _NOTABLE_SHARE = 0.1
 _THREADS, _MPI, _TABLE, _GOAL = "a recording of threads", "an MPI program", "a table of step times", "a GOAL schedule"
-_INSTRUCTIONS = "a recording of instructions"
+_INSTRUCTIONS, _SYSTEM = "a recording of instructions", "a recording of a whole system"
 _KEYS_OF = dict.fromkeys(("delays", "preemption", "threshold", "profile"), (_THREADS,)) | {
     "tasks": (_THREADS, _INSTRUCTIONS),
-    "duration": (_THREADS, _INSTRUCTIONS),
+    "duration": (_THREADS, _INSTRUCTIONS, _SYSTEM),
+    **dict.fromkeys(("copies", "warm_up", "longest_wait"), (_SYSTEM,)),
     "instructions": (_INSTRUCTIONS,),
     "steps": (_MPI, _TABLE),
     "denoise": (_MPI,),
@@ -54,17 +57,13 @@ def _one_or_more(parse: Any, schema: Any = Any) -> PlainValidator:
     return PlainValidator(validate, schema)
 
 
-def _in_memory(value: object) -> Recording:
-    if not isinstance(value, Recording):
-        raise InputError(f"{shown(value)} is not a recording. Give a Recording or a DataFrame, or use `file`.")
-    return value
-
-
 def _listed(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, tuple) else [value]
 
 
 def _sort_of(recording: Recording) -> str:
+    if recording.system is not None:
+        return _SYSTEM
     if recording.mpi is None:
         return _THREADS if recording.instructions is None else _INSTRUCTIONS
     return _TABLE if recording.format == "steps" else _MPI
@@ -74,7 +73,7 @@ _Files = Annotated[
     Parsed[Path | tuple[Path, ...]],
     _one_or_more(absolute_path, FilePath | Annotated[list[FilePath], Field(min_length=1)]),
 ]
-_Recordings = Annotated[Parsed[Recording | tuple[Recording, ...]], _one_or_more(_in_memory)]
+_Recordings = Annotated[Parsed[Recording | tuple[Recording, ...]], _one_or_more(in_memory)]
 
 
 @register("replay")
@@ -91,6 +90,9 @@ class ProgramReplay(Workload):
     its cores; by default that goes with recorded delays. Both are noise, so the ideal run has neither.
     A recording of `record program`, or its clone, runs whole or for about its first `instructions`.
     `tasks` are daemons that the scheduler runs beside the program. With caches, work makes a `profile`'s references.
+
+    A recording of `record system`, or a list of them, runs in so many `copies`: once, or round and round for a
+    `duration`, of which the measures leave out `warm_up`. No wait for what was outside it lasts over `longest_wait`.
     """
 
     _draws: ClassVar[bool] = False
@@ -98,6 +100,9 @@ class ProgramReplay(Workload):
     file: _Files | None = None
     recording: SkipJsonSchema[_Recordings | None] = None
     instructions: Count | None = None
+    copies: Count = 1
+    warm_up: Time = "0ns"
+    longest_wait: Time | None = None
     steps: Count | None = None
     denoise: bool = True
     collective: Collective | None = None
@@ -149,14 +154,32 @@ class ProgramReplay(Workload):
         recordings = self._recordings()
         sorts = [*map(_sort_of, recordings), *[_GOAL] * len(self._files())]
         sizes = [len(each.details.get("communicators", [[]])[0]) for each in recordings]
-        if len(sorts) > 1 and (len({*sorts}) > 1 or len({*sizes}) < len(sorts)):
-            problem = "several programs must be all MPI programs or all tables, each on another count of ranks."
+        if len(sorts) > 1 and {*sorts} != {_SYSTEM} and (len({*sorts}) > 1 or len({*sizes}) < len(sorts)):
+            problem = "several programs must be all systems, or all MPI programs or tables, each on other ranks."
             raise ConfigError(self._origin_key, f"{problem} Give one of them.")
         return sorts[0]
 
     @property
     def _passes_messages(self) -> bool:
-        return self._sort not in (_THREADS, _INSTRUCTIONS)
+        return self._sort not in (_THREADS, _INSTRUCTIONS, _SYSTEM)
+
+    @property
+    def _as_run(self) -> Workload:
+        if self._sort != _SYSTEM:
+            return self
+        recordings: dict[str, Recorded] = {}
+        for each in self._recordings():
+            name = Path(each.path or "recording").name.partition(".")[0]
+            recordings[f"{name} {len(recordings)}" if name in recordings else name] = Recorded(
+                recording=each, copies=self.copies
+            )
+        keys = self.to_dict()
+        try:
+            own = {key: keys[key] for key in ("duration", "warm_up", "longest_wait") if key in keys}
+            return SuperFunctions.of({"recordings": recordings} | own)
+        except ConfigError as error:
+            key = {"load": "copies"}.get(error.path, error.path if error.path in keys else "file")
+            raise ConfigError(dotted("workload", key), error.problem) from None
 
     @property
     def _is_table(self) -> bool:
@@ -207,7 +230,7 @@ class ProgramReplay(Workload):
         return self.delays == "recorded" if self.preemption is None else self.preemption
 
     def _noise(self) -> dict[str, NoiseSource]:
-        if self._passes_messages:
+        if self._passes_messages or self._sort == _SYSTEM:
             return {}
         prepared = self._prepared()
         kinds = prepared.kinds if self.delays == "recorded" else ()

@@ -5,17 +5,22 @@ import math
 from bisect import bisect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from jitterlab.base.config import ConfigError, dotted
 from jitterlab.base.distributions import Uniform
 from jitterlab.base.errors import shown, suggest
+from jitterlab.recordings.instructions.store import InstructionTrace
+from jitterlab.recordings.instructions.system import SCHEDULER, System
+from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.profile import Profile
 from jitterlab.workloads.superfunctions import types
 from jitterlab.workloads.superfunctions.parts import Device, Handler, Program
+from jitterlab.workloads.superfunctions.script import Script, script_of
 
+_APART = 2**32  # keeps recorded calls from the types of invented ones, which are numbered otherwise
 _GRID = 2**40
 _WHOLE_GRID = Uniform.of({"maximum": f"{_GRID}ns"})
 
@@ -29,9 +34,10 @@ class Routine:
     category: int
     type: int
     instructions: int  # the mean
-    profile: Profile
+    profile: Profile | None  # unless it was recorded
     subsystem: str = ""
     single_threaded: bool = False
+    is_local: bool = False  # an interrupt that cannot be routed, as a core's own timer
 
 
 class Line(NamedTuple):
@@ -72,6 +78,33 @@ class Exit(ops.Operation):
     """End a thread's application SuperFunction."""
 
 
+class Guest(NamedTuple):
+    """A recorded system as one program of the mix. `routines` has the routine of each of its types that is replayed."""
+
+    name: str
+    trace: InstructionTrace
+    script: Script
+    routines: dict[int, Routine]
+    kernel: str
+
+    def owners(self, copy: int) -> tuple[str, ...]:
+        """Return who has a copy's pages, for each of the spaces."""
+        return f"copy {copy} of {self.name}", f"program {self.name}", f"kernel {self.kernel}", f"CPUs of {self.kernel}"
+
+    def thread(self, copy: int, thread: int, _: Context) -> ops.Program:
+        """Yield the one operation of a recorded thread."""
+        yield Play(self, copy, thread)
+
+
+@dataclass(slots=True)
+class Play(ops.Operation):
+    """Run a recorded `thread` in one `copy` of its guest."""
+
+    guest: Guest
+    copy: int
+    thread: int
+
+
 def chances(me: Context) -> Iterator[float]:
     """Yield a thread's own numbers from 0 up to 1."""
     return (draw / (_GRID + 1) for draw in me._draws(_WHOLE_GRID, "superfunctions"))
@@ -86,6 +119,7 @@ class Mix:
         handlers: Mapping[str, Handler],
         devices: Mapping[str, Device],
         spread: float,
+        recordings: Mapping[str, Recording],
     ) -> None:
         self.programs = dict(programs)
         self.routines: list[Routine] = []
@@ -100,9 +134,38 @@ class Mix:
         for name, device in devices.items():
             if device.rate:
                 self._line(name, ())
+        self._recorded: dict[tuple[object, ...], Routine] = {}
+        self.guests = {name: self._guest(name, recording) for name, recording in recordings.items()}
+
+    def _guest(self, name: str, recording: Recording) -> Guest:
+        """Recordings of one kernel have its routines in common."""
+        trace, system = cast(InstructionTrace, recording.instructions), cast(System, recording.system)
+        kernel, routines = str(recording.details.get("kernel", name)), {}
+        stints = system.stints.groupby("type")
+        means = stints["instructions"].sum() / stints["function"].nunique()
+        threads = system.threads.groupby("process")["process"].transform("size")
+        for kind, (title, words, number, _, is_timer) in enumerate(system.types.itertuples(index=False)):
+            if words == SCHEDULER or kind not in means:
+                continue
+            category = types.CATEGORIES.index(words)
+            key = name if category == types.APPLICATION else kernel, words, title, number
+            if key not in self._recorded:
+                self._recorded[key] = self._add(
+                    title,
+                    category,
+                    number + _APART * bool(self.programs),
+                    round(means[kind]),
+                    None,
+                    subsystem=types.subsystem_of(title),
+                    single_threaded=category == types.APPLICATION
+                    and bool((threads[stints.get_group(kind)["thread"].unique()] == 1).all()),
+                    is_local=is_timer,
+                )
+            routines[kind] = self._recorded[key]
+        return Guest(name, trace, script_of(trace), routines, kernel)
 
     def _add(
-        self, name: str, category: int, number: int, instructions: int, profile: Profile, **rest: object
+        self, name: str, category: int, number: int, instructions: int, profile: Profile | None, **rest: object
     ) -> Routine:
         kind = types.type_of(category, number)
         self.routines.append(Routine(name, len(self.routines), category, kind, instructions, profile, **rest))  # type: ignore[arg-type]

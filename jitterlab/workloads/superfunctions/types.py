@@ -26,3 +26,18 @@ def address_of(name: str) -> int:
 def checksum(code: Iterable[Region]) -> int:
     """Return a sum over code pages, whose contents are known by their regions' `shared` names."""
     return sum(address_of(str(region.shared)) * -(-region.size // _PAGE_BYTES) for region in code)
+
+
+_SUBSYSTEMS = {  # by what the names of their calls begin with
+    "network": "accept bind connect getpeername getsock listen recv send setsock shutdown socket epoll poll ppoll "
+    "select pselect",
+    "files": "access chdir close creat dup faccess fallocate fchdir fchmod fcntl fdatasync flock fstat fsync ftruncate "
+    "getdents io_ ioctl link lseek lstat mkdir newfstat open pipe pread pwrite read rename rmdir stat unlink write",
+    "memory": "brk madvise mmap mprotect mremap msync munmap page",
+}
+
+
+def subsystem_of(call: str) -> str:
+    """Return the part of Linux that a system call belongs to, as its programmers would name it."""
+    found = (name for name, starts in _SUBSYSTEMS.items() if call.startswith(tuple(starts.split())))
+    return next(found, "processes")

@@ -228,7 +228,7 @@ def test_a_sweep_varies_the_noise_and_the_network_of_each_sort_of_program(each_s
         (["--program", "a.parquet", "--rules", "loggopsim"], "applies to a GOAL schedule"),
         (["--program", "a.goal", "--phases", "2"], "this is a GOAL schedule"),
         (["--goal", "a.goal", "--rules", "loggopsim", "--what-if"], "needs the default rules"),
-        (["--program", "a.parquet", "--program", "a.csv"], "each on another count of ranks"),
+        (["--program", "a.parquet", "--program", "a.csv"], "each on other ranks"),
         (["--program", "a.parquet", "--set", "workload.delays=none"], "applies to a recording of threads"),
         (["--program", "nothing.parquet"], "nothing.parquet"),
     ],

@@ -46,8 +46,9 @@ class Bench:
         allocation = self.policy.tables.allocation
         return {name: allocation[each.index] for name, each in self.routines.items() if each.index in allocation}
 
-    def task(self, name, core):
-        return SimpleNamespace(name=name, core=core, function=SimpleNamespace(routine=self.routines[name]))
+    def task(self, name, core, ran_on=None):
+        function = SimpleNamespace(routine=self.routines[name], has_run=ran_on is not None, core=ran_on)
+        return SimpleNamespace(name=name, core=core, function=function)
 
     def fill(self, core, *names):
         """Make a core busy with the first, while the others wait for it."""
@@ -115,6 +116,17 @@ def test_a_superfunction_goes_where_the_wait_is_least_and_not_the_queue_shortest
     bench.fill(0, "p")
     bench.policy.stopped(bench.task("read", 0), 0, True)
     assert bench.waiting(3) == ["fork", "fork", "read"]
+
+
+def test_a_parent_goes_on_on_its_own_core_while_its_type_has_that():
+    bench = Bench(4)
+    assert bench.epoch(p=1000, read=1000)["p"] == (0, 1)
+    bench.fill(0, "p", "p")
+    bench.fill(1, "p")
+    for ran_on in (0, 3):
+        bench.fill(2, "read")
+        bench.policy.stopped(bench.task("p", 2, ran_on), 2, True)
+    assert (bench.waiting(0), bench.waiting(1)) == (["p", "p"], ["p"])
 
 
 def test_a_type_without_cores_runs_where_it_is():

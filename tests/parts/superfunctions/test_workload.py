@@ -7,7 +7,7 @@ from jitterlab.engine.events import Occupied
 from jitterlab.parts.memory.kernels.fetching import page_hash
 from jitterlab.parts.superfunctions.functions import Began, id_range
 from jitterlab.parts.superfunctions.meter import jain
-from jitterlab.workloads.superfunctions import stand_ins
+from jitterlab.workloads.superfunctions import kernel
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 from tests.parts.superfunctions.mixes import DEVICE, TECHNIQUES, caches, code, figures, heard, scenario, two_footprints
 
@@ -19,10 +19,13 @@ def routines(**keys):
 
 
 def test_read_and_the_keyboard_have_the_papers_types():
-    found = routines(stand_in="apache-like", devices={"keys": {"interrupt": "keyboard", "rate": "5Hz"}})
+    found = routines(
+        programs={"p": {"instructions": 1, "calls": {"read": 0.5, "recv": 0.5}}},
+        devices={"keys": {"interrupt": "keyboard", "rate": "5Hz"}},
+    )
     assert found["read"].type == 3
     assert found["keyboard"].type == 0x4000000000000001
-    assert (found["net_rx"].type >> 62, found["apache-like"].type >> 62) == (2, 3)
+    assert (found["net_rx"].type >> 62, found["p"].type >> 62) == (2, 3)
 
 
 def test_the_hash_is_the_papers():
@@ -35,22 +38,29 @@ def test_programs_with_the_same_code_have_one_type():
     assert found["a"].type == found["b"].type != found["c"].type
 
 
-def test_read_and_pread_share_code_and_every_program_shares_libc():
+def test_read_and_pread_share_code():
     def pages(profile):
         return {region.shared for region in profile.code.values()}
 
-    read, pread = (pages(stand_ins.handlers()[name].profile) for name in ("read", "pread"))
+    read, pread = (pages(kernel.handlers()[name].profile) for name in ("read", "pread"))
     assert read ^ pread == {"read itself", "pread itself"}
-    assert all("libc" in pages(stand_ins.programs(name)[name].profile) for name in stand_ins.PROGRAMS)
 
 
-def test_loads_and_bags_have_the_papers_threads():
-    def threads(name, load=1):
-        return SuperFunctions(stand_in=name, load=load, duration="1ms")._threads()
+def test_loads_and_bags_have_the_papers_copies():
+    def copies(name, load=1):
+        return SuperFunctions(benchmark=name, load=load, duration="1ms")._copies()
 
-    assert threads("filesrv-like", 8) == {"filesrv-like": 3200}
-    assert threads("mpw-b") == {"apache-like": 96, "oltp-like": 96}
-    assert threads("mpw-e") == {"find-like": 16, "filesrv-like": 200, "iscp-like": 16, "oscp-like": 16}
+    assert copies("filesrv", 8) == {"filesrv": 256}
+    assert copies("mpw-b") == {"apache": 32, "oltp": 32}
+    assert copies("mpw-e") == {"find": 16, "filesrv": 16, "iscp": 16, "oscp": 16}
+
+
+def test_a_stored_stand_in_becomes_its_real_program():
+    tables = scenario("cfs", 2, BLOCKING, caches("4KiB") | {"sample": 2}).to_dict()
+    with pytest.warns(FutureWarning, match="Write"):
+        migrated = jl.Scenario.of(tables | {"workload": tables["workload"] | {"stand_in": "find-like"}})
+    assert (migrated.workload.benchmark, migrated.workload.longest_wait) == ("find", 10_000)
+    assert (migrated.machine.memory.sample, [*migrated.workload.programs]) == (1, ["p"])
 
 
 def test_a_call_blocks_halfway_and_its_bottom_half_wakes_it():
@@ -141,7 +151,7 @@ def test_hit_rates_are_split_between_application_and_os():
             {"workload.handlers.get.number": 3, "workload.programs.p.calls": {"read": 0.5, "get": 0.5}},
             "get.number: .*both",
         ),
-        ({"workload.stand_in": "apache"}, r"workload.stand_in: .*apache-like"),
+        ({"workload.benchmark": "apahce"}, r"workload.benchmark: .*apache"),
         ({"workload.programs": {}}, r"workload.programs: there is none"),
         ({"workload.programs.p.events": None}, r"workload.duration: this key is missing"),
         ({"workload.programs.p.events": 10**15}, r"workload: it has about"),
@@ -172,14 +182,6 @@ def test_a_run_warns_of_what_would_mislead():
     assert "this machine has none" in found
     assert "first epoch" in found
     assert not jl.simulate(scenario("schedtask", 4, two_footprints(), caches("4KiB"))).warnings
-
-
-def test_the_preset_holds_the_calibrated_costs():
-    from jitterlab.simulation import presets
-
-    costs = stand_ins.calibrated()["scheduler"]
-    assert jl.Scenario.preset("schedtask").scheduler.tmigrate_instructions == costs["tmigrate_instructions"]
-    assert f'switch_cost="{costs["switch_ns"]}ns"' in presets.text_of("schedtask")
 
 
 def test_parts_that_have_no_effect_are_named():

@@ -41,7 +41,9 @@ def heat(system: System, stream: Stream, begin: int, end: int) -> None:
         address = relocated(stream, reference.address)
         page = shifted(address, system.page_shift)
         if page != last:
-            stream.heatmap[remainder(page_hash(frame_of(page)), stream.heatmap_bits)] = 1
+            stream.heatmap[
+                stream.row * stream.heatmap_bits + remainder(page_hash(frame_of(page)), stream.heatmap_bits)
+            ] = 1
             last = page
         if system.log:
             line, lines = shifted(address, system.line_shift), 1 << (system.page_shift - system.line_shift)

@@ -85,6 +85,7 @@ class Window(Struct):
     stores: Rows[Store]
 
     is_judged: bool  # as a clone's branches are, since a predictor would learn its excerpts by heart
+    keeps_outcomes: bool  # or it judges them, and notes them for later runs
     outcomes: NDArray[np.uint8]
     predictor: NDArray[np.int32]
     history: int
@@ -175,6 +176,8 @@ def _after_branch(window: Window, operation: int, at: int, dispatch: int, resolv
         history, next_in_line, target = window.history, window.next_in_line, window.references[2 * at]
         outcome = outcome_of(window.predictor, history, operation, next_in_line, target)
         window.history = history_after(history, operation, next_in_line, target)
+        if window.keeps_outcomes:
+            window.outcomes[at] = outcome
     if outcome & TAKEN:  # the front end follows one a cycle
         window.taken_at = dispatch = max(dispatch, window.taken_at + window.width)
     if outcome & MISPREDICTED:
