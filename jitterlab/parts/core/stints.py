@@ -32,7 +32,7 @@ from jitterlab.workloads.references import REFERENCE, SPACE_SHIFT
 
 Integers = NDArray[np.int64]
 _LONGEST_PIECE = 2**15  # instructions, over which the stall-free work is spread evenly
-_KEPT_CHUNKS = 192  # of up to 8 MB each
+_KEPT_CHUNKS = 256  # of up to 8 MB each: four clones
 
 
 class Piece(NamedTuple):

@@ -68,10 +68,16 @@ def forget_all(core: Core) -> None:
 @inlined
 def translates(tlb: Cache, address: int) -> bool:
     """Tell whether a TLB has an address's page, and make that the newest."""
-    slot = find(tlb, shifted(address, tlb.shift))
-    if slot >= 0:
-        stamp(tlb, slot)
-    return slot >= 0
+    page = shifted(address, tlb.shift)
+    slot: int = tlb.hints[page & tlb.hint_mask] if tlb.hint_mask else 0
+    if tlb.tags[slot] != page:
+        slot = find(tlb, page)
+        if slot < 0:
+            return False
+        if tlb.hint_mask:
+            tlb.hints[page & tlb.hint_mask] = slot
+    stamp(tlb, slot)
+    return True
 
 
 @kernel
