@@ -98,7 +98,7 @@ class Threads:
         self.events.send(Created(parent_core, task, self.dispatcher.now))
         if task.background and self.dispatcher.now < self._warm_up:
             self.waits.set_alarm(task, self._warm_up - self.dispatcher.now, SLEEP)
-        else:
+        elif not task.blocked:  # by a part that heard of it
             self.dispatcher.make_runnable(task, parent_core)
 
     def _proceed(self, task: Task) -> bool:

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import cast
 
 from jitterlab.base.limits import MAX_TIME_NS
+from jitterlab.engine.events import Created
 from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
 from jitterlab.parts.core.part import OutOfOrderCore
@@ -15,7 +17,7 @@ from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.parts.superfunctions.execution import Execution
 from jitterlab.parts.superfunctions.functions import Functions, SuperFunction
 from jitterlab.parts.superfunctions.interrupts import Interrupts
-from jitterlab.workloads.superfunctions.mix import Guest, Play, chances
+from jitterlab.workloads.superfunctions.mix import Guest, chances
 from jitterlab.workloads.superfunctions.types import APPLICATION
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
@@ -79,6 +81,14 @@ class _Handler:
                 self.replay.set_off(self.copy, each, function, function.thread, core)
 
 
+def _sleeps(task: Task, copy: _Copy, row: int) -> bool:
+    """Block a thread if it must be woken before a row, and has not been."""
+    if copy.script.waits[row] and not copy.woken[row]:
+        copy.asleep[row] = task
+        task.block("a wake-up")
+    return task.blocked
+
+
 class Replay:
     """With a duration, each copy begins at another point of its recording, and goes round. Else all run it once."""
 
@@ -91,23 +101,33 @@ class Replay:
         self._functions, self._execution, self._interrupts = parts
         self._system, self._function_changed = run.system, scheduler.function_changed
         self._longest_wait = MAX_TIME_NS if workload.longest_wait is None else int(workload.longest_wait)
-        self._counts = workload._copies()
+        self._counts, self._guests, self._players = workload._copies(), workload._mix.guests, workload._players()
+        self._invented = sum(count for name, count in workload._threads().items() if name in workload.programs)
         self._copies: dict[tuple[str, int], _Copy] = {}
         self._phases = {name: next(chances(self._interrupts.context(f"copies of {name}"))) for name in self._counts}
-        run.handle(Play, self._play)
+        run.listen(Created, self._created)
         run.handle(_Thread, self._step)
 
-    def _play(self, task: Task, play: Play) -> None:
-        guest, core = play.guest, task.core or 0
-        if (copy := self._copies.get((guest.name, play.copy))) is None:
-            share = (play.copy + self._phases[guest.name]) / self._counts[guest.name]
-            copy = _Copy(self, guest, play.copy, guest.script.row_at(share) if self.loops else 0)
-            self._copies[guest.name, play.copy] = copy
-            for row in guest.script.under_way(copy.start):
-                self.set_off(copy, row, None, None, core)
-            self._arrive(copy, task)
-        rows = guest.script.threads[play.thread]
-        task.pending.append(_Thread(copy, rows, bisect_left(rows, copy.start) % len(rows)))
+    def _created(self, event: Created) -> None:
+        """A thread that is asleep where its copy begins troubles no scheduler until it is woken."""
+        task = cast(Task, event.thread)
+        if task.number < self._invented or (player := next(self._players, None)) is None:
+            return
+        name, number, thread = player
+        copy = self._copies.get((name, number)) or self._begin_copy(name, number, task.number % self._system.cores)
+        rows = copy.script.threads[thread]
+        at = bisect_left(rows, copy.start) % len(rows)
+        task.pending.append(_Thread(copy, rows, at))
+        _sleeps(task, copy, rows[at])
+
+    def _begin_copy(self, name: str, number: int, core: int) -> _Copy:
+        script, share = self._guests[name].script, (number + self._phases[name]) / self._counts[name]
+        copy = _Copy(self, self._guests[name], number, script.row_at(share) if self.loops else 0)
+        self._copies[name, number] = copy
+        for row in script.under_way(copy.start):
+            self.set_off(copy, row, None, None, core)
+        self._arrive(copy, None, core)
+        return copy
 
     def _step(self, task: Task, thread: _Thread) -> None:
         copy, row = thread.copy, thread.rows[thread.at]
@@ -119,7 +139,7 @@ class Replay:
                     return
                 row = thread.rows[thread.at]
             if copy.progress >= copy.due:
-                self._arrive(copy, task)
+                self._arrive(copy, task, task.core or 0)
         task.pending.append(thread)
         if not thread.piece:
             if (function := thread.functions.get(script.functions[row])) is None:
@@ -128,9 +148,7 @@ class Replay:
                 thread.functions[script.functions[row]] = function
             task.function = function
             if script.waits[row]:
-                if not copy.woken[row]:
-                    copy.asleep[row] = task
-                    task.block("a wake-up")
+                if _sleeps(task, copy, row):
                     return
                 copy.woken[row] -= 1
         self.begin(task, copy, copy.pieces[row][thread.piece])
@@ -153,15 +171,15 @@ class Replay:
             if not self.loops:
                 for each_function in thread.functions.values():
                     self._functions.end(each_function)
-                self._arrive(copy, task)
+                self._arrive(copy, task, task.core or 0)
                 return False
         return True
 
-    def _arrive(self, copy: _Copy, task: Task) -> None:
+    def _arrive(self, copy: _Copy, task: Task | None, core: int) -> None:
         """What comes from outside comes to the core of the thread that made it due."""
         while copy.progress >= copy.due:
             delay_ns, row = copy.take_arrival()
-            arrive = partial(self.set_off, copy, row, None, task, task.core or 0)
+            arrive = partial(self.set_off, copy, row, None, task, core)
             if delay_ns := min(delay_ns, self._longest_wait):
                 self._system.after(delay_ns, arrive)
             else:

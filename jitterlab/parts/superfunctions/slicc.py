@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from bisect import bisect
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -56,11 +57,8 @@ class Slicc(Rival):
         self._any_team, self._no_team = ANY_TEAM, NO_TEAM
         system, sizes = self.system, list(self.functions.threads.values())
         shares = allocate(dict.fromkeys(range(len(sizes)), 1), system.cores)
-        self._arrivals = (
-            (team, core)
-            for team, size in enumerate(sizes)
-            for core in itertools.islice(itertools.cycle(shares[team]), size)
-        )
+        self._team_ends = list(itertools.accumulate(sizes))  # in the order of the threads' numbers
+        self._first_cores_of = [itertools.cycle(shares[team]) for team in range(len(sizes))]
         self._shares, self._runnable = [len(shares[team]) for team in range(len(sizes))], [0] * len(sizes)
         self._team = [0] * system.cores
         self._welcomes = [self._any_team] * system.cores
@@ -97,7 +95,8 @@ class Slicc(Rival):
 
     def enqueue(self, task: Task, waker: int | None) -> None:
         if task.core is None:
-            task.state, core = next(self._arrivals)
+            task.state = min(bisect(self._team_ends, task.number), len(self._team_ends) - 1)
+            core = next(self._first_cores_of[task.state])
         else:
             self._woken.add(task)
             core = task.core

@@ -91,19 +91,6 @@ class Guest(NamedTuple):
         """Return who has a copy's pages, for each of the spaces."""
         return f"copy {copy} of {self.name}", f"program {self.name}", f"kernel {self.kernel}", f"CPUs of {self.kernel}"
 
-    def thread(self, copy: int, thread: int, _: Context) -> ops.Program:
-        """Yield the one operation of a recorded thread."""
-        yield Play(self, copy, thread)
-
-
-@dataclass(slots=True)
-class Play(ops.Operation):
-    """Run a recorded `thread` in one `copy` of its guest."""
-
-    guest: Guest
-    copy: int
-    thread: int
-
 
 def chances(me: Context) -> Iterator[float]:
     """Yield a thread's own numbers from 0 up to 1."""

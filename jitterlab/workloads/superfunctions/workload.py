@@ -1,7 +1,7 @@
 """The workload of kind `superfunctions`."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -15,6 +15,7 @@ from jitterlab.base.units import exact_time
 from jitterlab.noise.sources import NoiseSource
 from jitterlab.recordings.recording import Recording
 from jitterlab.workloads import ops
+from jitterlab.workloads.context import Context
 from jitterlab.workloads.superfunctions import recorded
 from jitterlab.workloads.superfunctions.parts import Device, Handler, Program
 from jitterlab.workloads.superfunctions.recorded import Recorded
@@ -24,6 +25,11 @@ from jitterlab.workloads.workload import Workload
 
 if TYPE_CHECKING:
     from jitterlab.workloads.superfunctions.mix import Mix
+
+
+def _recorded(_: Context) -> ops.Program:
+    """The part that replays a thread gives it all its operations."""
+    yield from ()
 
 
 def _names() -> list[str]:
@@ -173,14 +179,16 @@ class SuperFunctions(Workload):
         threads = [
             ops.Thread(f"{name} {n}", partial(mix.thread, name)) for name in self.programs for n in range(counts[name])
         ]
-        # All copies of a thread come together, so a scheduler that deals them out spreads the busy ones.
-        return threads + [
-            ops.Thread(f"{name} {copy}.{thread}", partial(guest.thread, copy, thread))
-            for name, copies in self._copies().items()
-            for guest in [mix.guests[name]]
-            for thread in guest.script.threads
-            for copy in range(copies)
-        ]
+        return threads + [ops.Thread(f"{name} {copy}.{thread}", _recorded) for name, copy, thread in self._players()]
+
+    def _players(self) -> Iterator[tuple[str, int, int]]:
+        """Yield each recorded thread's program, copy and number.
+
+        All copies of a thread come together, so a scheduler that deals them out spreads the busy ones.
+        """
+        for name, copies in self._copies().items():
+            for thread in self._mix.guests[name].script.threads:
+                yield from ((name, copy, thread) for copy in range(copies))
 
     def _owner(self, thread: ops.Thread, index: int) -> int:
         return named_owner(thread.name)

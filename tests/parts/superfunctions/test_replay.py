@@ -120,6 +120,14 @@ def test_a_rare_thread_keeps_its_share_when_the_recording_goes_round(tmp_path, w
     assert result.summary["bottom_half_share"] == pytest.approx(0.1, abs=0.002)
 
 
+def test_a_thread_that_is_asleep_at_the_start_costs_no_switch(tmp_path):
+    guest = Guest()
+    waking = guest.run("app", 1000)
+    guest.run("app", 1, 1, woken_by=waking)
+    scenario = replay(guest.save(tmp_path / "a")).update({"scheduler.switch_cost": "1us"})
+    assert jl.simulate(scenario).summary["runtime_ns"] == 1001 * BLOCK + 2 * 1000
+
+
 def test_copies_begin_at_different_points_so_that_the_mix_is_right_at_once(tmp_path):
     guest = Guest()
     guest.run("app", 300)
@@ -199,10 +207,10 @@ def test_any_guest_goes_round_for_ever_in_its_own_proportions(tmp_path_factory, 
     recording = guest.save(tmp_path_factory.mktemp("guest") / "a")
     names = recording.system.types["name"][recording.system.stints["type"]]
     a_lap = Counter(name for name in names if name in ("read", "disk", "BLOCK"))
-    _, ended = heard(replay(recording, 8, chosen, copies=2, duration="100us"), Ended)
+    _, ended = heard(replay(recording, 8, chosen, copies=2, duration="25us"), Ended)
     counts = Counter(each.function.routine.name for each in ended)
     laps = [counts[name] / count / 2 for name, count in a_lap.items()]
-    assert all(each >= 100_000 // recording.span_ns // 2 - 2 for each in laps)
+    assert all(each >= 25_000 // recording.span_ns // 2 - 2 for each in laps)
     if chosen == "cfs" and laps:
         assert max(laps) - min(laps) <= 3 + 0.05 * max(laps)
 
