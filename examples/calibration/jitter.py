@@ -1,12 +1,14 @@
 """Fit each program's jitter to Tables 4 to 7 of the jitter-unit paper, on its baseline machine alone.
 
-python examples/calibration/jitter.py [PROGRAM...]
+python examples/calibration/jitter.py [--refine] [PROGRAM...]
 
 It rewrites jitterlab/workloads/benchmarks/calibrated.toml and the stand-in's programs.toml. No remedy is ever run.
 
 - The delays' median gives them the published mean.
 - `probability` is the largest at which they pass neither the published rate of events nor their share of the slowdown.
 - `tick` lets the timer alone cause the other share.
+
+`--refine` takes only the last step of the search, from the stored `probability`, as after a change to the model.
 """
 
 import math
@@ -52,13 +54,13 @@ def measure(name: str, runs: int, **jitter: Any) -> tuple[float, float, float]:
     return found
 
 
-def calibrate(name: str) -> dict[str, Any]:
+def calibrate(name: str, start: float | None) -> dict[str, Any]:
     target = published.PROGRAMS.loc[name]
     delay, of_calls = delays(target.mean_us), target.sync_share * target.slowdown
     # Delays of a nanosecond count the chances of an event without disturbing the run.
     _, chances_per_ms, chances = measure(name, 1, delay="1ns", probability=1)
-    probability = min(target.events_per_ms / chances_per_ms, 1)
-    for least in RUNS:
+    probability = start or min(target.events_per_ms / chances_per_ms, 1)
+    for least in RUNS[-1:] if start else RUNS:
         needed = math.ceil(ENOUGH_EVENTS / (probability * chances))
         if needed > 3 * MOST_RUNS and least > RUNS[0]:  # so few cost in proportion, and say little
             break
@@ -75,8 +77,11 @@ def calibrate(name: str) -> dict[str, Any]:
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(published.PROGRAMS.index)
-    for name, fitted in zip(names, Parallel(-1, return_as="generator")(map(delayed(calibrate), names)), strict=True):
+    names = [word for word in sys.argv[1:] if word != "--refine"] or list(published.PROGRAMS.index)
+    stored = tomllib.loads(BENCHMARKS.read_text()) | tomllib.loads(STAND_INS.read_text())
+    starts = [stored[name]["probability"] if "--refine" in sys.argv else None for name in names]
+    jobs = Parallel(-1, return_as="generator")(map(delayed(calibrate), names, starts))
+    for name, fitted in zip(names, jobs, strict=True):
         file = STAND_INS if name == published.STAND_IN else BENCHMARKS
         tables = tomllib.loads(file.read_text())
         file.write_text(HEADER + tomli_w.dumps(tables | {name: tables.get(name, {}) | fitted}))

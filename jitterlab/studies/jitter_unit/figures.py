@@ -11,8 +11,6 @@ from jitterlab.studies.jitter_unit.experiments import KINDS, SUBFRAMES_SHOWN, sp
 
 _PROGRAMS = Axis("", categories=list(published.PROGRAMS.index))
 _BIN_NS = 10_000
-_ABBREVIATIONS = ["".join(word[0] for word in kind.split("-")) for kind in KINDS]
-_KEY = "u: unlock, b: broadcast, s: signal, w: wait, l: lock"
 
 
 def distribution(title: str, delays: pd.DataFrame) -> Curves:
@@ -21,22 +19,23 @@ def distribution(title: str, delays: pd.DataFrame) -> Curves:
     counts, edges = np.histogram(lengths, np.arange(0, lengths.max() + 2 * _BIN_NS, _BIN_NS))
     shares = Series("", edges[:-1], counts / len(lengths), "steps")
     return Curves(
-        title, Axis("length of a delay", "time"), Axis("share of delays, in bins of 10 µs", "percent"), [shares]
+        title, Axis("time that a delay took", "time"), Axis("share of delays, in bins of 10 µs", "percent"), [shares]
     )
 
 
 def break_up(title: str, statistics: pd.DataFrame, suite: str) -> Heatmap:
     """One suite of Figure 9."""
     own = statistics[published.PROGRAMS["suite"] == suite][::-1]
-    rows, share = Axis("", categories=list(own.index)), Axis("share of the synchronisation jitter", "percent")
-    return Heatmap(title, Axis(_KEY, categories=_ABBREVIATIONS), rows, share, own[KINDS])
+    names = [name if rate else f"{name} (met no delay)" for name, rate in own["events_per_ms"].items()]
+    share = Axis("share of the synchronisation jitter", "percent")
+    return Heatmap(title, Axis("", categories=KINDS), Axis("", categories=list(map(str, names))), share, own[KINDS])
 
 
 def by_program(title: str, means: pd.DataFrame, column: str, treatments: Sequence[str], label: str) -> Curves:
     """Figures 10, 13, 18 and 19. A slowdown's bar spans its runs."""
     figures, places = spread_out(means, column), np.arange(len(published.PROGRAMS))
     bounds = [spread_out(means, f"{end}_{column}") for end in ("least", "greatest") if f"{end}_{column}" in means]
-    offsets = 0.18 * (np.arange(len(treatments)) - (len(treatments) - 1) / 2)
+    offsets = 0.2 * (np.arange(len(treatments)) - (len(treatments) - 1) / 2)
     series = [
         Series(name, places + offset, figures[name], "points", *(bound[name] for bound in bounds))  # type: ignore[arg-type]
         for name, offset in zip(treatments, offsets, strict=True)
@@ -47,6 +46,7 @@ def by_program(title: str, means: pd.DataFrame, column: str, treatments: Sequenc
 
 def frequency(title: str, changes: pd.DataFrame) -> Curves:
     """Figures 11 and 12."""
+    changes = changes[changes["subframe"] < SUBFRAMES_SHOWN]
     x, y = changes["subframe"].tolist(), changes["factor"].tolist()
     series = [
         Series(f"core {changes['core'].iloc[0]}", [*x, SUBFRAMES_SHOWN], [*y, y[-1]], "steps"),
