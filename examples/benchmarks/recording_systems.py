@@ -7,6 +7,7 @@ and QEMU together, which a quiet machine overlaps. For a speed, the same run wit
 import os
 import random
 import runpy
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from timing import report
 import jitterlab as jl
 
 APACHE = runpy.run_path(str(Path(__file__).absolute().parents[1] / "systems/record.py"))["apache"]
-FILES = "for n in $(seq 40); do mkdir $n; split -b 8192 few.txt $n/; cat $n/* >all; sync; rm -r $n; done"
+FILES = "for n in $(seq 400); do mkdir $n; split -b 8192 few.txt $n/; cat $n/* >all; sync; rm -r $n; done"
 QUIET = {"stdout": subprocess.DEVNULL}
 
 
@@ -57,7 +58,11 @@ def main(folder: Path) -> None:
         agreement(command)
     speed("gzip", lambda n: jl.record_system(["gzip", "-k", many], output, limit=n), 400_000_000)
     files = ["sh", "-c", FILES.replace("few.txt", str(few))]
-    speed("files and processes", lambda n: jl.record_system(files, output, with_=few, limit=n), 200_000_000)
+    speed(
+        "files and processes",
+        lambda n: jl.record_system(files, output, with_=[few, str(shutil.which("split"))], limit=n),
+        200_000_000,
+    )
     speed("Apache", lambda n: APACHE(output, limit=n), 200_000_000)
 
 

@@ -1,6 +1,7 @@
 """The two images that a guest starts from: the archive with its first process, and its disk."""
 
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -87,12 +88,24 @@ def gather(contents: Contents, command: Command, named: Sequence[str], init: Pat
     arguments = [word for word in command.words[1:] if os.path.isfile(word) and not is_guests_own(word)]
     for path in (*named, *files_run_by(command.words), "/bin/sh", *(a for a in arguments if os.access(a, os.R_OK))):
         contents.add(path)
+    for path in locale_files(command.environment):
+        contents.add(path)
     if busybox := shutil.which("busybox"):
         contents.add(busybox)
         listed = subprocess.run([busybox, "--list"], stdin=subprocess.DEVNULL, capture_output=True, text=True)
         for name in {*listed.stdout.split()} - {"jitterlab-mark"}:
             (tools / os.path.basename(name)).symlink_to(os.path.abspath(busybox))
     contents.add_libraries(command.environment)
+
+
+def locale_files(environment: Mapping[str, str], folder: str = "/usr/lib/locale") -> list[str]:
+    """Without them a program would silently fall back to the C locale, in which `sort` does half the work."""
+    names = {value for name, value in environment.items() if name == "LANG" or name.startswith("LC_")}
+    names -= {"", "C", "POSIX"}
+    # The C library also tries "C.UTF-8" as "C.utf8".
+    names |= {re.sub(r"(?<=\.)[^@]*", lambda codeset: codeset[0].lower().replace("-", ""), name) for name in names}
+    paths = [os.path.join(folder, name) for name in (*sorted(names), "locale-archive") if names and "/" not in name]
+    return [path for path in (*paths, "/etc/localtime") if os.access(path, os.R_OK)]
 
 
 def find_mke2fs() -> str:

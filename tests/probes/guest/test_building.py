@@ -11,6 +11,7 @@ import pytest
 import jitterlab as jl
 from jitterlab.probes.guest import btf, layout, tables
 from jitterlab.probes.guest.contents import Contents
+from jitterlab.probes.guest.images import locale_files
 from jitterlab.probes.guest.kernel import find_kernel
 from jitterlab.probes.qemu.transport import CALLS, NAMES, TALLIES
 from jitterlab.recordings.instructions.system import KERNEL, NOBODY, OUTSIDE, PER_CPU, PROGRAM
@@ -152,3 +153,16 @@ def test_stints_whose_words_were_lost_are_dropped_with_their_wakes():
     ]
     assert system.types["name"][system.stints["type"]].tolist() == ["stat", "app"]
     assert (system.threads["name"].tolist(), observed.span_ns) == (["a name"], 1050)
+
+
+@pytest.mark.parametrize(
+    ("environment", "copied"),
+    [
+        ({"LANG": "C"}, set()),
+        ({"LANG": "C.UTF-8", "LC_TIME": "de_DE@euro"}, {"C.utf8", "de_DE@euro", "locale-archive"}),
+    ],
+)
+def test_the_guest_gets_the_locales_that_the_environment_names(tmp_path, environment, copied):
+    for name in ("C.utf8", "de_DE@euro", "fr_FR", "locale-archive"):
+        (tmp_path / name).touch()
+    assert {Path(path).name for path in locale_files(environment, str(tmp_path))} - {"localtime"} == copied
