@@ -40,12 +40,20 @@ static struct {
 
 static uint64_t halted, turn_ends;
 static void *(*get_cpu)(int index);
-static void (*exit_cpu)(void *cpu);
+static void (*exit_cpu)(void *cpu), (*forget_callbacks)(void *cpu);
 
 static void on_translation(uint64_t plugin, void *translation);
 
+/* In 7.2 a CPU can keep a pointer to its last instruction's callbacks, which go with the translations. */
+static void on_flush(uint64_t plugin)
+{
+    for (unsigned index = 0; index < cpu_count && get_cpu && forget_callbacks; index++)
+        forget_callbacks(get_cpu(index));
+}
+
 static void subscribe(uint64_t plugin)
 {
+    qemu_plugin_register_flush_cb(plugin, on_flush);
     qemu_plugin_register_vcpu_tb_trans_cb(plugin, on_translation);
 }
 
@@ -78,7 +86,9 @@ static void end_region(enum ending ending)
     for (unsigned index = 0; index < cpu_count; index++)
         seal_chunk(&cpus[index].stream);
     each_per_cpu_frame(mark_per_cpu);
-    end_recording(ending), begin_phase(OVER), translate_anew();
+    end_recording(ending), begin_phase(OVER);
+    if (QEMU_RELEASE >= 800 || (get_cpu && forget_callbacks)) /* else the rest is slow, but safe */
+        translate_anew();
 }
 
 void start_command(void)
@@ -344,6 +354,7 @@ EXPORTED int qemu_plugin_install(uint64_t plugin, const void *about, int count, 
     for (unsigned index = 0; index < cpu_count; index++)
         cpus[index].index = cpus[index].stream.thread = index, cpus[index].stint = OUTSIDE;
     get_cpu = dlsym(RTLD_DEFAULT, "qemu_get_cpu"), exit_cpu = dlsym(RTLD_DEFAULT, "cpu_exit");
+    forget_callbacks = dlsym(RTLD_DEFAULT, "qemu_plugin_disable_mem_helpers");
     open_tallies(ram_bytes >> PAGE_SHIFT);
     tallies->takes_turns = get_cpu && exit_cpu;
     subscribe(plugin_id = plugin);

@@ -32,6 +32,7 @@ unsigned qemu_plugin_mem_size_shift(uint32_t kind);
 bool qemu_plugin_mem_is_store(uint32_t kind);
 
 /* Only for a whole system. */
+void qemu_plugin_register_flush_cb(uint64_t plugin, void (*)(uint64_t plugin));
 void qemu_plugin_reset(uint64_t plugin, void (*then)(uint64_t plugin));
 void *qemu_plugin_get_hwaddr(uint32_t kind, uint64_t address);
 bool qemu_plugin_hwaddr_is_io(const void *place);

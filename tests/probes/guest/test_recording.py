@@ -41,6 +41,8 @@ def run(programs, cache, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, open(folder / "out", "w") as out, open(folder / "err", "w") as err:
         patch.setenv("XDG_CACHE_HOME", cache)
         patch.setenv("GREETING", "hello, guest")
+        patch.setenv("MALLOC_PERTURB_", "165")  # so that QEMU fails if it uses what it has freed
+        patch.setenv("G_SLICE", "always-malloc")
         patch.chdir(programs)
         options = {"with_": ".", "leave_out": ["client", "absent"], "anonymize": True, "stdout": out, "stderr": err}
         recording = jl.record_system(["sh", "-c", SCRIPT], folder / "run.parquet", **options)
