@@ -12,25 +12,13 @@ from numpy.typing import NDArray
 
 from jitterlab.base.compiled import inlined, kernel
 from jitterlab.parts.memory.analytic.curves import BINS, CODE, DATA, SEGMENTS, Floats, Shape
-from jitterlab.workloads.references import FETCH, WRITE
+from jitterlab.parts.memory.analytic.repeats import USE, Sieve
 
 _BINS_AN_OCTAVE = 2
 _SHORTEST_SEGMENT = 1024  # references
 OCTAVES = range(4, BINS // _BINS_AN_OCTAVE)  # the windows of 2^n references in which sets' lines are counted
 _FIRST_OCTAVE, _END_OCTAVE, _MOST_COUNTED_SETS = OCTAVES.start, OCTAVES.stop, 1024
 _TALLY = np.dtype([("window", np.int64), ("lines", np.int64)])
-_USE = np.dtype(
-    [
-        ("address", np.uint64),
-        ("time", np.int64),  # in references, from 1
-        ("sort", np.uint8),
-        ("is_write", np.bool_),
-        ("is_writeback", np.bool_),
-        ("reaches", np.bool_),  # no cache above has served it
-        ("is_first", np.bool_),  # and so is counted in the next lap, when its window is known
-    ],
-    align=True,
-)
 _SEEN = np.dtype([("line", np.uint64), ("used", np.int64), ("sent", np.int64)])
 _WAY = np.dtype([("line", np.uint64), ("address", np.uint64), ("valid", np.bool_), ("dirty", np.bool_)], align=True)
 _BIN = np.dtype(
@@ -57,24 +45,6 @@ class _Cache(NamedTuple):
     is_top: NDArray[np.bool_]
     shift: int
     step: int  # from one of those sets to the next
-
-
-@kernel
-def _split(block: Any, shift: int, time: int, uses: Any) -> int:
-    """Write a use for each line of each reference, as far as there is room, and return how many there are."""
-    count, by = 0, np.uint64(shift)
-    for reference in block:
-        time += 1
-        first = reference.address >> by
-        last = (reference.address + np.uint64(reference.size - 1)) >> by
-        for piece in range(np.int64(last - first) + 1):
-            if count < len(uses):
-                use = uses[count]
-                use.address, use.time = (first + np.uint64(piece)) << by, time
-                use.sort, use.is_write = CODE if reference.kind == FETCH else DATA, reference.kind == WRITE
-                use.is_writeback, use.reaches, use.is_first = False, True, False
-            count += 1
-    return count
 
 
 @inlined
@@ -208,7 +178,7 @@ class _Observer:
         if len(self._seen) < 1.25 * (self._lines + len(uses)):
             old, self._seen = self._seen, np.zeros(2 ** (2 * (self._lines + len(uses))).bit_length(), _SEEN)
             _rehash(old, self._seen)
-        below = np.empty(2 * len(uses), _USE)
+        below = np.empty(2 * len(uses), USE)
         count, new = _observe(self.cache, self._seen, uses, below, lap_start, length)
         self._lines += new
         return below[:count]
@@ -219,48 +189,59 @@ class _Observer:
         return Counts(self.cache.bins[:segments], self.cache.hits[:segments], len(self.cache.tallies), dirty)
 
 
-def _chain(shapes: Sequence[Shape]) -> list[_Observer]:
-    return [
-        _Observer(shape, {sort for above in shapes[:number] for sort in above.sorts})
-        for number, shape in enumerate(shapes)
-    ]
+class _Chain:
+    """Caches, of which each gets what those before it pass on."""
 
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self._sieve = Sieve(shapes)
+        self._observers = [
+            _Observer(shape, {sort for above in shapes[:number] for sort in above.sorts})
+            for number, shape in enumerate(shapes)
+        ]
+        self._firsts: list[NDArray[Any]] = []  # the first use of each line
 
-def _through(chain: Sequence[_Observer], uses: NDArray[Any], lap_start: int, length: int) -> NDArray[Any]:
-    """Pass uses through caches, and return the first use of each line."""
-    for observer in chain:
-        uses = observer.observe(uses, lap_start, length)
-    return np.asarray(uses[uses["is_first"]])
+    def _through(self, uses: NDArray[Any], lap_start: int, length: int) -> None:
+        for observer in self._observers:
+            uses = observer.observe(uses, lap_start, length)
+        if not lap_start and uses["is_first"].any():
+            self._firsts.append(uses[uses["is_first"]])
+
+    def add(self, block: NDArray[Any], time: int, length: int) -> None:
+        for uses in self._sieve.sift(block, time, length):
+            self._through(uses, 0, length)
+
+    def by_segment(self) -> list[NDArray[Any]]:
+        return [self._sieve.repeats, *(part for each in self._observers for part in (each.cache.bins, each.cache.hits))]
+
+    def close(self, references: int, length: int) -> list[Counts]:
+        self._through(self._sieve.rest(), 0, length)
+        # Only the first uses differ in the next lap, and only other first uses can come between them and their last.
+        for again in self._firsts:
+            again["time"] += references
+            again["is_first"], again["reaches"] = False, True
+            self._through(again, references, length)
+        for observer in self._observers:
+            observer.cache.hits[:, 0, :, 0] += self._sieve.repeats * observer.cache.is_top
+        return [observer.counts(-(-references // length)) for observer in self._observers]
 
 
 def count_trace(blocks: Iterable[NDArray[Any]], shapes: Sequence[Shape]) -> TraceCounts:
     """Return the counts of each of the caches, which come nearest to the core first, and then of each TLB."""
     caches = [shape for shape in shapes if not shape.is_tlb]
-    chains = [_chain(caches), *(_chain([shape]) for shape in shapes if shape.is_tlb)]
-    observers = [observer for chain in chains for observer in chain]
-    firsts: list[list[NDArray[Any]]] = [[] for _ in chains]
-    shift = min(shape.line for shape in shapes).bit_length() - 1
+    chains = [_Chain(caches), *(_Chain([shape]) for shape in shapes if shape.is_tlb)]
     references, length, instructions = 0, _SHORTEST_SEGMENT, np.zeros(SEGMENTS)
     for block in blocks:
         while references + len(block) > SEGMENTS * length:
-            for counts in (instructions, *(part for each in observers for part in (each.cache.bins, each.cache.hits))):
+            for counts in (instructions, *(part for chain in chains for part in chain.by_segment())):
                 _join_pairs(counts)
             length *= 2
-        uses = np.empty(_split(block, shift, references, np.empty(0, _USE)), _USE)
-        _split(block, shift, references, uses)
-        instructions += np.bincount((references + np.arange(len(block))) // length, block["instructions"], SEGMENTS)
+        for start in range(-(references % length), len(block), length):
+            instructions[(references + start) // length] += block["instructions"][max(start, 0) : start + length].sum()
+        for chain in chains:
+            chain.add(block, references, length)
         references += len(block)
-        for chain, found in zip(chains, firsts, strict=True):
-            if len(first := _through(chain, uses, 0, length)):
-                found.append(first)
-    # Only the first uses differ in the next lap, and only other first uses can come between them and their last.
-    for chain, found in zip(chains, firsts, strict=True):
-        for again in found:
-            again["time"] += references
-            again["is_first"], again["reaches"] = False, True
-            _through(chain, again, references, length)
+    counted = [counts for chain in chains for counts in chain.close(references, length)]
     sizes = np.diff(np.arange(0, references, length), append=references)
     has_fetches = bool(instructions.any())
     instructions = np.maximum(instructions[: len(sizes)], 1) if has_fetches else sizes.astype(float)
-    counted = [observer.counts(len(sizes)) for observer in observers]
     return TraceCounts(counted, instructions, sizes, has_fetches)
