@@ -8,6 +8,7 @@ from pydantic import PlainValidator
 from jitterlab.base import notation
 from jitterlab.base.config import Config, FilePath, Parsed, Positive
 from jitterlab.base.errors import InputError, shown
+from jitterlab.workloads.profile import Fraction
 
 
 class Trace(Config):
@@ -19,6 +20,7 @@ class Trace(Config):
     file: FilePath
     format: str | None = None
     cpi: Positive = 1.0
+    overlap: Fraction | None = None  # the share of its data stalls that the core hides, if not the machine's
     shared: str | None = None
 
 
