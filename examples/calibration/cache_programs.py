@@ -2,14 +2,17 @@
 
 python examples/calibration/cache_programs.py jitterlab/workloads/programs
 
-Each is fitted, with analytic memory, alone or beside swim-like on two cores that share 4 MiB. No mapping of the eight
-and no policy is ever run here. The paper's curves are lost, so its text is all there is to fit to:
+They are fitted, with analytic memory, to what the paper says of its programs under the default scheduler. No policy
+and no better mapping is ever run here. The paper's curves are lost, so its text is all there is to fit to:
 
-- swim and lucas miss once in 100 instructions, whatever the cache: the rate of their streams is fitted.
-- mcf takes 4.76 times as long beside swim, the most of any pair: its working set is fitted.
-- Pairs that suffer range from 1.2 times to that. gcc and galgel are the less vulnerable, and are put at 1.2. art is
-  named with mcf but has no figure, and is put at the geometric middle, 2.39. Their working sets are fitted.
-- eon and perlbmk have very small working sets: nothing is fitted.
+- swim and lucas miss once in 100 instructions, whatever the cache: the rate of their streams is fitted. The paper
+  treats the two alike, so they hide the same share of their stalls.
+- mcf takes 4.76 times as long beside swim, the most of any pair: its working set is fitted. art is named with mcf
+  but has no figure, and is put at the geometric middle of the pairs that suffer (1.2 to 4.76), which is 2.39.
+- By occupancy, those four are the top half even in the mapping that they are launched in, and eon and perlbmk are the
+  lowest (section 4.3). So the lower half has no stream, which would fill any cache in the end.
+- gcc and galgel are vulnerable too, so they get the largest working set that their class allows: nine tenths of the
+  least that one of the top half holds in any interval of the launch mapping.
 
 All else in `PROGRAMS` is assumed.
 """
@@ -23,9 +26,12 @@ from typing import NamedTuple
 from scipy import optimize
 
 import jitterlab as jl
+from jitterlab.studies.cache_scheduling import scenarios
 
 REFERENCES = 0.35  # data references an instruction
 POISON_MPI, WORST_PAIR, MILD_PAIR = 0.01, 4.76, 1.2
+TOP_HALF, MIDDLE = ("swim-like", "lucas-like", "mcf-like", "art-like"), ("gcc-like", "galgel-like")
+MARGIN = 0.9
 
 
 class Program(NamedTuple):
@@ -44,15 +50,15 @@ class Program(NamedTuple):
 
 PROGRAMS = {
     "swim-like": Program("Poison: streams through arrays, well prefetched", 0.6, 0.9, 900, 0.1),
-    "lucas-like": Program("Poison: streams through arrays, partly prefetched", 0.7, 0.7, 700, 0.15),
+    "lucas-like": Program("Poison: streams through arrays, well prefetched", 0.7, 0.9, 700, 0.15),
     "mcf-like": Program("Vulnerable: chases pointers", 0.7, 0, 400, 0.2, 0, 0.1, 0.0002, WORST_PAIR),
     "art-like": Program(
         "Vulnerable: rereads its tables", 0.7, 0.3, 600, 0.1, 0, 0.05, 0.0002, math.sqrt(MILD_PAIR * WORST_PAIR)
     ),
-    "gcc-like": Program("Mildly vulnerable, with strong phases", 0.9, 0.3, 1100, 0.5, 0, 0.015, 0.0002, MILD_PAIR),
-    "galgel-like": Program("Mildly vulnerable: blocked matrices", 0.6, 0.5, 1300, 0.3, 0, 0.025, 0.00005, MILD_PAIR),
+    "gcc-like": Program("Mildly vulnerable, with strong phases", 0.9, 0.3, 1100, 0.5, 0, 0.015),
+    "galgel-like": Program("Mildly vulnerable: blocked matrices", 0.6, 0.5, 1300, 0.3, 0, 0.025),
     "eon-like": Program("Neutral: a very small working set", 0.8, 0.3, 500, 0.1, 64, 0.005),
-    "perlbmk-like": Program("Neutral: a small working set", 0.8, 0.3, 1500, 0.3, 192, 0.008, 0.00002),
+    "perlbmk-like": Program("Neutral: a small working set", 0.8, 0.3, 1500, 0.3, 192, 0.008),
 }
 
 
@@ -105,13 +111,22 @@ def fit_set(program: Program, swim: Program) -> Program:
     return program._replace(set_kib=4 * round(optimize.brentq(excess, enough - 64, enough, xtol=1)))
 
 
+def least_of_the_top_half(programs: dict[str, Program]) -> float:
+    """Return the lowest occupancy, in bytes, that the monitors read of those four, at any lag between the cores."""
+    tasks = {name: {"profile": profile_of(program)} for name, program in programs.items()}
+    runs = (jl.simulate(scenarios.mix(tasks, scenarios.WORST, lag, "2400ms")) for lag in scenarios.lags(0, 8))
+    return min(run.tables["placements"].set_index("thread")["occupancy_bytes"][list(TOP_HALF)].min() for run in runs)
+
+
 def main(folder: Path) -> None:
-    fitted: dict[str, Program] = {}
-    for name, program in PROGRAMS.items():
-        if program.slowdown:
-            fitted[name] = fit_set(program, fitted["swim-like"])
-        else:
-            fitted[name] = program if program.set_kib else fit_stream(program)
+    fitted = dict(PROGRAMS)
+    for name in TOP_HALF:
+        program = PROGRAMS[name]
+        fitted[name] = fit_set(program, fitted["swim-like"]) if program.slowdown else fit_stream(program)
+    # The lower half is launched in the other cache, so its own sizes do not matter to this.
+    least = least_of_the_top_half(fitted | {name: PROGRAMS["eon-like"] for name in MIDDLE})
+    fitted |= {name: PROGRAMS[name]._replace(set_kib=4 * int(MARGIN * least / 4096)) for name in MIDDLE}
+    for name in fitted:
         (folder / f"{name}.toml").write_text(text_of(name, fitted[name]))
         alone, pair = one_cycle(fitted[name]).summary, one_cycle(fitted[name], fitted["swim-like"]).summary
         print(

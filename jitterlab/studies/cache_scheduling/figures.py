@@ -3,33 +3,51 @@
 import pandas as pd
 
 from jitterlab.display.charts import Axis, Bars, Chart, Curves, Heatmap, Series
-from jitterlab.studies.cache_scheduling.experiments import DEFAULT, FIXED_BEST, ORACLE
-from jitterlab.studies.cache_scheduling.scenarios import CACHE_KIB, POLICIES, PROGRAMS
+from jitterlab.studies.cache_scheduling.experiments import DEFAULT, FIXED_BEST, ORACLE, RANDOM
+from jitterlab.studies.cache_scheduling.scenarios import CACHE_KIB, POLICIES
 
 _GAIN = Axis("gain in instructions a cycle", "percent")
-_BY_PROGRAM = Axis("program", categories=[name.removesuffix("-like") for name in PROGRAMS])
 
 
 def charts(tables: dict[str, pd.DataFrame]) -> dict[str, Chart]:
-    """Return them in the paper's order."""
-    programs, gains = tables["programs"], tables["gains"].query("treatment != @DEFAULT")
-    best = programs[programs["treatment"] == FIXED_BEST]
+    """Return them in the paper's order, and then those of real programs."""
+    programs, real = tables["programs"], tables["real_case"]
     timelines = {
-        f"figure_{number}": _timeline(f"Figure {number}: {policy}", tables["placements"].query("treatment == @policy"))
+        name: _timeline(title, tables[table][tables[table]["treatment"] == policy])
         for number, policy in enumerate(POLICIES, 11)
+        for name, title, table in (
+            (f"figure_{number}", f"Figure {number}: stand-ins by {policy}", "placements"),
+            (f"real_{policy}", f"Real programs by {policy}", "real_placements"),
+        )
     }
-    return {
-        "figure_1": _pairs(tables["pairs"]),
-        "figure_8": _bars("Figure 8: from the worst mapping to the best", best, "program"),
+    misses, cycles = Axis("misses an instruction", log=True), Axis("cycles an instruction", log=True)
+    papers = tables["mappings"][tables["mappings"]["papers"] != ""]
+    charts = {
+        "figure_1": _pairs("Figure 1: two stand-ins share a cache", tables["pairs"]),
+        "figure_8": _best("Figure 8: stand-ins from the worst mapping to the best", programs),
         "figure_9": _scaling(tables["cache_scaling"]),
         **timelines,
-        "figure_14a": _by_program("Figure 14a", programs, "mpi", Axis("misses an instruction", log=True)),
-        "figure_14b": _by_program("Figure 14b", programs, "cpi", Axis("cycles an instruction", log=True)),
-        "figure_15": _bars("Figure 15: mean gain over the default scheduler", gains, "treatment"),
-        "mappings": _mappings(tables["mappings"]),
+        "figure_14a": _by_program("Figure 14a: stand-ins under each policy", programs, "mpi", misses),
+        "figure_14b": _by_program("Figure 14b: stand-ins under each policy", programs, "cpi", cycles),
+        "figure_15": _gains("Figure 15: stand-ins' mean gain over the worst mapping", tables["gains"]),
+        "mappings": _mappings("The stand-ins' fixed mappings", tables["mappings"], papers),
         "slices": _slices(tables["slices"]),
+        "real_pairs": _pairs("Two real programs share a cache", tables["real_pairs"]),
+        "real_best": _best("Real programs from the worst mapping to the best", real),
+        "real_cpi": _by_program("Real programs under each policy", real, "cpi", cycles),
+        "real_gains": _gains("Real programs' mean gain over the worst mapping", tables["real_gains"]),
+        "real_mappings": _mappings("The real programs' fixed mappings that were tried", tables["real_mappings"]),
         "mixes": _mixes(tables["mixes"]),
     }
+    return dict(sorted(charts.items(), key=lambda item: item[0].startswith(("real", "mixes"))))
+
+
+def _best(title: str, programs: pd.DataFrame) -> Chart:
+    return _bars(title, programs[programs["treatment"] == FIXED_BEST], "program")
+
+
+def _gains(title: str, gains: pd.DataFrame) -> Chart:
+    return _bars(title, gains[gains["treatment"] != DEFAULT], "treatment")
 
 
 def _bars(title: str, table: pd.DataFrame, label: str) -> Chart:
@@ -37,10 +55,11 @@ def _bars(title: str, table: pd.DataFrame, label: str) -> Chart:
     return Bars(title, axis, table[label].tolist(), table["ipc_gain"], table["ipc_gain_low"], table["ipc_gain_high"])
 
 
-def _pairs(pairs: pd.DataFrame) -> Chart:
-    ratios = pairs.pivot(index="program", columns="neighbour", values="time_ratio").loc[list(PROGRAMS), list(PROGRAMS)]
-    axes = Axis("neighbour", categories=PROGRAMS), Axis("program", categories=PROGRAMS)
-    return Heatmap("Figure 1: two programs share a cache", *axes, Axis("time, over that alone"), ratios.to_numpy())
+def _pairs(title: str, pairs: pd.DataFrame) -> Chart:
+    names = pairs["program"].unique().tolist()
+    ratios = pairs.pivot(index="program", columns="neighbour", values="time_ratio").loc[names, names]
+    axes = Axis("neighbour", categories=names), Axis("program", categories=names)
+    return Heatmap(title, *axes, Axis("time, over that alone"), ratios.to_numpy())
 
 
 def _scaling(scaling: pd.DataFrame) -> Chart:
@@ -53,37 +72,36 @@ def _scaling(scaling: pd.DataFrame) -> Chart:
 
 
 def _timeline(title: str, intervals: pd.DataFrame) -> Chart:
-    cores = intervals.pivot(index="program", columns="start_ns", values="core").loc[list(PROGRAMS)]
+    names = intervals["program"].unique().tolist()
+    cores = intervals.pivot(index="program", columns="start_ns", values="core").loc[names]
     return Heatmap(
         f"{title}, in the first run",
         Axis("start of the interval (s)", categories=[f"{int(start) / 1e9:g}" for start in cores.columns]),
-        Axis("program", categories=PROGRAMS),
+        Axis("program", categories=names),
         Axis("core (0 and 1 share a cache, as do 2 and 3)", "count"),
         cores.to_numpy(float),
     )
 
 
 def _by_program(title: str, programs: pd.DataFrame, column: str, axis: Axis) -> Chart:
-    names = (DEFAULT, *POLICIES)
+    names = programs["program"].unique().tolist()
     series = [
         Series(
-            name,
-            [place + 0.12 * (number - 1.5) for place in range(len(PROGRAMS))],
-            programs[programs["treatment"] == name].set_index("program")[column][list(PROGRAMS)],
+            treatment,
+            [place + 0.12 * (number - 1.5) for place in range(len(names))],
+            programs[programs["treatment"] == treatment].set_index("program")[column][names],
             "points",
         )
-        for number, name in enumerate(names)
+        for number, treatment in enumerate((DEFAULT, *POLICIES))
     ]
-    return Curves(f"{title}: the stand-ins under each policy", _BY_PROGRAM, axis, series)
+    return Curves(title, Axis("program", categories=[name.removesuffix("-like") for name in names]), axis, series)
 
 
-def _mappings(search: pd.DataFrame) -> Chart:
-    papers = search[search["papers"] != ""]
-    series = [
-        Series("every mapping", search["rank"], search["speed"]),
-        Series("Figure 7", papers["rank"], papers["speed"], "points", labels=papers["papers"].tolist()),
-    ]
-    return Curves("The fixed mappings", Axis("rank", "count"), Axis("mean speed, of that alone", "percent"), series)
+def _mappings(title: str, search: pd.DataFrame, papers: pd.DataFrame | None = None) -> Chart:
+    series = [Series("mappings", search["rank"], search["speed"])]
+    if papers is not None:
+        series.append(Series("Figure 7", papers["rank"], papers["speed"], "points", labels=papers["papers"].tolist()))
+    return Curves(title, Axis("rank", "count"), Axis("mean speed, of that alone", "percent"), series)
 
 
 def _slices(slices: pd.DataFrame) -> Chart:
@@ -95,9 +113,14 @@ def _slices(slices: pd.DataFrame) -> Chart:
 
 
 def _mixes(mixes: pd.DataFrame) -> Chart:
-    gains = mixes.pivot(index="mix", columns="treatment", values="ipc_gain")
+    gains = mixes.pivot(index="run", columns="treatment", values="ipc_gain")
     series = [
         Series(name, range(1, len(gains) + 1), gains[name].sort_values(), "reference" if name == ORACLE else "line")
-        for name in (*POLICIES, ORACLE)
+        for name in (*POLICIES, RANDOM, ORACLE)
     ]
-    return Curves("Random mixes", Axis("mixes, in order of each policy's gain", "count"), _GAIN, series)
+    return Curves(
+        "Mixes of real programs, from their worst mappings",
+        Axis("mixes, in order of each policy's gain", "count"),
+        _GAIN,
+        series,
+    )
