@@ -85,18 +85,12 @@ def test_measurements_of_a_real_program_outlast_a_change_to_the_model(tmp_path, 
     assert jl.sweep(**keys).summary["reused"] == 2
 
 
-def test_a_studys_store_follows_the_code_of_its_search_too(scenario, tmp_path, update, monkeypatch):
-    def search(_):
-        return jl.Result({}, {"mappings": jl.simulate(scenario).tables["replications"]})
-
-    search.__module__ = jl.rank_mappings.__module__
-    file = search.__module__.removeprefix("jitterlab.").replace(".", "/") + ".py"
-    monkeypatch.setattr(jl, "rank_mappings", search)
-    runner = Runner(tmp_path / "store", lambda _: None)
-    runner.search(scenario), runner.search(scenario)
-    update(file)
-    runner.search(scenario)
-    assert (runner.ran, runner.reused) == (2, 1)
+def test_a_studys_store_follows_the_code_too(scenario, tmp_path, update):
+    runner = Runner(tmp_path / "store")
+    runner.simulate(scenario), runner.simulate(scenario)
+    update("workloads/tasks.py")
+    (after := Runner(tmp_path / "store")).simulate(scenario)
+    assert (runner.ran, runner.reused, after.ran) == (1, 1, 1)
 
 
 def test_a_worker_with_the_same_version_and_other_code_is_refused(update):

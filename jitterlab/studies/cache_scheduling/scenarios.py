@@ -1,6 +1,7 @@
 """The paper's programs and mappings, and the scenarios of each experiment."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -52,6 +53,7 @@ class Oracle(jl.Placement):
         return {task: self.cores[task.name] for task in tasks}
 
 
+@cache
 def machine(*, with_code: bool = False) -> jl.Scenario:
     """Return the preset, with a first cache for instructions if the programs fetch any."""
     split = {
