@@ -135,3 +135,4 @@ from .parts.placement.policies import Hybrid as Hybrid
 from .parts.bus.arbiter import BusArbiter as BusArbiter
 from .parts.bus.arbiter import BusDemand as BusDemand
 from .parts.bus.arbiter import MeanValue as MeanValue
+from .parts.memory.analytic.programs import derive_curves as derive_curves

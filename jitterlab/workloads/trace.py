@@ -1,6 +1,7 @@
 """A trace file as a program's stream of references."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import PlainValidator
@@ -22,6 +23,11 @@ class Trace(Config):
     cpi: Positive = 1.0
     overlap: Fraction | None = None  # the share of its data stalls that the core hides, if not the machine's
     shared: str | None = None
+
+
+def has_curves(file: Path) -> bool:
+    """Tell a file of `derive_curves`, which stands for a trace in analytic memory."""
+    return file.suffix.lower() == ".npz"
 
 
 def as_trace(value: object) -> Trace:

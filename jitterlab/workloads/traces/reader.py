@@ -15,6 +15,7 @@ from jitterlab.base.errors import InputError, shown
 from jitterlab.base.progress import progress
 from jitterlab.base.units import counted
 from jitterlab.workloads.references import COPY_BACK, INVALIDATE, REFERENCE
+from jitterlab.workloads.trace import has_curves
 from jitterlab.workloads.traces import formats, scanning
 from jitterlab.workloads.traces.binary import LAYOUTS
 
@@ -37,6 +38,8 @@ class Reader:
 
     def __init__(self, path: files.PathLike, format: str | None = None) -> None:
         self.path = Path(path)
+        if has_curves(self.path):
+            raise InputError(f"{self.path} has curves, which only analytic memory takes. Give the trace itself.")
         self.references = self.skipped_lines = 0
         self.warnings: list[str] = []
         self._lines, self._share = 0, 0.0

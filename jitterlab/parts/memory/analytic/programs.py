@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitterlab.base import files
+from jitterlab.base.errors import InputError, shown
 from jitterlab.parts.memory.analytic import curves
 from jitterlab.parts.memory.analytic.curves import CODE, CURVE, DATA, MOST_WAYS, Reuse, Shape
 from jitterlab.parts.memory.analytic.profile_reuse import profile_reuse
 from jitterlab.parts.memory.config import MemoryConfig
 from jitterlab.parts.memory.kernel_code import KernelCode, RecordedCode
 from jitterlab.workloads.profile import Profile
-from jitterlab.workloads.trace import Trace
+from jitterlab.workloads.trace import Trace, as_trace, has_curves
 
 if TYPE_CHECKING:
-    from jitterlab.parts.memory.analytic.trace_reuse import TraceCounts
+    from jitterlab.parts.memory.analytic.trace_phases import Phases
     from jitterlab.workloads.kernel.handlers import Handler
 
 _SORTS = {"instructions": (CODE,), "data": (DATA,), "both": (CODE, DATA)}
@@ -83,29 +84,23 @@ def _of_profile(keyed: _Keyed, shapes: tuple[Shape, ...]) -> Program:
 
 @lru_cache(maxsize=48)
 def _of_trace(file: Path, format: str | None, version: tuple[int, int], shapes: tuple[Shape, ...]) -> Program:
-    from jitterlab.parts.memory.analytic.trace_reuse import count_trace
-    from jitterlab.workloads.traces.reader import Reader
+    from jitterlab.parts.memory.analytic.measured import load, measure
 
-    reader = Reader(file, format)
-    found = count_trace(reader, shapes)
-    warnings = list(reader.warnings)
-    if not found.has_fetches:
-        warnings.append(f"{file.name} shows no instruction fetches, so each reference counts as one instruction.")
-    return _of_counts(found, shapes, warnings)
+    phases, warnings = load(file, shapes) if has_curves(file) else measure(file, format, shapes)
+    return _of_phases(phases, shapes, warnings)
 
 
 @lru_cache(maxsize=16)
 def _of_handler(handler: "Handler", shapes: tuple[Shape, ...]) -> Program:
+    from jitterlab.parts.memory.analytic.trace_phases import phases_of
     from jitterlab.parts.memory.analytic.trace_reuse import count_trace
     from jitterlab.workloads.kernel.handlers import lap_of
 
-    return _of_counts(count_trace([lap_of(handler, 1).references], shapes), shapes, [])
+    return _of_phases(phases_of(count_trace([lap_of(handler, 1).references], shapes)), shapes, [])
 
 
-def _of_counts(found: "TraceCounts", shapes: tuple[Shape, ...], warnings: list[str]) -> Program:
-    from jitterlab.parts.memory.analytic.trace_phases import phases_of
-
-    whole, each, labels, ends = phases_of(found)
+def _of_phases(found: "Phases", shapes: tuple[Shape, ...], warnings: list[str]) -> Program:
+    whole, each, labels, ends = found
     lengths = np.diff(ends, prepend=0)
     phases = [(reuses, lengths[labels == label].mean()) for label, reuses in enumerate(each)]
     return Program(_records(shapes, whole, phases), labels.tolist(), ends.tolist(), tuple(warnings))
@@ -120,3 +115,20 @@ def program_of(references: KernelCode | Trace, shapes: tuple[Shape, ...]) -> Pro
     files.require_file(references.file)
     status = references.file.stat()
     return _of_trace(references.file, references.format, (status.st_mtime_ns, status.st_size), shapes)
+
+
+def derive_curves(trace: Trace | files.PathLike, output: files.PathLike, memory: MemoryConfig) -> None:
+    """Read a trace once, and save all that analytic memory needs of it in `output`, whose name ends in .npz.
+
+    That file then serves as the trace, at once and with the same results, in any machine with the caches of `memory`.
+    """
+    from jitterlab.parts.memory.analytic.measured import measure, save
+
+    trace = as_trace(trace)
+    if not isinstance(memory, MemoryConfig) or not memory.caches:
+        raise InputError(f"memory: {shown(memory)} has no caches. Give a scenario's machine.memory.")
+    if not has_curves(Path(output)):
+        raise InputError(f"{output}: curves are told from a trace by the name. End it in .npz.")
+    files.require_writable(output, inputs=[trace.file])
+    shapes = tuple(shapes_of(memory).values())
+    save(measure(trace.file, trace.format, shapes), shapes, output)
