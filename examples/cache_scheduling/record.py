@@ -1,7 +1,7 @@
-"""Record the real programs of the cache-scheduling study from Debian's packages, and fit their clones.
+"""Record the real programs of the cache-scheduling study from Debian's packages, and derive their curves.
 
 sudo apt install qemu-user gcc perl bzip2 povray hmmer gnugo liblemon-utils hpcc
-python examples/cache_scheduling/record.py RECORDINGS [--clones FOLDER] [NAME ...]
+python examples/cache_scheduling/record.py RECORDINGS [--curves FOLDER] [NAME ...]
 
 What is run, and which part of it is recorded, is in jitterlab/studies/cache_scheduling/programs/programs.toml.
 """
@@ -19,6 +19,7 @@ import inputs
 
 import jitterlab as jl
 from jitterlab.studies.cache_scheduling.real_programs import recorded_programs
+from jitterlab.studies.cache_scheduling.scenarios import machine
 
 HERE = Path(__file__).resolve().parent
 ONE_PROCESS = {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_btl": "self"}  # no daemon and no network
@@ -68,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("recordings", type=lambda text: Path(text).resolve())
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--clones", type=lambda text: Path(text).resolve())
+    parser.add_argument("--curves", type=lambda text: Path(text).resolve())
     options = parser.parse_intermixed_args()
     options.recordings.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
@@ -78,9 +79,8 @@ def main() -> None:
             if not output.exists():
                 recording = record(recorded_programs()[name], output)
                 print(name, recording.instructions.by_thread, *recording.warnings, flush=True)
-            if options.clones:
-                clone = jl.fit(output, output=options.clones / output.name)
-                print(name, dict(clone.summary), *clone.warnings, flush=True)
+            if options.curves:
+                jl.derive_curves(output, options.curves / f"{name}.npz", machine(with_code=True).machine.memory)
 
 
 if __name__ == "__main__":

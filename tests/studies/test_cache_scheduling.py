@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import jitterlab as jl
+from jitterlab.parts.memory.analytic.measured import load
+from jitterlab.parts.memory.analytic.programs import shapes_of
 from jitterlab.studies.cache_scheduling import experiments, real_programs, scenarios, summaries
 from jitterlab.studies.cache_scheduling.runner import Runner
 from jitterlab.studies.cache_scheduling.scenarios import (
@@ -99,23 +101,35 @@ def test_mixes_differ_and_name_no_program_twice():
     assert {len(set(mix)) for mix in mixes} == {8}
 
 
-def test_each_real_program_is_a_small_clone_that_says_what_it_is_of():
+def test_each_real_program_has_small_curves_of_what_it_says_was_recorded():
     recorded = real_programs.recorded_programs()
+    shapes = list(shapes_of(scenarios.machine(with_code=True).machine.memory).values())
     assert {f"{recorded[name]['kind_of']}-like" for name in real_programs.counterparts()} == set(PROGRAMS)
-    assert {path.stem for path in real_programs.FOLDER.glob("*.parquet")} == set(recorded)
+    assert {path.stem for path in real_programs.FOLDER.glob("*.npz")} == set(recorded)
     for name, task in real_programs.real_programs().items():
         trace = jl.Trace.of(task["trace"])
         assert trace.file.stat().st_size < 10**6
         assert recorded[name].keys() >= {"program", "version", "command", "input"}
-        assert sum(jl.read(trace.file).instructions.by_thread.values()) == pytest.approx(recorded[name]["limit"], 0.01)
+        assert load(trace.file, shapes).phases.ends[-1] == pytest.approx(recorded[name]["limit"], 0.001)
 
 
-def test_a_folder_that_lacks_a_recording_is_refused_before_anything_runs(cli, tmp_path):
-    (tmp_path / "gcc.parquet").touch()
+def test_stream_misses_each_line_of_its_arrays_in_every_pass():
+    """Its four kernels go through ten arrays of 6 MB, of which none is still in 4 MiB when it is next needed."""
+    programs = real_programs.real_programs()
+    table = jl.simulate(scenarios.side_by_side(programs, ["stream"], "200ms")).tables["caches"].set_index("level")
+    assert table["misses"]["l2"] == pytest.approx(table["misses"]["l1"], 0.01)
+
+
+def test_a_full_recording_takes_the_place_of_its_curves_alone(tmp_path):
+    files = {name: task["trace"]["file"] for name, task in real_programs.real_programs({"gcc": tmp_path}).items()}
+    assert files.pop("gcc") == tmp_path
+    assert {path.parent for path in files.values()} == {real_programs.FOLDER}
+
+
+def test_a_folder_without_recordings_is_refused_before_anything_runs(cli, tmp_path):
     ran = cli("reproduce", "cache-scheduling", "--programs", str(tmp_path))
     assert ran.status == 2
-    assert "lemon.parquet" in ran.err
-    assert "gcc.parquet" not in ran.err
+    assert "lemon, bzip2" in ran.err
 
 
 @pytest.mark.slow

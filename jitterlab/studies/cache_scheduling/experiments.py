@@ -136,14 +136,20 @@ def extremes(
 
 
 def case_study(
-    runner: Runner, programs: Programs, worst: Cores, best: Cores, lags: Sequence[int], duration: str
+    runner: Runner,
+    programs: Programs,
+    worst: Cores,
+    best: Cores,
+    lags: Sequence[int],
+    duration: str,
+    treatments: Sequence[str] = TREATMENTS,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return each program's figures, and its intervals, under each treatment in a run at each lag."""
     figures, intervals = [], []
     for run, lag in enumerate(lags, 1):
         drawn = cores_by_name(MAPPINGS[np.random.default_rng(lag).integers(len(MAPPINGS))], list(worst))
         policies = {DEFAULT: "watch", RANDOM: Oracle(cores=drawn), ORACLE: Oracle(cores=best), FIXED_BEST: "watch"}
-        for name in TREATMENTS:
+        for name in treatments:
             start = best if name == FIXED_BEST else worst
             tables = runner.simulate(scenarios.mix(programs, start, lag, duration, policies.get(name, name)))
             figures.append(_figures(tables["programs"]).assign(treatment=name, run=run))

@@ -1,11 +1,10 @@
-"""Real programs from Debian: their clones, or a user's full recordings of them."""
+"""Real programs from Debian: their curves of reuse, or a user's full recordings of them."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jitterlab.base import files
-from jitterlab.base.errors import InputError
 from jitterlab.base.toml import read_toml
 
 FOLDER = Path(__file__).parent / "programs"
@@ -22,12 +21,8 @@ def counterparts() -> list[str]:
     return [name for name, program in recorded_programs().items() if "kind_of" in program]
 
 
-def real_programs(recordings: files.PathLike | None = None) -> dict[str, dict[str, Any]]:
-    """Return each program as the keys of a task: its clone, or NAME.parquet in a folder of recordings."""
-    folder, timing = FOLDER if recordings is None else Path(recordings), read_toml(FOLDER / "timing.toml")
-    paths = {name: folder / f"{name}.parquet" for name in recorded_programs()}
-    if missing := [path.name for path in paths.values() if not path.is_file()]:
-        raise InputError(
-            f"programs: {folder} lacks {', '.join(missing)}. Record them with examples/cache_scheduling/record.py."
-        )
+def real_programs(recordings: Mapping[str, Path] | None = None) -> dict[str, dict[str, Any]]:
+    """Return each program as the keys of a task: its full recording if there is one, and else the package's curves."""
+    paths = {name: FOLDER / f"{name}.npz" for name in recorded_programs()} | dict(recordings or {})
+    timing = read_toml(FOLDER / "timing.toml")
     return {name: {"trace": {"file": path, **timing[name]}} for name, path in paths.items()}

@@ -4,11 +4,12 @@ import jitterlab as jl
 from jitterlab.base import files
 from jitterlab.base.progress import progress
 from jitterlab.studies.cache_scheduling import claims, experiments, figures, scenarios, summaries
-from jitterlab.studies.cache_scheduling.real_programs import counterparts, real_programs
+from jitterlab.studies.cache_scheduling.real_programs import counterparts, real_programs, recorded_programs
 from jitterlab.studies.cache_scheduling.reasons import explained
 from jitterlab.studies.cache_scheduling.runner import Runner, Tables
 from jitterlab.studies.cache_scheduling.scenarios import ART, BEST, MCF, STAND_INS, WORST, Programs, Size
 from jitterlab.studies.claims import study_result
+from jitterlab.studies.programs import recordings_in
 
 _ASSUMPTIONS = [
     "The paper's SPEC programs and miss curves are not available. Claims marked real are of programs from Debian. The "
@@ -27,15 +28,19 @@ def run(
     *, quick: bool, seed: int, store: files.PathLike | None = None, programs: files.PathLike | None = None
 ) -> jl.Result:
     """Return the claims, and the tables and charts behind them."""
-    size, real = scenarios.QUICK if quick else scenarios.FULL, real_programs(programs)
+    recordings = {} if programs is None else recordings_in(programs, list(recorded_programs()))
+    size, real = scenarios.QUICK if quick else scenarios.FULL, real_programs(recordings)
     with progress("cache-scheduling", experiments.count(size, len(real))) as advance:
         runner = Runner(store, advance)
         tables = of_stand_ins(runner, size, seed) | of_real_programs(runner, real, size, seed)
     found = [explained(claim) for claim in (*claims.of_the_hardware(tables), *claims.of_the_simulator(tables))]
     provenance = {"seed": seed, "quick": quick, "size": size._asdict(), "ran": runner.ran, "reused": runner.reused}
-    provenance["programs"] = "clones" if programs is None else "recordings"
+    provenance["recordings"] = list(recordings)
+    warnings = list(_ASSUMPTIONS)
+    if recordings and (missing := [name for name in real if name not in recordings]):
+        warnings.append(f"{programs} has no recording of {', '.join(missing)}, so the package's curves ran.")
     charts, apart = figures.charts(tables), claims.set_apart(tables)
-    return study_result("cache-scheduling", found, tables, charts, _ASSUMPTIONS, provenance, _FRACTIONS, apart)
+    return study_result("cache-scheduling", found, tables, charts, warnings, provenance, _FRACTIONS, apart)
 
 
 def of_stand_ins(runner: Runner, size: Size, seed: int) -> Tables:
