@@ -40,7 +40,7 @@ class Size(NamedTuple):
     mix_duration: str
 
 
-FULL = Size(10, "10s", "500ms", "1s", "2s", shortlist=None, mixes=24, mix_shortlist=4, mix_duration="6400ms")
+FULL = Size(10, "10s", "500ms", "1s", "2s", shortlist=None, mixes=12, mix_shortlist=4, mix_duration="6400ms")
 QUICK = Size(3, "4800ms", "186ms", "400ms", "500ms", shortlist=4, mixes=4, mix_shortlist=2, mix_duration="4s")
 
 
