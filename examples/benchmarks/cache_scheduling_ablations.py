@@ -12,7 +12,8 @@ import pandas as pd
 
 import jitterlab as jl
 from jitterlab.studies.cache_scheduling import experiments, scenarios, summaries
-from jitterlab.studies.cache_scheduling.experiments import DEFAULT, FIXED_BEST
+from jitterlab.studies.cache_scheduling.experiments import DEFAULT, FIXED_BEST, ORACLE
+from jitterlab.studies.cache_scheduling.real_programs import real_programs
 from jitterlab.studies.cache_scheduling.runner import Runner
 from jitterlab.studies.cache_scheduling.scenarios import ART, BEST, GALGEL, GCC, LUCAS, MCF, POLICIES, STAND_INS, WORST
 
@@ -81,6 +82,27 @@ def of_stand_ins() -> None:
             print(commonest(placements, "misses"))
 
 
+def of_real_programs() -> None:
+    # The two ends of the full study's search.
+    worst = {"lemon": 0, "gcc": 0, "stream": 1, "povray": 1, "bzip2": 2, "perl": 2, "fft": 3, "hpl": 3}
+    best = {"lemon": 0, "bzip2": 0, "gcc": 1, "perl": 1, "stream": 2, "fft": 2, "hpl": 3, "povray": 3}
+
+    def lower_threshold(scenario: jl.Scenario) -> jl.Scenario:
+        return scenario.update({"placement.threshold": 0.004}) if scenario.placement.kind == "hybrid" else scenario
+
+    for name, change, treatments in (
+        ("as studied", setting({}), (*POLICIES, ORACLE)),
+        ("threshold 0.004", lower_threshold, ("hybrid",)),
+        ("no limit on bandwidth", setting({"machine.memory.bandwidth": None}), (*POLICIES, ORACLE)),
+        ("Figure 10 in turn", in_turn, POLICIES),
+    ):
+        runs, placements = experiments.case_study(
+            Changed(change), real_programs(), worst, best, scenarios.lags(1, 3), "4800ms", (DEFAULT, *treatments)
+        )
+        gains = 100 * runs.groupby("treatment", sort=False)["ipc_gain"].mean().drop(DEFAULT)
+        print(f"\n{name}: mean gain in IPC, %: {gains.round(1).to_dict()}\n{commonest(placements, 'hybrid')}")
+
+
 def commonest(placements: pd.DataFrame, policy: str) -> str:
     """Return the mappings that a policy makes most, with their shares of the intervals."""
 
@@ -95,4 +117,4 @@ def commonest(placements: pd.DataFrame, policy: str) -> str:
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or ("stand-ins", "real"):
-        {"stand-ins": of_stand_ins, "real": of_stand_ins}[part]()
+        {"stand-ins": of_stand_ins, "real": of_real_programs}[part]()

@@ -85,7 +85,8 @@ def test_measurements_of_a_real_program_outlast_a_change_to_the_model(tmp_path, 
     assert jl.sweep(**keys).summary["reused"] == 2
 
 
-def test_a_studys_store_follows_the_code_too(scenario, tmp_path, update):
+def test_a_studys_store_follows_the_code_too(tmp_path, update):
+    scenario = jl.Scenario.preset("core2-quad").update({"workload.duration": "5ms"})
     runner = Runner(tmp_path / "store")
     runner.simulate(scenario), runner.simulate(scenario)
     update("workloads/tasks.py")

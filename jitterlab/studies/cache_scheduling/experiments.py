@@ -127,7 +127,11 @@ def extremes(
     shortlist: int | None,
     duration: str,
 ) -> tuple[pd.DataFrame, Cores, Cores]:
-    """Return the mappings that were tried, the worst and the best. A `shortlist` tries so many at either end."""
+    """Return the mappings that were tried, the worst and the best.
+
+    A `shortlist` tries so many at either end of the order by pairs. That knows nothing of the bandwidth that the two
+    caches share, so it finds a good mapping and a poor one, but not the worst.
+    """
     likely = by_pairs(list(programs), pairs)
     tried = likely[:shortlist] + likely[-shortlist:] if shortlist else likely
     table, order = ranked(runner, programs, tried, alone, duration)
@@ -175,7 +179,7 @@ def slices(runner: Runner, size: Size, seed: int) -> pd.DataFrame:
 def mixes(
     runner: Runner, programs: Programs, alone: "pd.Series[float]", pairs: pd.DataFrame, size: Size, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a case study in which each run has other programs, which start in their own worst mapping."""
+    """Return a case study in which each run has other programs, which start in a mapping that the pairs disfavour."""
     figures, intervals = [], []
     drawn = scenarios.random_mixes(list(programs), seed, size.mixes)
     for run, (names, lag) in enumerate(zip(drawn, scenarios.lags(seed, len(drawn)), strict=True), 1):

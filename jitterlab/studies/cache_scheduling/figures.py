@@ -119,7 +119,7 @@ def _mixes(mixes: pd.DataFrame) -> Chart:
         for name in (*POLICIES, RANDOM, ORACLE)
     ]
     return Curves(
-        "Mixes of real programs, from their worst mappings",
+        "Mixes of real programs: gain over the launch mapping",
         Axis("mixes, in order of each policy's gain", "count"),
         _GAIN,
         series,

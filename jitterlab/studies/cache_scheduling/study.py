@@ -20,6 +20,8 @@ _ASSUMPTIONS = [
     "over it, so their intervals are wider than the error of the mean.",
     "The oracle starts in the worst mapping, as a policy does, and moves once, at 800 ms: to Figure 7b, or for real "
     "programs to the best mapping that a search found. The treatment `random` moves to any mapping.",
+    "In the mixes of real programs, and with --quick in their case study, only the mappings at either end of an "
+    "estimate from the pairs are tried. The worst of those is often no worse than a random one.",
 ]
 _FRACTIONS = ["ipc_gain", "cpi_reduction", "mpi_reduction", "speed", "of_oracle"]
 
