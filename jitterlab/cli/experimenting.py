@@ -98,7 +98,7 @@ def reproduce(
     ] = None,
     programs: Annotated[
         str | None,
-        Option(metavar="DIR", help="For jitter-unit: full recordings, NAME.parquet, in place of the clones."),
+        Option(metavar="DIR", help="Full recordings, NAME.parquet, in place of the study's own small files."),
     ] = None,
 ) -> "jl.Result":
     """Set a paper's claims beside what jitterlab finds."""

@@ -43,7 +43,8 @@ def _dress(target: PlotAxis, axis: Axis) -> None:
     if axis.categories:
         step = max(-(-len(axis.categories) // _MOST_LABELS), axis.step)
         names = [_literal(name, 40) for name in axis.categories[::step]]
-        crowded = target.axis_name == "x" and sum(map(len, names)) > 60  # type: ignore[attr-defined]
+        is_long = sum(map(len, names)) > 60 or max(map(len, names)) * len(names) > 120  # all get the same room
+        crowded = target.axis_name == "x" and is_long  # type: ignore[attr-defined]
         slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         target.set_ticks(range(0, len(axis.categories), step), names, **slant)  # type: ignore[arg-type]
         return
