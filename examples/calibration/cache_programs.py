@@ -124,7 +124,7 @@ def main(folder: Path) -> None:
         program = PROGRAMS[name]
         fitted[name] = fit_set(program, fitted["swim-like"]) if program.slowdown else fit_stream(program)
     # The lower half is launched in the other cache, so its own sizes do not matter to this.
-    least = least_of_the_top_half(fitted | {name: PROGRAMS["eon-like"] for name in MIDDLE})
+    least = least_of_the_top_half(fitted | dict.fromkeys(MIDDLE, PROGRAMS["eon-like"]))
     fitted |= {name: PROGRAMS[name]._replace(set_kib=4 * int(MARGIN * least / 4096)) for name in MIDDLE}
     for name in fitted:
         (folder / f"{name}.toml").write_text(text_of(name, fitted[name]))

@@ -2,9 +2,10 @@
 
 python examples/calibration/cache_timing.py RECORDINGS jitterlab/studies/cache_scheduling/programs/timing.toml
 
-The start of each recording runs alone on an out-of-order core like the Core 2, with memory at its latency and as near as the L2. The
-difference gives the share of a miss that the core hides. The L2 has 512 KiB, the paper's smallest, so that every program
-misses. Fetches always hit here, since a trace pays their misses in full. Nothing is fitted to the paper.
+The start of each recording runs alone on an out-of-order core like the Core 2, with memory at its latency and as near
+as the L2. The difference gives the share of a miss that the core hides. The L2 has 512 KiB, the paper's smallest, so
+that every program misses. Fetches always hit here, since a trace pays their misses in full. Nothing is fitted to the
+paper.
 """
 
 import sys

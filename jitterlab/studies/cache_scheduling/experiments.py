@@ -152,7 +152,12 @@ def case_study(
     figures, intervals = [], []
     for run, lag in enumerate(lags, 1):
         drawn = cores_by_name(MAPPINGS[np.random.default_rng(lag).integers(len(MAPPINGS))], list(worst))
-        policies = {DEFAULT: "watch", RANDOM: Oracle(cores=drawn), ORACLE: Oracle(cores=best), FIXED_BEST: "watch"}
+        policies = {
+            DEFAULT: "watch",
+            RANDOM: Oracle(cores=drawn),
+            ORACLE: Oracle(cores=dict(best)),
+            FIXED_BEST: "watch",
+        }
         for name in treatments:
             start = best if name == FIXED_BEST else worst
             tables = runner.simulate(scenarios.mix(programs, start, lag, duration, policies.get(name, name)))

@@ -56,9 +56,8 @@ def save(measured: Measured, shapes: Sequence[Shape], output: files.PathLike) ->
 
 def _reuses(arrays: Any, level: int, shape: Shape, count: int) -> list[Reuse]:
     """Return one level's, which must be of the sizes that the kernels rely on."""
-    by_sort, by_bin = (2,), (BINS,)
-    sizes = dict.fromkeys(("window", "used", "sent", "spread"), by_bin) | {"hits": (BINS, 2, shape.ways)}
-    sizes |= {"hidden": (BINS, 2), "cold": (BINS, 2), "misses": by_sort, "accesses": by_sort}
+    sizes: dict[str, tuple[int, ...]] = dict.fromkeys(("window", "used", "sent", "spread"), (BINS,))
+    sizes |= {"hits": (BINS, 2, shape.ways), "hidden": (BINS, 2), "cold": (BINS, 2), "misses": (2,), "accesses": (2,)}
     fields = [arrays[f"{name}{level}"].astype(float) for name in Reuse._fields]
     for name, values in zip(Reuse._fields, fields, strict=True):
         if values.shape != (count, *sizes.get(name, ())) or not (np.isfinite(values) & (values >= 0)).all():
