@@ -65,7 +65,7 @@ class Functions:
         self.stints = [0] * len(mix.routines)
         self.instructions = [0] * len(mix.routines)
         self.time_ns = [0] * len(mix.routines)  # on a core, with stalls and without detours or interrupts
-        self.answers_ns = [0] * len(mix.routines)  # of the handlers that answered a system call's requests
+        self.answers_ns = [0] * len(mix.routines)  # of the handlers that were raised from it
         self.ns_a_cycle = 1e9 / run.board.frequency
         self._ns_an_instruction = [each.profile.cpi * self.ns_a_cycle if each.profile else 0 for each in mix.routines]
         self._ids = [id_range(core, cores) for core in range(cores)]

@@ -12,7 +12,7 @@ from jitterlab.parts.superfunctions.functions import Functions, SuperFunction
 from jitterlab.workloads import ops
 from jitterlab.workloads.context import Context
 from jitterlab.workloads.superfunctions.mix import Routine
-from jitterlab.workloads.superfunctions.types import INTERRUPT
+from jitterlab.workloads.superfunctions.types import BOTTOM_HALF, INTERRUPT
 from jitterlab.workloads.tasks import named_owner
 
 _NO_THREAD = -1  # as a task's number, it makes the kernel the owner of its lines
@@ -50,6 +50,7 @@ class Interrupts:
         self.response_ns = 0  # and to its end
         self._system, self._scheduler, self._functions, self._streams = run.system, scheduler, functions, run.streams
         self._free: list[Task] = []
+        self._causes: dict[Task, int | None] = {}  # the routine of the thread that each was raised from
         self._interrupts: list[deque[Task]] = [deque() for _ in run.cores]
         self._bottom_halves: list[deque[Task]] = [deque() for _ in run.cores]
         run.handle(_Scheduled, self._go_on_scheduled)
@@ -75,6 +76,9 @@ class Interrupts:
         task = self._free.pop() if self._free else self.kernel_task("handler")
         task.function, task.name = self._functions.begin(routine, parent, thread, core), routine.name
         task.function.raised, self.carriers[task] = system.now, handler
+        while parent and parent.parent and parent.routine.category in (INTERRUPT, BOTTOM_HALF):
+            parent = parent.parent
+        self._causes[task] = parent and parent.routine.index
         if is_interrupt or not self._scheduler.places_bottom_halves:
             (self._interrupts if is_interrupt else self._bottom_halves)[core].append(task)
             system.interrupt(core, self._next)
@@ -104,8 +108,8 @@ class Interrupts:
         function: SuperFunction = task.function
         if function.stint:
             self._functions.end_stint(task)
-            if (thread := function.thread) and thread.function:
-                self._functions.answers_ns[thread.function.routine.index] += task.cpu_ns - function.cpu_mark
+            if (cause := self._causes[task]) is not None:
+                self._functions.answers_ns[cause] += task.cpu_ns - function.cpu_mark
         else:
             function.core, function.waited = core, self._system.now - function.raised
         return self.carriers[task].proceed(task, core)

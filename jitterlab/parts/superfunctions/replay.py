@@ -104,7 +104,7 @@ class Replay:
         self._counts, self._guests, self._players = workload._copies(), workload._mix.guests, workload._players()
         self._invented = sum(count for name, count in workload._threads().items() if name in workload.programs)
         self._copies: dict[tuple[str, int], _Copy] = {}
-        self._phases = {name: next(chances(self._interrupts.context(f"copies of {name}"))) for name in self._counts}
+        self._phases = {name: chances(self._interrupts.context(f"copies of {name}")) for name in self._counts}
         run.listen(Created, self._created)
         run.handle(_Thread, self._step)
 
@@ -121,7 +121,8 @@ class Replay:
         _sleeps(task, copy, rows[at])
 
     def _begin_copy(self, name: str, number: int, core: int) -> _Copy:
-        script, share = self._guests[name].script, (number + self._phases[name]) / self._counts[name]
+        """Each has its own stretch to begin in. At even steps, copies of a periodic program could be in lock-step."""
+        script, share = self._guests[name].script, (number + next(self._phases[name])) / self._counts[name]
         copy = _Copy(self, self._guests[name], number, script.row_at(share) if self.loops else 0)
         self._copies[name, number] = copy
         for row in script.under_way(copy.start):
@@ -179,7 +180,7 @@ class Replay:
         """What comes from outside comes to the core of the thread that made it due."""
         while copy.progress >= copy.due:
             delay_ns, row = copy.take_arrival()
-            arrive = partial(self.set_off, copy, row, None, task, core)
+            arrive = partial(self.set_off, copy, row, task and task.function, task, core)
             if delay_ns := min(delay_ns, self._longest_wait):
                 self._system.after(delay_ns, arrive)
             else:

@@ -137,6 +137,15 @@ def test_copies_begin_at_different_points_so_that_the_mix_is_right_at_once(tmp_p
     assert (result.summary["application_share"], result.summary["fairness"]) == pytest.approx((0.75, 1))
 
 
+def test_copies_of_a_periodic_program_are_not_in_lock_step(tmp_path):
+    guest = Guest()
+    for _ in range(100):
+        guest.run("app", 10)
+        guest.run("read", 10)
+    result = jl.simulate(replay(guest.save(tmp_path / "a"), 100, copies=100, duration="50ns"))
+    assert result.summary["application_share"] == pytest.approx(0.5, abs=0.15)
+
+
 @pytest.mark.parametrize(
     ("space", "cores", "lines"), [(OWN, 2, 4), (PROGRAM, 2, 1), (KERNEL, 2, 1), (PER_CPU, 2, 2), (PER_CPU, 1, 1)]
 )
