@@ -20,6 +20,6 @@ def instructions_a_second(program: str, kind: str, scale: scenarios.Scale) -> fl
 if __name__ == "__main__":
     for program in published.PROGRAMS:
         instructions_a_second(program, "schedtask", scenarios.Scale(1, 1))  # loads the kernels, and decodes the clone
-        ours, linux = (instructions_a_second(program, kind, scenarios.QUICK) for kind in ("schedtask", "cfs"))
+        ours, linux = (instructions_a_second(program, kind, scenarios.SHORT) for kind in ("schedtask", "cfs"))
         report(f"{program}: millions of instructions a CPU second under schedtask", ours / 1e6, at_least=40)
         report(f"{program}: that over the speed under cfs", ours / linux)

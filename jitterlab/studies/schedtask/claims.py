@@ -36,6 +36,7 @@ def _baseline(figures: Figures) -> Iterator[Claim]:
         abs(figures.each(f"{category}_share", BASELINE)[program] - share)
         for program, shares in published.BREAK_UP.items()
         for category, share in shares.items()
+        if program in figures.programs
     ]
     yield predicted("Fig 4: mean error of the published shares", 0, sum(errors) / len(errors), 0.10)
     similarity = figures.mean("epoch_similarity", BASELINE, figures.longest)
@@ -53,10 +54,10 @@ def _comparison(figures: Figures) -> Iterator[Claim]:
     for technique, gain in reversed(published.PERFORMANCE.items()):
         if technique != "flexsc":
             yield predicted(f"Fig 7: gain of {technique}", gain, figures.mean("gain", technique), _GAIN)
-    single, multi = published.SINGLE_THREADED, published.PROGRAMS[len(published.SINGLE_THREADED) :]
+    single, multi = figures.single, [name for name in figures.programs if name not in figures.single]
     ours = figures.mean("gain", "flexsc", programs=multi)
     yield predicted("Fig 7: gain of flexsc, multi-threaded", published.FLEXSC_MULTI, ours, _GAIN)
-    yield _share("Fig 7: single-threaded programs that flexsc slows", figures.each("gain", "flexsc")[list(single)] < 0)
+    yield _share("Fig 7: single-threaded programs that flexsc slows", figures.each("gain", "flexsc")[single] < 0)
     yield predicted("Fig 7: rank of schedtask", 1, figures.rank("gain", runs.MAIN), 0)
     lead = published.PERFORMANCE[_OURS] - published.PERFORMANCE["slicc"]
     yield _effect(
@@ -166,7 +167,7 @@ def set_apart(figures: Figures) -> list[SetApart]:
             "2.1 and 6.1",
             "One section has it slow them by 63% at most, and the other by 98% on average. Its mean of -75% follows.",
             published.FLEXSC_SINGLE,
-            figures.mean("gain", "flexsc", programs=published.SINGLE_THREADED),
+            figures.mean("gain", "flexsc", programs=figures.single),
         ),
         SetApart(
             "rank of schedtask at 1X",

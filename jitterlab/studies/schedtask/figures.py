@@ -17,12 +17,14 @@ def mean_gain(gains: Iterable[float]) -> float:
 class Figures:
     """Looks up the study's runs. `varied` are the programs that ran in every setting.
 
-    `longest` is the setting with the longest epochs.
+    `programs` ran in the main comparison, and `single` of them have one thread. `longest` has the longest epochs.
     """
 
     def __init__(self, runs: pd.DataFrame, varied: Sequence[str]) -> None:
         self.runs, self.varied = runs, varied
         self._groups = {key: rows.set_index("program") for key, rows in runs.groupby(["setting", "technique"])}
+        self.programs = list(self._groups[MAIN, "schedtask"].index)
+        self.single = [name for name in self.programs if name in published.SINGLE_THREADED]
         self.longest = UNSCALED if UNSCALED in set(runs["setting"]) else MAIN
 
     def each(self, key: str, technique: str, setting: str | None = None) -> "pd.Series[float]":

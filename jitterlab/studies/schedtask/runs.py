@@ -54,20 +54,24 @@ del VARIANTS["schedtask"], VARIANTS["slicc"]
 
 
 class Design(NamedTuple):
-    """All eight programs run in the `main` comparison. Only `varied` run in the other settings and variants.
+    """The `programs` of the comparison and the `bags` run at the `main` scale, and `varied` in all other settings.
 
     For `unscaled`, Linux and SchedTask run again with the paper's own periods.
     """
 
     main: Scale
     others: Scale
+    programs: Sequence[str]
     varied: Sequence[str]
     bags: Sequence[str]
     unscaled: Sequence[str]
 
 
-FULL = Design(scenarios.LONG, scenarios.SHORT, ("find", "apache", "oltp"), published.BAGS, ("find", "apache", "oltp"))
-QUICK = Design(scenarios.QUICK, scenarios.QUICK, ("apache",), ("mpw-b", "mpw-e"), ())
+# The others have SuperFunctions of up to millions of instructions. A scheduler without time slices gives those all the
+# cores at first, so a short run would measure only them.
+_BRIEF = ("find", "apache", "mailsrvio")
+FULL = Design(scenarios.LONG, scenarios.SHORT, published.PROGRAMS, _BRIEF, published.BAGS, _BRIEF[:2])
+QUICK = Design(scenarios.QUICK, scenarios.QUICK, _BRIEF, ("apache",), ("apache+mailsrvio",), ())
 
 
 class _Runner(NamedTuple):
@@ -116,11 +120,11 @@ def run_all(design: Design, seed: int, store: Path, recordings: Mapping[str, Pat
     """Return a row a run, with its `setting`, `technique`, `program`, measures and gains."""
     _load_kernels()
     scale, runner = design.others, _Runner(design.others, seed, store, recordings)
-    parts = [runner._replace(scale=design.main).compare(MAIN, {}, published.PROGRAMS)]
-    parts.append(runner.compare(USUAL, {}, design.varied))
+    longer = runner._replace(scale=design.main)
+    parts = [longer.compare(MAIN, {}, design.programs), runner.compare(USUAL, {}, design.varied)]
     variants = {name: scenarios.scheduler(kind, scale) | keys for name, (kind, keys) in VARIANTS.items()}
     parts.append(runner.sweep(scenarios.machine(scale), design.varied, variants).assign(setting=USUAL))
-    parts.append(runner.compare(BAGS, {"workload.load": 1}, design.bags))
+    parts.append(longer.compare(BAGS, {"workload.load": 1}, design.bags))
     parts += [runner.compare(setting, changes, design.varied) for setting, changes in SETTINGS.items()]
     if design.unscaled:
         pair = {kind: scenarios.scheduler(kind, scenarios.UNSCALED) for kind in (BASELINE, "schedtask")}

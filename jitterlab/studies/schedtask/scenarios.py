@@ -26,7 +26,7 @@ class Scale(NamedTuple):
 
 
 UNSCALED = Scale(6000, 3000)
-LONG = Scale(900, 1800, speed_up=10)
+LONG = Scale(3000, 3000, speed_up=3)
 SHORT = Scale(450, 600, speed_up=20)
 QUICK = Scale(200, 200, speed_up=40)
 
@@ -62,13 +62,10 @@ def machine(scale: Scale) -> jl.Scenario:
 
 
 def workload(name: str, base: jl.Scenario, recordings: Mapping[str, Path]) -> dict[str, Any]:
-    """Return a scenario's workload with another program or bag. `recordings` run in place of their clones."""
-    own = {
-        key: {"file": recordings[key], "copies": each.copies}
-        for key, each in benchmark(name).items()
-        if key in recordings
-    }
-    return base.workload.to_dict() | {"benchmark": name} | ({"recordings": own} if own else {})
+    """Return a scenario's workload with other programs, joined by +, or a bag. `recordings` replace their clones."""
+    clones = {key: each for part in name.split("+") for key, each in benchmark(part).items()}
+    own = {key: {"file": recordings.get(key, each.file), "copies": each.copies} for key, each in clones.items()}
+    return base.workload.to_dict() | {"benchmark": None, "recordings": own}
 
 
 def two_levels(latency: int) -> dict[str, Any]:

@@ -53,17 +53,19 @@ def _words(scale: Scale) -> str:
 
 
 def _scale(design: runs.Design) -> Iterator[str]:
+    varied = ", ".join(design.varied)
     if design.main == design.others:
         yield f"The runs {_words(design.main)}. Caches are still cold then, so quote the full study."
+        yield (
+            f"Only {', '.join(design.programs)} have SuperFunctions brief enough for that, so no other program ran. "
+            f"The bag is {design.bags[0]}, and the other settings have {varied} alone."
+        )
     else:
         yield (
-            f"Figures 4, 7, 8 and 10 {_words(design.main)}. The others {_words(design.others)}. The table scale "
-            "shows what that does."
+            f"Figures 4, 7, 8 and 10 and the bags {_words(design.main)}. The other runs {_words(design.others)}, and "
+            f"have only {varied}. The table scale shows what that does."
         )
-    yield (
-        f"Beyond Figures 4, 7, 8 and 10, only {', '.join([*design.varied, *design.bags])} ran. Published gains are "
-        "means over the same programs where the paper lists each, and otherwise over all."
-    )
+    yield "Published gains are means over the same programs where the paper lists each, and otherwise over all eight."
 
 
 def _steadiness(table: pd.DataFrame) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from jitterlab.display.charts import Axis, Chart, Curves, Heatmap, Series
 from jitterlab.studies.schedtask import published, runs
 from jitterlab.studies.schedtask.figures import Figures
-from jitterlab.studies.schedtask.published import PROGRAMS, TECHNIQUES
+from jitterlab.studies.schedtask.published import TECHNIQUES
 from jitterlab.studies.schedtask.scenarios import BASELINE
 
 _SHARES = ["application_share", "system_call_share", "interrupt_share", "bottom_half_share"]
@@ -133,7 +133,7 @@ def charts(figures: Figures, made: Mapping[str, pd.DataFrame]) -> dict[str, Char
         "figure_4": Heatmap(
             "Figure 4: instruction break-up",
             categories,
-            Axis("program", categories=PROGRAMS),
+            Axis("program", categories=figures.programs),
             Axis("share of the instructions", "percent"),
             made["figure_4"][_SHARES].to_numpy(),
         ),
