@@ -10,7 +10,8 @@ from jitterlab.parts.memory.chip import Chip
 from jitterlab.parts.memory.kernels.layout import Pair, Stream
 from jitterlab.workloads.profile import Profile
 
-_LOGGED, _MARGIN, _SEEN = 2**15, 2**8, 2**17  # the margin takes a whole buffer of references
+_LOGGED, _SEEN = 2**15, 2**17
+_MARGIN = 2**18  # the log is looked at between blocks of references, and a recording's are long
 
 
 class Heatmaps:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import jitterlab as jl
 from jitterlab.engine.events import Occupied
 from jitterlab.parts.core import stints
+from jitterlab.parts.memory import heatmaps
 from jitterlab.parts.superfunctions.functions import Began, Ended
 from jitterlab.recordings.instructions.system import KERNEL, NOBODY, OUTSIDE, OWN, PER_CPU, PROGRAM
 from tests.parts.superfunctions.mixes import TECHNIQUES, heard, scheduler
@@ -178,6 +179,21 @@ def test_schedtask_gains_where_each_type_fits_a_cache_and_all_do_not(disk_server
     )
     assert 1 - ours["icache_hit"] < (1 - linux["icache_hit"]) / 2
     assert ours["instructions_per_second"] > 1.2 * linux["instructions_per_second"]
+
+
+def test_the_log_of_fetched_lines_has_room_for_all_of_a_long_stint(tmp_path, monkeypatch):
+    def take(self):
+        found.append((self._system.logged, len(self._log)))
+        empty(self)
+
+    guest, found, empty = Guest(lines=400), [], heatmaps.Heatmaps.empty_log
+    guest.run("app", 400)
+    guest.run("read", 1)
+    monkeypatch.setattr(heatmaps, "_LOGGED", 8)
+    monkeypatch.setattr(heatmaps.Heatmaps, "empty_log", take)
+    jl.simulate(replay(guest.save(tmp_path / "a"), 2, "schedtask", CACHES | {"quantum": "1ms"}))
+    logged, room = found[0]
+    assert 390 < logged <= room
 
 
 def test_a_chunk_that_was_dropped_is_decoded_again_alike(tmp_path, monkeypatch):
