@@ -27,6 +27,19 @@ class Arrival(NamedTuple):
     due: int
 
 
+def _still_to_run(system: System, start: Integers, busy_until: Integers, due: Integers) -> Integers:
+    """Return the instructions that the threads on other CPUs had left of their stints, as each of these rows began."""
+    lulls = np.flatnonzero(np.append(start[1:] >= busy_until[:-1], True))  # the rows after which no CPU ran
+    own, left = system.stints["instructions"].to_numpy() * system.is_own, np.zeros(len(due))
+    for rows in map(np.asarray, system.stints.groupby("cpu").indices.values()):
+        ends = busy_until[lulls[np.searchsorted(lulls, rows)]]
+        ends[:-1] = np.minimum(ends[:-1], start[rows[1:]])
+        at = np.searchsorted(rows, due) - 1
+        share = (ends[at] - start[due]) / (ends[at] - start[rows[at]]).clip(1)
+        left += np.where(at < 0, 0, own[rows[at]] * share.clip(0))
+    return left.astype(np.int64)
+
+
 class Script:
     """Stints are known by their rows, which index the lists. The scheduler's are left out, for the simulated one's.
 
@@ -89,13 +102,16 @@ class Script:
 
     def _timed(self, system: System, handlers: Integers, woken: Integers) -> list[Arrival]:
         start = np.maximum.accumulate(system.stints["start_ns"].to_numpy())
-        busy_until = np.maximum.accumulate(start + system.stints["instructions"].to_numpy())  # one a nanosecond
+        lengths = system.stints["instructions"].to_numpy()
+        done = np.cumsum(lengths)  # at one a nanosecond, which the CPUs share
+        busy_until = done + np.maximum.accumulate(start - done + lengths)
         waited = np.append(0, np.cumsum((start[1:] - busy_until[:-1]).clip(0)))
         times = np.append(start[handlers], system.stints["woken_ns"].to_numpy()[woken])
         due = np.append(handlers, np.minimum(np.searchsorted(start, times[len(handlers) :]), woken))
         last_own = (np.searchsorted(self.progress, self.progress[due]) - 1).clip(0)
         delays = (waited[due] - waited[last_own] - (start[due] - times).clip(0)).clip(0)
-        columns = self.progress[due], delays, np.append(handlers, woken), due
+        progress = self.progress[due] - _still_to_run(system, start, busy_until, due)
+        columns = progress, delays, np.append(handlers, woken), due
         return list(map(Arrival, *(column.tolist() for column in columns)))
 
     def row_at(self, share: float) -> int:

@@ -84,6 +84,27 @@ def test_threads_that_took_turns_on_one_cpu_run_side_by_side_until_one_needs_the
     assert jl.simulate(replay(guest.save(tmp_path / "a"), 2)).summary["runtime_ns"] == (310 + 110) * BLOCK
 
 
+def test_the_time_that_one_guest_cpu_lost_to_another_is_no_wait(tmp_path):
+    guest = Guest()
+    call = guest.run("read", 1000, 0)
+    guest.run("app", 1000, 1, cpu=1)
+    guest.stints[-1]["start_ns"] = 0  # they take turns, and both end at 2000 blocks
+    guest.idle(700)
+    guest.run("read", 10, resumes=call, woken_by=guest.run("disk", 10, NOBODY))
+    assert jl.simulate(replay(guest.save(tmp_path / "a"), 2)).summary["runtime_ns"] == 1020 * BLOCK + 700
+
+
+def test_an_interrupt_does_not_wait_for_the_end_of_a_long_stint_on_another_cpu(tmp_path):
+    guest = Guest()
+    guest.run("app", 20_000, 0)
+    guest.now = 0
+    call = guest.run("read", 10, 1, cpu=1)
+    guest.run("read", 10, 1, cpu=1, resumes=call, woken_by=guest.run("disk", 10, NOBODY, cpu=1))
+    guest.run("app", 10_000, 1, cpu=1)
+    runtime = jl.simulate(replay(guest.save(tmp_path / "a"), 2)).summary["runtime_ns"]
+    assert 20_000 * BLOCK <= runtime <= 20_010 * BLOCK  # the interrupt may come to either core
+
+
 def test_a_left_out_client_answers_after_as_long_as_it_took(tmp_path):
     guest = Guest()
     call = guest.run("read", 10)
