@@ -1,6 +1,7 @@
 """A recorded program as a workload."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -169,10 +170,10 @@ class ProgramReplay(Workload):
             return self
         recordings: dict[str, Recorded] = {}
         for each in self._recordings():
-            name = Path(each.path or "recording").name.partition(".")[0]
-            recordings[f"{name} {len(recordings)}" if name in recordings else name] = Recorded(
-                recording=each, copies=self.copies
-            )
+            stem = Path(each.path or "").name.partition(".")[0] or "recording"
+            names = chain([stem], (f"{stem} {number}" for number in count(2)))
+            name = next(name for name in names if name not in recordings)
+            recordings[name] = Recorded(recording=each, copies=self.copies)
         keys = self.to_dict()
         try:
             own = {key: keys[key] for key in ("duration", "warm_up", "longest_wait") if key in keys}

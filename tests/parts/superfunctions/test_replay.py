@@ -193,6 +193,13 @@ def test_two_recordings_share_a_kernel_only_if_it_is_the_same(tmp_path):
     assert (misses("6.1", "6.1"), misses("6.1", "6.2")) == ((24, 3), (32, 4))
 
 
+def test_recordings_whose_files_are_named_alike_all_run(tmp_path):
+    guest = Guest()
+    guest.run("app")
+    result = jl.simulate(replay([guest.save(tmp_path / name) for name in ("a 2", "a.x", "a.y")]))
+    assert list(result.tables["applications"]["program"]) == ["a 2", "a", "a 3"]
+
+
 def test_schedtask_gains_where_each_type_fits_a_cache_and_all_do_not(disk_server):
     linux, ours = (
         jl.simulate(replay(disk_server, 8, chosen, CACHES, copies=32, warm_up="150us", duration="300us")).summary
