@@ -56,6 +56,10 @@ class SuperFunctionsPart(Part):
         if (memory := board.find(Memory)) and memory.kind == "analytic":
             problem = "analytic memory gives each thread its own copy of the code that SuperFunctions share."
             raise board.conflict("machine.memory.kind", "workload.kind", f'{problem} Use "detailed".')
+        guests = board.workload._mix.guests.values()
+        if board.cores_per_node < board.cores and any(len(guest.script.threads) > 1 for guest in guests):
+            problem = "a recorded system's threads share one kernel, and would be dealt to several nodes."
+            raise board.conflict("cluster.cores_per_node", "workload.kind", f"{problem} Give a [machine].")
 
     def reads_key(self, key: str) -> bool:
         return key == "frequency"

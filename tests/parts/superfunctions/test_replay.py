@@ -293,6 +293,14 @@ def test_bad_input_names_its_key(disk_server, changes, message):
         replay(disk_server).update(changes)
 
 
+def test_the_threads_of_one_guest_are_not_spread_over_nodes(tmp_path):
+    guest = Guest()
+    guest.run("app", 10, 1, woken_by=guest.run("app", 10, 0))
+    workload = {"kind": "replay", "recording": guest.save(tmp_path / "a")}
+    with pytest.raises(jl.InputError, match=r"cluster\.cores_per_node: .*share one kernel"):
+        jl.Scenario(cluster={"ranks": 2, "cores_per_node": 1}, workload=workload)
+
+
 def test_recorded_and_invented_programs_run_together(disk_server):
     invented = {"p": {"instructions": 1000, "calls": {"fork": 1}, "events": 5}}
     both = {
