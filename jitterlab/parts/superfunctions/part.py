@@ -12,7 +12,7 @@ from jitterlab.display.bars import bars
 from jitterlab.display.charts import Axis, Chart, Curves, Series
 from jitterlab.engine.board import Board
 from jitterlab.engine.clock import CONTROLLER_RANK, Alarm, Process
-from jitterlab.engine.part import Part
+from jitterlab.engine.part import Cost, Part
 from jitterlab.engine.report import Runs, Section
 from jitterlab.engine.run import Run
 from jitterlab.parts.memory.part import Memory
@@ -60,6 +60,9 @@ class SuperFunctionsPart(Part):
         if board.cores_per_node < board.cores and any(len(guest.script.threads) > 1 for guest in guests):
             problem = "a recorded system's threads share one kernel, and would be dealt to several nodes."
             raise board.conflict("cluster.cores_per_node", "workload.kind", f"{problem} Give a [machine].")
+
+    def estimate_cost(self, board: Board, run_ns: float) -> Cost:
+        return Cost(events=cast(SuperFunctions, board.workload)._looped_stints(board.cores))
 
     def reads_key(self, key: str) -> bool:
         return key == "frequency"

@@ -174,6 +174,14 @@ class SuperFunctions(Workload):
         length = max(int(script.progress[-1]) for script, _ in scripts)  # at one instruction a nanosecond
         return length, sum(len(script.types) * count for script, count in scripts)
 
+    def _looped_stints(self, cores: int) -> float:
+        """Return about how many recorded stints fill its duration, at an instruction a nanosecond."""
+        stints = instructions = 0
+        for name, count in self._copies().items():
+            script = self._mix.guests[name].script
+            stints, instructions = stints + count * len(script.types), instructions + count * int(script.progress[-1])
+        return min(cores, sum(self._copies().values())) * (self.duration or 0) * stints / max(instructions, 1)
+
     def start(self, cores: int) -> Iterable[ops.Thread]:
         mix, counts = self._mix, self._threads()
         threads = [

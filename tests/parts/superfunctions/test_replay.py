@@ -12,6 +12,7 @@ from jitterlab.parts.core import stints
 from jitterlab.parts.memory import heatmaps
 from jitterlab.parts.superfunctions.functions import Began, Ended
 from jitterlab.recordings.instructions.system import KERNEL, NOBODY, OUTSIDE, OWN, PER_CPU, PROGRAM
+from jitterlab.simulation.plan import Plan
 from tests.parts.superfunctions.mixes import TECHNIQUES, heard, scheduler
 from tests.system_recordings import BLOCK, Guest, server
 
@@ -299,6 +300,12 @@ def test_the_threads_of_one_guest_are_not_spread_over_nodes(tmp_path):
     workload = {"kind": "replay", "recording": guest.save(tmp_path / "a")}
     with pytest.raises(jl.InputError, match=r"cluster\.cores_per_node: .*share one kernel"):
         jl.Scenario(cluster={"ranks": 2, "cores_per_node": 1}, workload=workload)
+
+
+def test_a_replay_knows_its_size_and_an_endless_one_is_refused(disk_server):
+    assert Plan(replay(disk_server, 2, copies=3, duration="1ms")).steps == pytest.approx(2 * 10**6 * 8 / (800 * BLOCK))
+    with pytest.raises(jl.InputError, match="the limit is"):
+        jl.simulate(replay(disk_server, duration="100000s"))
 
 
 def test_recorded_and_invented_programs_run_together(disk_server):
