@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from jitterlab.base.intervals import means
 from jitterlab.base.kinds import register
 from jitterlab.display.boxes import Box
 from jitterlab.engine.board import Board
@@ -123,7 +124,8 @@ class OutOfOrderCore(CoreConfig, Part):
         return self._execution.end() if self._execution else {}
 
     def report_summary(self, runs: Runs) -> dict[str, Any]:
-        return dict(runs.findings[0])
+        first = runs.findings[0]  # a recorded system's copies begin elsewhere in each replication
+        return dict(first) if all(each == first for each in runs.findings[1:]) else means(runs.findings)
 
     def report_section(self, runs: Runs) -> Section:
         if not runs.findings[0] or runs.board.find(MemoryConfig) is not None:

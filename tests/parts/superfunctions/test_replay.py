@@ -13,6 +13,7 @@ from jitterlab.parts.memory import heatmaps
 from jitterlab.parts.superfunctions.functions import Began, Ended
 from jitterlab.recordings.instructions.system import KERNEL, NOBODY, OUTSIDE, OWN, PER_CPU, PROGRAM
 from jitterlab.simulation.plan import Plan
+from tests.instruction_recordings import Instruction
 from tests.parts.superfunctions.mixes import TECHNIQUES, heard, scheduler
 from tests.system_recordings import BLOCK, Guest, server
 
@@ -167,6 +168,16 @@ def test_copies_of_a_periodic_program_are_not_in_lock_step(tmp_path):
         guest.run("read", 10)
     result = jl.simulate(replay(guest.save(tmp_path / "a"), 100, copies=100, duration="50ns"))
     assert result.summary["application_share"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_the_base_cpi_is_the_mean_of_the_replications(tmp_path):
+    guest = Guest()
+    guest.code["read"] = [guest.program.block(*[Instruction(reads=(3,), writes=(3,))] * BLOCK)]
+    guest.run("app", 1000)
+    guest.run("read", 1000)
+    scenario = replay(guest.save(tmp_path / "a"), duration="1us")
+    summary = jl.simulate(scenario.update({"machine.pipeline.width": 4, "replications": 20})).summary
+    assert 0.3 < summary["base_cpi_low"] < summary["base_cpi"] < summary["base_cpi_high"] < 0.95
 
 
 @pytest.mark.parametrize(
