@@ -7,10 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jitterlab.predict.clones.measuring import Excerpt
+from jitterlab.recordings.excerpt import rows_in
 from jitterlab.recordings.instructions.clone import Arrays, code_arrays
 from jitterlab.workloads.instructions import reuse
 from jitterlab.workloads.instructions.decoding import LOW
-from jitterlab.workloads.instructions.excerpts import IN_PAGE, PAGES, is_far, order_of, rows_in
+from jitterlab.workloads.instructions.excerpts import IN_PAGE, PAGES, is_far, order_of
 from jitterlab.workloads.instructions.predictor import TAKEN
 from jitterlab.workloads.instructions.stacks import PAGE_SHIFT
 from jitterlab.workloads.references import FETCH

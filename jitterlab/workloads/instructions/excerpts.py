@@ -22,6 +22,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jitterlab.recordings.excerpt import rows_in
 from jitterlab.recordings.instructions.clone import Clone
 from jitterlab.recordings.parquet import naming_damage
 from jitterlab.workloads.instructions import reuse
@@ -59,11 +60,6 @@ def order_of(keys: Integers) -> NDArray[np.intp]:
 def is_far(codes: NDArray[np.uint16]) -> NDArray[np.bool_]:
     """Tell which references have a page."""
     return codes & (reuse.SOURCE | reuse.DEPTH) >= reuse.FAR
-
-
-def rows_in(firsts: Integers, lengths: Integers) -> Integers:
-    """Return so many numbers from each first one on."""
-    return np.asarray(np.repeat(firsts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum()))
 
 
 def _unsorted(values: Integers, order: NDArray[np.intp]) -> Integers:
