@@ -31,7 +31,7 @@ from jitterlab.workloads.instructions.decoding import Decoder, instructions_of
 from jitterlab.workloads.references import REFERENCE, SPACE_SHIFT
 
 Integers = NDArray[np.int64]
-_LONGEST_PIECE = 2**15  # instructions, over which the stall-free work is spread evenly
+LONGEST_PIECE = 2**15  # instructions, over which the stall-free work is spread evenly
 _KEPT_CHUNKS = 256  # of up to 8 MB each: four clones
 
 
@@ -86,7 +86,7 @@ class Timed:
             inside = ends[np.searchsorted(ends, window.count, "right") : np.searchsorted(ends, counts[-1], "right")]
             if (counts[np.searchsorted(counts, inside)] != inside).any():
                 raise self._damaged()
-            cuts = np.searchsorted(counts, [*inside, *range(counts[-1], window.count, -_LONGEST_PIECE)])
+            cuts = np.searchsorted(counts, [*inside, *range(counts[-1], window.count, -LONGEST_PIECE)])
             window.references, window.rows, window.at = references.view(np.int64), in_code, 0
             window.outcomes = outcomes = np.zeros(len(references), np.uint8)
             cuts = np.unique(cuts)

@@ -12,7 +12,7 @@ from jitterlab.engine.events import Created
 from jitterlab.engine.run import Run
 from jitterlab.engine.task import Task
 from jitterlab.parts.core.part import OutOfOrderCore
-from jitterlab.parts.core.stints import Piece
+from jitterlab.parts.core.stints import LONGEST_PIECE, Piece
 from jitterlab.parts.schedulers.scheduler import Scheduler
 from jitterlab.parts.superfunctions.execution import Execution
 from jitterlab.parts.superfunctions.functions import Functions, SuperFunction
@@ -23,14 +23,19 @@ from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
 
 class _Copy:
-    """One copy's place in its script. `due` is the `progress` of its next arrival."""
+    """One copy's place in its script. `due` is the `progress` of its next arrival.
 
-    def __init__(self, replay: "Replay", guest: Guest, number: int, start: int) -> None:
+    It begins in the stint `start`, after its `skipped` pieces.
+    """
+
+    def __init__(self, replay: "Replay", guest: Guest, number: int, start: int, offset: int) -> None:
         self.guest, self.script, self.start = guest, guest.script, start
         keys = map(replay.key, guest.owners(number))
         self.pages = replay.stints.copy(guest.trace, tuple(keys))
         self.pieces = self.pages.timed.pieces
-        self.progress = int(self.script.progress[start])
+        skipped = self.pieces[start][:-1][: offset // LONGEST_PIECE]
+        self.skipped = len(skipped)
+        self.progress = int(self.script.progress[start]) + sum(piece.instructions for piece in skipped)
         self.woken: Counter[int] = Counter()  # by row, the wake-ups that its thread has not come to yet
         self.asleep: dict[int, Task] = {}  # by the row that each waits for
         self._arrivals = self._laps(replay.loops)
@@ -123,7 +128,7 @@ class Replay:
     def _begin_copy(self, name: str, number: int, core: int) -> _Copy:
         """Each has its own stretch to begin in. At even steps, copies of a periodic program could be in lock-step."""
         script, share = self._guests[name].script, (number + next(self._phases[name])) / self._counts[name]
-        copy = _Copy(self, self._guests[name], number, script.row_at(share) if self.loops else 0)
+        copy = _Copy(self, self._guests[name], number, *(script.place_at(share) if self.loops else (0, 0)))
         self._copies[name, number] = copy
         for row in script.under_way(copy.start):
             self.set_off(copy, row, None, None, core)
@@ -152,6 +157,8 @@ class Replay:
                 if _sleeps(task, copy, row):
                     return
                 copy.woken[row] -= 1
+            if row == copy.start:
+                thread.piece, copy.skipped = copy.skipped, 0
         self.begin(task, copy, copy.pieces[row][thread.piece])
         thread.piece += 1
         if task.function is not before:

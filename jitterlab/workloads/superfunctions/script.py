@@ -114,9 +114,11 @@ class Script:
         columns = progress, delays, np.append(handlers, woken), due
         return list(map(Arrival, *(column.tolist() for column in columns)))
 
-    def row_at(self, share: float) -> int:
-        """Return the threads' stint that is this far through their instructions."""
-        return int(np.searchsorted(self.progress, int(share * self.progress[-1]), "right")) - 1
+    def place_at(self, share: float) -> tuple[int, int]:
+        """Return the threads' stint that is this far through their instructions, and how many of its own are before."""
+        point = int(share * self.progress[-1])
+        row = int(np.searchsorted(self.progress, point, "right")) - 1
+        return row, point - int(self.progress[row])
 
     def under_way(self, start: int) -> list[int]:
         """Return the rows from `start` on that what came before has set off."""

@@ -161,6 +161,16 @@ def test_copies_begin_at_different_points_so_that_the_mix_is_right_at_once(tmp_p
     assert (result.summary["application_share"], result.summary["fairness"]) == pytest.approx((0.75, 1))
 
 
+def test_copies_also_begin_inside_a_long_stint(tmp_path):
+    guest = Guest()
+    guest.run("app", 30_000)
+    guest.run("timer", 10)
+    guest.run("read", 10_000)
+    result = jl.simulate(replay(guest.save(tmp_path / "a"), 40, copies=40, duration="320us"))
+    assert result.summary["application_share"] == pytest.approx(0.75, abs=0.03)
+    assert by_type(result, "started")["timer"] == pytest.approx(20, abs=2)
+
+
 def test_copies_of_a_periodic_program_are_not_in_lock_step(tmp_path):
     guest = Guest()
     for _ in range(100):
