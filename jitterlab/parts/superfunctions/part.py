@@ -26,7 +26,7 @@ from jitterlab.parts.superfunctions.meter import Meter, Reading, ratio
 from jitterlab.workloads.superfunctions.types import CATEGORIES
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
-_MOST_DRIFT, _MOST_BARS = 0.05, 20
+_MOST_DRIFT = 0.05
 _MOST_EPOCHS = 10**5  # of the similarity, which has long been known by then
 
 
@@ -159,9 +159,7 @@ def _describe(runs: Runs, summary: dict[str, Any]) -> Section:
     )
     epochs = pd.DataFrame(found[0].similarities, columns=["end_ns", "similarity"])
     share = Axis("share of the instructions", "percent")
-    charts: dict[str, Chart] = {
-        "superfunctions": bars(types.head(_MOST_BARS), "name", "share", "Instructions by type", share)
-    }
+    charts: dict[str, Chart] = {"superfunctions": bars(types, "name", "share", "Instructions by type", share)}
     if len(epochs) > 1:
         gate = getattr(scheduler, "gate", USUAL_GATE)
         series = [
@@ -182,5 +180,6 @@ def _describe(runs: Runs, summary: dict[str, Any]) -> Section:
         headline,
         fractions=["drift", *(key for key in summary if key.startswith(("icache", "dcache", "itlb", "dtlb")))],
         details=["epochs", "threads", "programs", "thread_caches", "evictions"],
+        hidden=["type"],
         leads=True,
     )

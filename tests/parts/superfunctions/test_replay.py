@@ -344,4 +344,4 @@ def test_recorded_and_invented_programs_run_together(disk_server):
 
 def test_run_takes_the_file_as_a_program(cli, disk_server):
     ran = cli("run", "--program", disk_server.path, "--set", "replications=1")
-    assert (ran.status, "Under eevdf" in ran.out) == (0, True)
+    assert (ran.status, "Under eevdf" in ran.out, "0x" in ran.out) == (0, True, False)
