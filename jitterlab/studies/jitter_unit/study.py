@@ -110,7 +110,7 @@ def _charts(means: pd.DataFrame, statistics: pd.DataFrame, plan: Plan) -> dict[s
         },
         "figure_13": overheads("Figure 13: energy for the same work", "energy_overhead"),
         "figure_13_power": overheads("Figure 13, as mean power while busy", "power_overhead"),
-        "figure_18": slowdowns("Figure 18: DVFS with its reactivity of 1, and with 2 and 4", DVFS, REACTIVITY_2, REACTIVITY_4),
+        "figure_18": slowdowns("Figure 18: DVFS at reactivity 1, 2 and 4", DVFS, REACTIVITY_2, REACTIVITY_4),
         "figure_19": slowdowns("Figure 19: prefetching and pinning", BASELINE, PREFETCHING, PINNING),
         "calibration": figures.calibration(statistics),
     }
