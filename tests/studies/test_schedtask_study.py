@@ -75,7 +75,7 @@ def test_each_row_of_a_comparison_is_named_after_what_ran(monkeypatch, tmp_path)
 @pytest.mark.usefixtures("one_worker")
 def test_a_tiny_study_gives_every_claim_and_resumes(monkeypatch, tmp_path):
     scale = scenarios.Scale(10, 15, speed_up=600)
-    tiny = runs.QUICK._replace(main=scale, others=scale, unscaled=["apache"])
+    tiny = runs.Design(scale, scale, ["find", "mailsrvio"], ["find"], ["find+mailsrvio"], ["find"])
     monkeypatch.setattr(scenarios, "UNSCALED", scale._replace(measured_us=20))
     monkeypatch.setattr(runs, "QUICK", tiny)
     result = jl.reproduce("schedtask", quick=True, store=tmp_path)
