@@ -27,6 +27,7 @@ from jitterlab.workloads.superfunctions.types import CATEGORIES
 from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
 _MOST_DRIFT = 0.05
+LEAST_FAIRNESS = 0.9  # among copies of one recording, which in a long run all get as far
 _MOST_EPOCHS = 10**5  # of the similarity, which has long been known by then
 
 
@@ -138,8 +139,13 @@ def _types(workload: SuperFunctions, found: list[Findings]) -> pd.DataFrame:
     return pd.DataFrame(names | means(counts)).sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 
-def _warnings(summary: dict[str, Any]) -> list[str]:
-    found = []
+def _warnings(workload: SuperFunctions, summary: dict[str, Any], programs: pd.DataFrame) -> list[str]:
+    found = [
+        f"The copies of {name} did very different amounts of work (Jain's index is {index:.2f}). The run is short "
+        "beside its phases, or the scheduler starves some, so its throughput may be far off. Lengthen it."
+        for name, index in zip(programs["program"], programs["fairness"], strict=True)
+        if name not in workload.programs and index < LEAST_FAIRNESS
+    ]
     if abs(summary["drift"]) > _MOST_DRIFT:
         found.append(
             f"Throughput changed by {format_percent(summary['drift'])} between the halves of the measured time, so the "
@@ -176,7 +182,7 @@ def _describe(runs: Runs, summary: dict[str, Any]) -> Section:
     return Section(
         {"superfunctions": types, "applications": applications, "epochs": epochs},
         charts,
-        _warnings(summary),
+        _warnings(workload, summary, applications),
         headline,
         fractions=["drift", *(key for key in summary if key.startswith(("icache", "dcache", "itlb", "dtlb")))],
         details=["epochs", "threads", "programs", "thread_caches", "evictions"],

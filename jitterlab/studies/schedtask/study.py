@@ -9,12 +9,13 @@ import pandas as pd
 import jitterlab as jl
 from jitterlab.base import files
 from jitterlab.base.units import format_percent
+from jitterlab.parts.superfunctions.part import LEAST_FAIRNESS
 from jitterlab.studies.claims import study_result
 from jitterlab.studies.programs import recordings_in
 from jitterlab.studies.schedtask import published, runs, views
 from jitterlab.studies.schedtask.claims import claims, set_apart
 from jitterlab.studies.schedtask.figures import Figures
-from jitterlab.studies.schedtask.scenarios import Scale
+from jitterlab.studies.schedtask.scenarios import BASELINE, Scale
 
 _STEADY = 0.05
 _LENGTH = (
@@ -34,7 +35,7 @@ def run(
         table = runs.run_all(design, seed, Path(scratch if store is None else store), recordings)
     figures = Figures(table, design.varied)
     tables = views.tables(figures)
-    warnings = [*_scale(design), _LENGTH, _steadiness(table)]
+    warnings = [*_scale(design), _LENGTH, _steadiness(table), *_phases(figures)]
     if recordings and (clones := [name for name in published.PROGRAMS if name not in recordings]):
         warnings.append(f"{programs} has no recording of {', '.join(clones)}, so their clones ran.")
     provenance = {"seed": seed, "quick": quick, "runs": len(table), "recordings": sorted(recordings)}
@@ -66,6 +67,15 @@ def _scale(design: runs.Design) -> Iterator[str]:
             f"have only {varied}. The table scale shows what that does."
         )
     yield "Published gains are means over the same programs where the paper lists each, and otherwise over all eight."
+
+
+def _phases(figures: Figures) -> Iterator[str]:
+    fairness = figures.each("fairness", BASELINE)
+    if uneven := list(fairness.index[fairness < LEAST_FAIRNESS]):
+        yield (
+            f"Even under Linux, the copies of {', '.join(uneven)} did very different amounts of work. The runs are "
+            "short beside their phases, so their gains, and each mean that has them, may be far off."
+        )
 
 
 def _steadiness(table: pd.DataFrame) -> str:

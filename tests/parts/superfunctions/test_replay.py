@@ -171,6 +171,11 @@ def test_copies_also_begin_inside_a_long_stint(tmp_path):
     assert by_type(result, "started")["timer"] == pytest.approx(20, abs=2)
 
 
+def test_a_run_that_is_too_short_for_all_copies_to_get_as_far_says_so(disk_server):
+    short, long = (jl.simulate(replay(disk_server, 1, "fifo", copies=4, duration=each)) for each in ("6us", "500us"))
+    assert ["Jain's index" in " ".join(each.warnings) for each in (short, long)] == [True, False]
+
+
 def test_copies_of_a_periodic_program_are_not_in_lock_step(tmp_path):
     guest = Guest()
     for _ in range(100):
