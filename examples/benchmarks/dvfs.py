@@ -18,7 +18,7 @@ def scenarios() -> dict[str, jl.Scenario]:
     light = jl.Scenario.preset().update({"workload.phases": 500, "replications": 3})
     heavy = light.update({"noise": HEAVY_NOISE, "workload.phases": 200})
     profile = jl.Profile(data={"heap": jl.Region(size="512KiB")})
-    machine = jl.Scenario.preset("jitter-unit").update({"machine.pipeline": None}).machine  # which profiles do not use
+    machine = jl.Scenario.preset("jitter-unit").machine
     cached = heavy.update({"machine": machine, "workload.profile": profile, "workload.phases": 4, "replications": 1})
     return {"the default noise": light, "noise in every phase": heavy, "the same with detailed caches": cached}
 

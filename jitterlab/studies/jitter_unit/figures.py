@@ -25,10 +25,11 @@ def distribution(title: str, delays: pd.DataFrame) -> Curves:
 
 def break_up(title: str, statistics: pd.DataFrame, suite: str) -> Heatmap:
     """One suite of Figure 9."""
-    own = statistics[published.PROGRAMS["suite"] == suite][::-1]
-    names = [name if rate else f"{name} (met no delay)" for name, rate in own["events_per_ms"].items()]
+    own = statistics[published.PROGRAMS["suite"] == suite]
+    names = [name if rate else f"{name} (no delay)" for name, rate in own["events_per_ms"].items()]
     share = Axis("share of the synchronisation jitter", "percent")
-    return Heatmap(title, Axis("", categories=KINDS), Axis("", categories=list(map(str, names))), share, own[KINDS])
+    programs, kinds = Axis("", categories=list(map(str, names))), Axis("", categories=KINDS[::-1])
+    return Heatmap(title, programs, kinds, share, own[KINDS[::-1]].T)
 
 
 def by_program(title: str, means: pd.DataFrame, column: str, treatments: Sequence[str], label: str) -> Curves:
