@@ -102,7 +102,7 @@ class ProgramReplay(Workload):
     recording: SkipJsonSchema[_Recordings | None] = None
     instructions: Count | None = None
     copies: Count = 1
-    warm_up: Time = "0ns"
+    warm_up: Time = 0
     longest_wait: Time | None = None
     steps: Count | None = None
     denoise: bool = True
