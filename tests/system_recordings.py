@@ -83,8 +83,9 @@ class Guest:
             for cpu, words in self.program.words.items():
                 starts = self.starts[cpu]
                 for first in range(0, len(starts), step := blocks_a_chunk or len(starts)):
-                    own = words[starts[first] : [*starts, None][min(first + step, len(starts))]]
-                    writer.append(cpu, BLOCK * len(starts[first : first + step]), np.array(own, np.uint32).tobytes())
+                    own = words[first and starts[first] : [*starts, None][min(first + step, len(starts))]]
+                    count = BLOCK * len(starts[first : first + step]) if blocks_a_chunk else self.program.counts[cpu]
+                    writer.append(cpu, count, np.array(own, np.uint32).tobytes())
             metadata = {"quantity": "program", "cpus": sorted(self.program.words), "notes": [], "span_ns": self.now}
             writer.finish(
                 metadata | {"details": {"kernel": kernel}}, code, system.System(stints, types, threads, pages)

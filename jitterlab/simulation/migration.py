@@ -11,6 +11,7 @@ from jitterlab.base.units import parse_time
 from jitterlab.simulation.machine import Machine
 from jitterlab.workloads.benchmarks.workload import benchmarks
 from jitterlab.workloads.standins.workload import built_in_programs
+from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
 _INSTRUCTIONS_A_NS = 60  # of a stand-in's `length`: 16 threads at 3 GHz, with a CPI of 0.8
 
@@ -19,7 +20,7 @@ def migrated(tables: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return a scenario's tables as this version takes them, and warn of each change."""
     workload = tables.get("workload")
     if isinstance(workload, Mapping) and workload.get("stand_in"):
-        return _unsampled(tables)
+        return _unsampled({**tables, "workload": SuperFunctions._migrate(workload)})  # type: ignore[operator]
     if not isinstance(workload, Mapping) or workload.get("kind") not in ("stand-in", "benchmark"):
         return tables
     program = workload.get("program")

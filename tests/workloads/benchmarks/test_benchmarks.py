@@ -95,7 +95,7 @@ def test_bad_input_names_its_key(tmp_path, monkeypatch, changes, message):
         ("jitter-unit", "absent", "absent is no folder"),
         ("jitter-unit", ".", "holds none of the programs' recordings. Name each file NAME.parquet"),
         ("jitter-unit", "calls", "has no instructions"),
-        ("schedtask", ".", "runs no recorded programs"),
+        ("linux-doe", ".", "runs no recorded programs"),
     ],
 )
 def test_a_study_refuses_a_folder_that_it_cannot_use(cli, study, folder, message):
