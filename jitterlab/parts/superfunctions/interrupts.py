@@ -78,7 +78,7 @@ class Interrupts:
         task.function.raised, self.carriers[task] = system.now, handler
         while parent and parent.parent and parent.routine.category in (INTERRUPT, BOTTOM_HALF):
             parent = parent.parent
-        self._causes[task] = parent and parent.routine.index
+        self._causes[task] = parent.routine.index if parent else None
         if is_interrupt or not self._scheduler.places_bottom_halves:
             (self._interrupts if is_interrupt else self._bottom_halves)[core].append(task)
             system.interrupt(core, self._next)

@@ -187,7 +187,7 @@ class Replay:
         """What comes from outside comes to the core of the thread that made it due."""
         while copy.progress >= copy.due:
             delay_ns, row = copy.take_arrival()
-            arrive = partial(self.set_off, copy, row, task and task.function, task, core)
+            arrive = partial(self.set_off, copy, row, task.function if task else None, task, core)
             if delay_ns := min(delay_ns, self._longest_wait):
                 self._system.after(delay_ns, arrive)
             else:
