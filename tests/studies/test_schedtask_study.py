@@ -75,7 +75,9 @@ def test_each_row_of_a_comparison_is_named_after_what_ran(monkeypatch, tmp_path)
 @pytest.mark.usefixtures("one_worker")
 def test_a_tiny_study_gives_every_claim_and_resumes(monkeypatch, tmp_path):
     scale = scenarios.Scale(10, 15, speed_up=600)
-    tiny = runs.Design(scale, scale, ["find", "mailsrvio"], ["find"], ["find+mailsrvio"], ["find"])
+    tiny = runs.Design(
+        scenarios.Scale(20, 60, speed_up=150), scale, ["find", "mailsrvio"], ["find"], ["find+mailsrvio"], ["find"]
+    )
     monkeypatch.setattr(scenarios, "UNSCALED", scale._replace(measured_us=20))
     monkeypatch.setattr(runs, "QUICK", tiny)
     result = jl.reproduce("schedtask", quick=True, store=tmp_path)
@@ -85,7 +87,7 @@ def test_a_tiny_study_gives_every_claim_and_resumes(monkeypatch, tmp_path):
     assert not result.tables["runs"].duplicated(["setting", "technique", "program"]).any()
     assert {"figure_4", "figure_7", "figure_8f", "figure_9c", "figure_10", "figure_11", "table_4"} <= {*result.plots}
     [scales] = result.tables["scale"].itertuples()
-    assert scales.main_gain == scales.others_gain != scales.paper_periods_gain
+    assert len({scales.main_gain, scales.others_gain, scales.paper_periods_gain}) == 3
 
     monkeypatch.setattr(Runner, "run", lambda *_: pytest.fail("a stored run was repeated"))
     assert jl.reproduce("schedtask", quick=True, store=tmp_path).tables["claims"].equals(claims)

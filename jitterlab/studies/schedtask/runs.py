@@ -97,7 +97,7 @@ class _Runner(NamedTuple):
         names = pd.DataFrame(
             itertools.product(schedulers, programs), columns=["technique", "program"], index=rows.index
         )
-        return pd.concat([names, rows.drop(columns=[*factors]).select_dtypes("number")], axis=1)
+        return pd.concat([names, rows.drop(columns=[*factors]).select_dtypes("number").astype(float)], axis=1)
 
     def compare(self, setting: str, changes: Mapping[str, Any], programs: Sequence[str]) -> pd.DataFrame:
         """Run Linux and the five techniques on the changed machine, which for SelectiveOffload has twice the cores."""
