@@ -23,7 +23,7 @@ echo "${COMPREPLY[*]}"
     ("typed", "offered"),
     [
         ("sw", "sweep"),
-        ("record sy", "sync"),
+        ("record sy", "sync system"),
         ("run --wh", "--what-if"),
         ("run --engine a", "auto arrays"),
         ("inspect x --plot-format p", "png pdf"),
