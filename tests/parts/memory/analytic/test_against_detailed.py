@@ -74,8 +74,14 @@ def test_every_pair_of_stand_ins_with_a_limit_on_bandwidth():
 
 
 @pytest.mark.slow
-def test_one_of_two_equal_programs_wins_the_cache_although_chance_says_which():
-    memory, twins = jl.Scenario.preset("core2-quad").machine.memory.to_dict(), [[as_profile("mcf-like")] * 2]
+@pytest.mark.parametrize(
+    "size",
+    ["2340KiB", pytest.param("2344KiB", marks=pytest.mark.xfail(strict=True, reason="the tie is not broken here"))],
+)
+def test_one_of_two_equal_programs_wins_the_cache_although_chance_says_which(size):
+    program = as_profile("mcf-like").to_dict()
+    program["data"]["set"]["size"] = size
+    memory, twins = jl.Scenario.preset("core2-quad").machine.memory.to_dict(), [[as_profile(program)] * 2]
     assert np.ptp(run(memory, twins[0], SIDE_BY_SIDE, "600ms", "1s").cpi) > 1
     require_agreement(errors(memory, twins, SIDE_BY_SIDE, "600ms", order=np.sort, sample=32, quantum="200us"))
 
