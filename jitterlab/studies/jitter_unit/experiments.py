@@ -12,6 +12,7 @@ import jitterlab as jl
 from jitterlab.studies.claims import trials_of
 from jitterlab.studies.jitter_unit import published, scenarios
 from jitterlab.studies.jitter_unit.scenarios import BASELINE, DVFS, Changes, Size
+from jitterlab.studies.programs import recordings_in as named_recordings
 
 KINDS = ["unlock", "broadcast", "signal", "broadcast-wait", "lock-unlock", "signal-wait"]
 SUBFRAMES_SHOWN = 30
@@ -36,11 +37,7 @@ class Plan(NamedTuple):
 def recordings_in(folder: str | os.PathLike[str]) -> dict[str, Path]:
     """Return the files that are named after one of the paper's programs."""
     names = [name for name in published.PROGRAMS.index if name != published.STAND_IN]
-    found = {name: path for name in names if (path := Path(folder, f"{name}.parquet").absolute()).is_file()}
-    if not found:
-        problem = "holds none of the programs' recordings" if os.path.isdir(folder) else "is no folder"
-        raise jl.InputError(f"programs: {folder} {problem}. Name each file NAME.parquet, after: {', '.join(names)}.")
-    return found
+    return named_recordings(folder, names)
 
 
 def trials(plan: Plan, treatments: Mapping[str, Changes], programs: Sequence[str] = ()) -> pd.DataFrame:
