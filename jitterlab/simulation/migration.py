@@ -11,7 +11,6 @@ from jitterlab.base.units import parse_time
 from jitterlab.simulation.machine import Machine
 from jitterlab.workloads.benchmarks.workload import benchmarks
 from jitterlab.workloads.standins.workload import built_in_programs
-from jitterlab.workloads.superfunctions.workload import SuperFunctions
 
 _INSTRUCTIONS_A_NS = 60  # of a stand-in's `length`: 16 threads at 3 GHz, with a CPI of 0.8
 
@@ -20,7 +19,7 @@ def migrated(tables: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return a scenario's tables as this version takes them, and warn of each change."""
     workload = tables.get("workload")
     if isinstance(workload, Mapping) and workload.get("stand_in"):
-        return _unsampled({**tables, "workload": SuperFunctions._migrate(workload)})  # type: ignore[operator]
+        return _unsampled({**tables, "workload": _with_benchmark(workload)})
     if not isinstance(workload, Mapping) or workload.get("kind") not in ("stand-in", "benchmark"):
         return tables
     program = workload.get("program")
@@ -45,6 +44,13 @@ def migrated(tables: Mapping[str, Any]) -> Mapping[str, Any]:
         pattern = {key: value for key, value in pattern.items() if key != "lead"}
         return {**tables, "workload": {**workload, "program": {**program, "pattern": pattern}}}
     return tables
+
+
+def _with_benchmark(workload: Mapping[str, Any]) -> dict[str, Any]:
+    name = str(workload["stand_in"]).removesuffix("-like")
+    _warn(f'Real programs have replaced the stand-ins. Write benchmark = "{name}" and longest_wait = "10us".')
+    kept = {key: value for key, value in workload.items() if key != "stand_in"}
+    return {"longest_wait": "10us"} | kept | {"benchmark": name}
 
 
 def _unsampled(tables: Mapping[str, Any]) -> Mapping[str, Any]:

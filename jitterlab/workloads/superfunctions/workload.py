@@ -1,9 +1,8 @@
 """The workload of kind `superfunctions`."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
@@ -62,20 +61,6 @@ class SuperFunctions(Workload):
     spread: Annotated[Number, Field(ge=0, le=1)] = 0.5
     warm_up: Time = "0ns"
     epoch: PositiveTime = "3ms"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _migrate(cls, keys: Any) -> Any:
-        """Scenario files of the first release name stand-ins for the programs that now run themselves."""
-        if not isinstance(keys, Mapping) or "stand_in" not in keys:
-            return keys
-        kept = {key: value for key, value in keys.items() if key != "stand_in"}
-        if keys["stand_in"] is None:
-            return kept
-        name = str(keys["stand_in"]).removesuffix("-like")
-        message = f'Real programs have replaced the stand-ins. Write benchmark = "{name}" and longest_wait = "10us".'
-        warnings.warn(message, FutureWarning, stacklevel=1)
-        return {"longest_wait": "10us"} | kept | {"benchmark": name}
 
     @model_validator(mode="after")
     def _check_programs(self) -> Self:
