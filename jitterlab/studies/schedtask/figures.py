@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 
 from jitterlab.studies.schedtask import published
-from jitterlab.studies.schedtask.runs import MAIN, THRESHOLDS, UNSCALED, USUAL
+from jitterlab.studies.schedtask.runs import MAIN, UNSCALED, USUAL
 
 
 def mean_gain(gains: Iterable[float]) -> float:
@@ -42,11 +42,6 @@ class Figures:
     def across(self, key: str, technique: str, setting: str = USUAL) -> float:
         """Return a mean that can be compared between settings and variants."""
         return self.mean(key, technique, setting, self.varied)
-
-    def best_slicc(self) -> float:
-        """Return SLICC's gain as `across` does, but with the thresholds that suit each program best."""
-        gains = [self.each("gain", name, USUAL)[list(self.varied)] for name in THRESHOLDS.values()]
-        return mean_gain(pd.concat(gains, axis=1).max(axis=1))
 
     def published(self, gains: Mapping[str, float]) -> float:
         """Return the mean of a published row, over the same programs as `across`."""
